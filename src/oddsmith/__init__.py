@@ -1,0 +1,1 @@
+"""Logistic and linear regression that also chooses the model."""

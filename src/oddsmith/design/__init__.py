@@ -1,0 +1,1 @@
+"""From formula text and columns to terms, a schema and blocks."""

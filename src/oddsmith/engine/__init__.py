@@ -1,0 +1,1 @@
+"""Families, solvers, rank, separation and sources of blocks. Knows arrays only."""

@@ -1,0 +1,1 @@
+"""Tables, image files and model files."""

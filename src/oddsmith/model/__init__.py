@@ -1,0 +1,1 @@
+"""What was asked, what was estimated, and the step from one to the other."""

@@ -1,0 +1,1 @@
+"""Text, plots and HTML. These render tables and compute nothing."""

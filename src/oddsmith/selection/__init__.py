@@ -1,0 +1,1 @@
+"""Information criteria, exact search and stepwise search."""
