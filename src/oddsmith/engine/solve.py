@@ -1,0 +1,25 @@
+"""The one entry to unpenalised fitting."""
+
+import numpy as np
+
+from oddsmith.engine.families import Family, Logit
+from oddsmith.engine.least_squares import solve_least_squares
+from oddsmith.engine.logit import solve_logit
+from oddsmith.engine.solution import Solution
+from oddsmith.engine.sources import Source
+from oddsmith.engine.threads import steady_arithmetic
+
+
+def solve(
+    source: Source, family: Family, *, intercept: bool, start: np.ndarray | None = None
+) -> Solution:
+    """Fit any columns: aliased, badly conditioned or separating.
+
+    Args:
+        intercept: Whether column 0 is all ones.
+        start: Coefficients of shape (m, p) near the answer, if some are known.
+    """
+    with steady_arithmetic():
+        if isinstance(family, Logit):
+            return solve_logit(source, family, intercept=intercept, start=start)
+        return solve_least_squares(source, intercept=intercept)
