@@ -1,0 +1,58 @@
+"""The DATA argument and the flags that say how to read it, shared by the commands."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from oddsmith.io.tables import open_table
+
+
+def _line_numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        return [] if text == "none" else [int(number) for number in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give line numbers, such as 2,305, or 'none'.") from None
+
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--sep": {"metavar": "CHAR", "help": "The character between cells, or 'tab'."},
+    "--decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+    "--encoding": {"metavar": "NAME", "help": "If not UTF-8, UTF-16 or Windows-1252."},
+    "--sheet": {"metavar": "NAME", "help": "The workbook's sheet, by name or number."},
+    "--header": {"type": int, "metavar": "LINE", "help": "The line with the column names."},
+    "--skip-rows": {
+        "metavar": "LINES",
+        "callback": _line_numbers,
+        "help": "Lines to leave out, such as 2,305.",
+    },
+    "--missing": {
+        "metavar": "TEXT",
+        "multiple": True,
+        "callback": lambda _context, _option, values: values or None,
+        "help": "A further value that means missing. May be repeated.",
+    },
+    "--merge-labels": {"is_flag": True, "help": "Read Male, male and male. as one label."},
+    "--value-labels/--no-value-labels": {
+        "default": True,
+        "help": "Read Stata and SPSS labels, or their codes.",
+    },
+}
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add DATA and the reading flags to a command, which receives them as one `data`."""
+    names = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in _FLAGS]
+
+    @functools.wraps(command)
+    def with_table(*arguments: Any, data: str, **values: Any) -> Any:
+        options = {name: values.pop(name) for name in names}
+        return command(*arguments, data=open_table(data, **options), **values)
+
+    decorated: Callable[..., Any] = with_table
+    for flag, settings in reversed(_FLAGS.items()):
+        decorated = click.option(flag, **settings)(decorated)
+    return click.argument("data")(decorated)

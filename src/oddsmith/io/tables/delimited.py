@@ -1,0 +1,228 @@
+"""CSV and its relatives.
+
+Arrow parses regular files. Python's slower parser, which knows line numbers and accepts rows
+of any length, reads the first rows, finds lines for messages, and takes over where Arrow stops.
+"""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from oddsmith.errors import OddsmithError, warn
+from oddsmith.io.tables.cells import PADDING
+from oddsmith.io.tables.layout import HEAD_ROWS, Row, data_rows, find_layout, refuse_units
+from oddsmith.io.tables.options import ReadOptions, spelled
+from oddsmith.io.tables.source import CHUNK_BYTES, Chunk, Habits, Source
+
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_SAMPLE_BYTES = 1 << 20
+_SLOW_CHUNK_CELLS = 500_000
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+
+
+class Delimited(Source):
+    row_word = "line"
+    hand_made = True
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options = path, options
+        self._encoding = options.encoding or self._find_encoding()
+        with self._text() as text:
+            lines = list(islice(text, HEAD_ROWS + (options.header or 0)))
+        lines[:1] = [line.lstrip("\ufeff") for line in lines[:1]]
+        declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
+        if declared:
+            lines[0] = "\n"
+        self._sep = options.sep or (declared[1] if declared else _find_separator(lines))
+        head = [row for row in self._parse(iter(lines)) if not self._is_skipped(row)]
+        layout = find_layout(head, options)
+        if layout is None:
+            raise OddsmithError("The file is empty.")
+        self._layout = layout
+        body = [cells for line, cells in head if line > layout.header_row and cells]
+        self.header = self._with_unnamed_columns(layout.header, body)
+        # Arrow would keep the quotes of `a, "b"`, and cannot merge runs of spaces.
+        self._is_regular = self._sep.isascii() and self._sep != " "
+        self._is_regular &= not any(f'{self._sep} "' in line for line in lines)
+        european = self._sep == ";" or layout.decimal_commas
+        doubtful = ".," if european else "" if self._sep == "," else ","
+        self.habits = Habits(doubtful, layout.gap_words)
+        self._warned_of_short_rows = False
+
+    def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
+        refuse_units(self._layout, self)
+        return data_rows(self._all_chunks())
+
+    def row_number(self, row: int) -> int:
+        return next(islice(self._records(), row, None))[0]
+
+    def _bytes(self) -> IO[bytes]:
+        with self._path.open("rb") as file:
+            start = file.read(8)
+        opener = next((f for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), open)
+        return opener(self._path, "rb")
+
+    def _text(self) -> IO[str]:
+        # A bad byte matters only in a column that is used, which then refuses its stand-in.
+        return io.TextIOWrapper(self._bytes(), self._encoding, errors="replace", newline="")
+
+    def _find_encoding(self) -> str:
+        """Ask charset-normalizer about the first stretch of the file that is not plain ASCII."""
+        with self._bytes() as file:
+            blocks = iter(lambda: file.read(_SAMPLE_BYTES), b"")
+            sample = next((b for b in blocks if not b.isascii() or b"\0" in b), None)
+            if sample is None:
+                return "utf_8"
+            if b"\0" not in sample:
+                sample += file.readline(_SAMPLE_BYTES)  # so as not to end inside a character
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if best is None:
+            raise OddsmithError(
+                "The file is neither a known table format nor text in UTF-8, UTF-16 or "
+                f"Windows-1252. If it is text, name its encoding: {spelled('encoding', 'cp1251')}."
+            )
+        return best.encoding
+
+    def _parse(self, lines: Iterator[str]) -> Iterator[Row]:
+        """Yield each record with the line on which it starts."""
+        reader = csv.reader(lines, delimiter=self._sep, skipinitialspace=True)
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise OddsmithError(
+                f"Line {line} cannot be read ({error}). Look there for a quote that is not closed."
+            ) from None
+
+    def _is_skipped(self, row: Row) -> bool:
+        return row[0] in (self._options.skip_rows or ())
+
+    def _with_unnamed_columns(self, header: list[str], body: list[Sequence[str]]) -> list[str]:
+        """Match the header to rows that end with a separator, or start with R's row names."""
+        widths = Counter(map(len, body))
+        width = widths.most_common(1)[0][0] if body else len(header)
+        if not any(header[width:]):
+            header = header[:width]
+        extra = (cell.strip() for cells in body for cell in cells[len(header) :])
+        if not any(extra):
+            return header + [""] * (width - len(header))
+        if width == len(header) + 1 and len(widths) == 1 and self._sep in "\t ":
+            return ["", *header]
+        return header
+
+    def _records(self) -> Iterator[Row]:
+        """Yield the records under the header: those that Arrow counts as rows or stops at."""
+        with self._text() as text:
+            for row in self._parse(iter(text)):
+                line, cells = row
+                counts = len(cells) == len(self.header) or "".join(cells).strip(PADDING)
+                if line > self._layout.header_row and counts and not self._is_skipped(row):
+                    yield row
+
+    def _all_chunks(self) -> Iterator[Chunk]:
+        first = next(self._records(), None)
+        if first is None:
+            return
+        done = 0
+        if self._is_regular and max(self._options.skip_rows or (), default=0) < first[0]:
+            try:
+                for columns in self._arrow_chunks(skip=first[0] - 1):
+                    yield _chunk(columns, done)
+                    done += len(columns[0])
+                return
+            except (pa.ArrowInvalid, UnicodeError):
+                pass
+        records = islice(self._records(), done, None)
+        while rows := list(islice(records, _SLOW_CHUNK_CELLS // len(self.header) + 1)):
+            by_column = zip(*map(self._fitted, rows), strict=True)
+            yield _chunk([pa.array(cells, pa.string()) for cells in by_column], done)
+            done += len(rows)
+
+    def _arrow_chunks(self, skip: int) -> Iterator[list[pa.Array]]:
+        names = [str(position) for position in range(len(self.header))]
+        with self._bytes() as file:
+            reader = pyarrow.csv.open_csv(
+                file,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=CHUNK_BYTES,
+                    skip_rows=skip,
+                    column_names=names,
+                    encoding=self._encoding,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self._sep, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+            for batch in reader:
+                yield batch.columns
+
+    def _fitted(self, row: Row) -> Sequence[str]:
+        """Give a record the width of the header."""
+        line, cells = row
+        width = len(self.header)
+        if len(cells) == width:
+            return cells
+        if "".join(cells[width:]).strip(PADDING):
+            raise OddsmithError(
+                f"Line {line} has {len(cells)} cells, but the header on line "
+                f"{self._layout.header_row} has {width}. Put quotes around any value that contains "
+                f"{self._sep!r}, leave the line out with {spelled('skip_rows', line)}, or correct "
+                "`header` or `sep` in the same way."
+            )
+        if len(cells) > 1 and any(self.header[len(cells) :]) and not self._warned_of_short_rows:
+            self._warned_of_short_rows = True
+            warn(
+                f"Line {line} has {len(cells)} cells, but the header has {width}. "
+                "The last cells of such lines are read as missing."
+            )
+        return [*cells[:width], *[""] * (width - len(cells))]
+
+
+def _chunk(columns: list[pa.Array], first_row: int) -> Chunk:
+    return Chunk(dict(enumerate(columns)), np.arange(first_row, first_row + len(columns[0])))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Choose the separator that gives the most lines the same number of cells.
+
+    `csv.Sniffer` is misled by a title above the table, and by decimal commas.
+    """
+
+    def agreeing(sep: str) -> int:
+        try:
+            rows = list(csv.reader(lines, delimiter=sep, skipinitialspace=True))
+        except csv.Error:
+            return 0
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return max(widths.values(), default=0)
+
+    n_lines = sum(bool(line.strip()) for line in lines)
+    counts = {sep: agreeing(sep) for sep in "\t;,|"}
+    best = max(counts, key=counts.__getitem__)
+    if counts[best]:
+        return best
+    return " " if n_lines > 2 and agreeing(" ") == n_lines else ","

@@ -1,0 +1,54 @@
+"""The choices that settle what a file leaves ambiguous."""
+
+import codecs
+import json
+import shlex
+from dataclasses import dataclass
+
+from oddsmith.errors import OddsmithError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keyword arguments of `open_table`, which describes them."""
+
+    sep: str | None
+    decimal: str | None
+    encoding: str | None
+    sheet: str | int | None
+    header: int | None
+    skip_rows: frozenset[int] | None
+    missing: frozenset[str] | None
+    merge_labels: bool
+    value_labels: bool
+
+    def __post_init__(self) -> None:
+        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n\0'):
+            raise OddsmithError(f"sep must be one character, such as ';', not {self.sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise OddsmithError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        lines = [*(self.skip_rows or ()), *([] if self.header is None else [self.header])]
+        for line in lines:
+            if not isinstance(line, int) or line < 1:
+                raise OddsmithError(
+                    f"header and skip_rows take line numbers, which start at 1, not {line!r}."
+                )
+        if self.encoding is not None:
+            try:
+                codecs.decode(b"", codecs.lookup(self.encoding).name)
+                "".encode(self.encoding)
+            except (LookupError, TypeError):
+                raise OddsmithError(
+                    f"Unknown encoding {self.encoding!r}. Examples: utf-8, cp1251, shift_jis."
+                ) from None
+
+
+def spelled(option: str, value: str | int | bool) -> str:
+    """Show how to set an option, in Python and on the command line."""
+    flag = option.replace("_", "-")
+    if isinstance(value, bool):
+        python, shell = str(value), f"--{flag}" if value else f"--no-{flag}"
+    else:
+        python = json.dumps(value, ensure_ascii=False)
+        shell = f"--{flag} {shlex.quote(str(value))}"
+    return f"`om.open_table(path, {option}={python})` or `{shell}`"

@@ -1,0 +1,77 @@
+"""Noticing a row of totals under the data, whichever columns the model uses."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.errors import OddsmithError
+from oddsmith.io.tables.cells import PADDING, flags, is_text
+from oddsmith.io.tables.layout import row_values
+from oddsmith.io.tables.options import spelled
+from oddsmith.io.tables.source import Chunk, Source
+
+_CAPTION = re.compile(
+    r"((grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|mean|average|合計|合计|итого)"
+    r" ?(:|\(.*\))?",
+    re.IGNORECASE,
+)
+_LAST_ROWS = 3
+# With fewer terms than this over all columns, a value equals their sum too often by chance.
+_CONVINCING_TERMS = 12
+
+
+class TotalsWatch:
+    """Follows the chunks of a file, then judges its last rows."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._sums: dict[int, float] = {}
+        self._terms: dict[int, int] = {}
+        self._last: dict[int, float] = {}
+
+    def add(self, columns: Sequence[pa.Array]) -> None:
+        for index, column in enumerate(columns):
+            if pa.types.is_floating(column.type):
+                values = column.to_numpy(zero_copy_only=False)
+                self._sums[index] = self._sums.get(index, 0.0) + (pc.sum(column).as_py() or 0.0)
+                self._terms[index] = self._terms.get(index, 0) + np.count_nonzero(values > 0)
+                self._last[index] = float(values[-1])
+
+    def check_caption(self, chunk: Chunk) -> None:
+        """Refuse one of the last rows if it starts with a word like "Total" that no other has."""
+        n_rows = len(chunk.rows)
+        for index in range(max(n_rows - _LAST_ROWS, 2), n_rows):
+            values = row_values(chunk, index)
+            position, text = values[0]
+            cells = chunk.columns[position]
+            if not (is_text(cells) and _CAPTION.fullmatch(str(text))):
+                continue
+            # "average" is also a rating, and a rated row is as full as the one above it.
+            is_rating = text == "average" and len(values) >= len(row_values(chunk, index - 1))
+            if not is_rating and flags(pc.equal(pc.utf8_trim(cells, PADDING), text)).sum() == 1:
+                column = self._source.header[position] or position + 1
+                self._refuse(chunk.rows[index], f"it has {text!r} in column {column!r}")
+
+    def check_sums(self, chunk: Chunk, names: Sequence[str]) -> None:
+        """Refuse a last row whose numbers are the sums of their columns."""
+        filled = [index for index, last in self._last.items() if np.isfinite(last)]
+        summed = [
+            index
+            for index in filled
+            if self._last[index] > 0
+            and abs(self._sums[index] - 2 * self._last[index]) <= 1e-6 * self._last[index]
+        ]
+        terms = sum(self._terms[index] - 1 for index in summed)
+        if 2 * len(summed) > len(filled) and terms >= _CONVINCING_TERMS:
+            self._refuse(chunk.rows[-1], f"its {names[summed[0]]!r} is the sum of that column")
+
+    def _refuse(self, row: int, reason: str) -> None:
+        number = self._source.row_number(row)
+        raise OddsmithError(
+            f"{self._source.row_word.capitalize()} {number} looks like a row of totals: {reason}. "
+            f"Leave it out with {spelled('skip_rows', number)}. "
+            "If it is data, say `skip_rows=[]` or `--skip-rows none`."
+        )
