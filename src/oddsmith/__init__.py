@@ -1,1 +1,26 @@
 """Logistic and linear regression that also chooses the model."""
+
+from oddsmith.api.fitting import linear, logistic
+from oddsmith.api.loading import load
+from oddsmith.errors import (
+    AliasWarning,
+    ConvergenceError,
+    OddsmithError,
+    OddsmithWarning,
+    SeparationWarning,
+)
+from oddsmith.fit.fit import Fit
+from oddsmith.io.tables import open_table
+
+__all__ = [
+    "AliasWarning",
+    "ConvergenceError",
+    "Fit",
+    "OddsmithError",
+    "OddsmithWarning",
+    "SeparationWarning",
+    "linear",
+    "load",
+    "logistic",
+    "open_table",
+]

@@ -50,4 +50,4 @@ def scatter_sum(codes: Array, values: Array, size: int) -> Array:
 
 def upper_triangle(matrix: Array) -> np.ndarray:
     """Return R of the Householder QR decomposition, on the host."""
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))

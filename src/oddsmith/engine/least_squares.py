@@ -7,15 +7,14 @@ from oddsmith.engine.basis import Basis, choose_shift, is_small
 from oddsmith.engine.block import Block
 from oddsmith.engine.cholesky import factorise
 from oddsmith.engine.families import Gaussian
-from oddsmith.engine.objective import PROBE_ROWS, Likelihood
+from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.rank import ROUNDING, find_basis, uncentred_norms
 from oddsmith.engine.solution import Solution, root_to_original
 from oddsmith.engine.sources import Source
 
 
-def solve_least_squares(source: Source, *, intercept: bool) -> Solution:
+def solve_least_squares(source: Source, probe: Block, *, intercept: bool) -> Solution:
     """The covariance is for unit variance. An exact fit has a loss of exactly 0."""
-    probe = source.sample(PROBE_ROWS)
     p = probe.matrix.n_columns
     shift = choose_shift(probe, source.n_rows) if intercept else None
     start = np.zeros(p)
@@ -35,8 +34,8 @@ def solve_least_squares(source: Source, *, intercept: bool) -> Solution:
     if basis.triangle is not None or len(basis.null):
         objective = objective_in(basis)
         here = objective(coef, 1.0)
-        assert here.hessian is not None
 
+    assert here.hessian is not None
     factor = factorise(here.hessian)
     for refinements in range(4):
         step = -factor.solve(here.gradient)

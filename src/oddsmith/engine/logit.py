@@ -10,7 +10,7 @@ from oddsmith.engine.basis import Basis, choose_shift, condition_limit
 from oddsmith.engine.block import Block
 from oddsmith.engine.families import Logit
 from oddsmith.engine.newton import Minimum, converged, minimise
-from oddsmith.engine.objective import Likelihood, Restricted
+from oddsmith.engine.objective import PROBE_ROWS, Likelihood, Restricted
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.rank import find_basis, gram_of, is_plainly_full_rank, triangle_of
 from oddsmith.engine.separation import find_separation
@@ -19,7 +19,6 @@ from oddsmith.engine.sources import MemorySource, Source, view, with_columns
 
 _STALL = 1e-6
 _MOST_ATTEMPTS = 12
-_SAMPLE_ROWS = 4_096
 _SAMPLE_ROWS_PER_COLUMN = 80
 
 
@@ -56,9 +55,9 @@ class _Problem:
 
 
 def solve_logit(
-    source: Source, family: Logit, *, intercept: bool, start: np.ndarray | None = None
+    source: Source, family: Logit, probe: Block, *, intercept: bool, start: np.ndarray | None
 ) -> Solution:
-    problem, coef, hessian = _prepare(source, family, intercept, start)
+    problem, coef, hessian = _prepare(source, family, probe, intercept, start)
     limit = condition_limit(source.n_rows, coef.size)
     stall, is_rotated = _STALL, False
     for _ in range(_MOST_ATTEMPTS):
@@ -81,14 +80,13 @@ def solve_logit(
 
 
 def _prepare(
-    source: Source, family: Logit, intercept: bool, start: np.ndarray | None
+    source: Source, family: Logit, sample: Block, intercept: bool, start: np.ndarray | None
 ) -> tuple[_Problem, np.ndarray, np.ndarray | None]:
     """Choose a basis, a start, and perhaps a rough Hessian, from a sample where one will do."""
-    sample = source.sample(_SAMPLE_ROWS)
     p = sample.matrix.n_columns
     wanted = _SAMPLE_ROWS_PER_COLUMN * p * family.n_classes // 2
-    is_tall = source.n_rows >= 8 * max(wanted, _SAMPLE_ROWS)
-    if is_tall and wanted > _SAMPLE_ROWS:
+    is_tall = source.n_rows >= 8 * max(wanted, PROBE_ROWS)
+    if is_tall and wanted > PROBE_ROWS:
         sample = source.sample(wanted)
     shift = choose_shift(sample, source.n_rows) if intercept else None
     basis, sampled = Basis.whole(p, shift), MemorySource(sample)

@@ -112,7 +112,7 @@ class DesignMatrix:
         # Each block returns p by p sums, so it must hold enough rows to pay for them.
         if self.coded:
             return int(np.clip(self.n_columns**2 // 12, 16_384, 262_144))
-        return int(np.clip(_BLOCK_NUMBERS // self.n_columns, 2_048, 32_768))
+        return int(np.clip(_BLOCK_NUMBERS // self.row_cost, 2_048, 32_768))
 
     @property
     def row_cost(self) -> int:

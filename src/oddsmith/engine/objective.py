@@ -11,7 +11,7 @@ from oddsmith.engine.families import Family, hessian_from_pairs, pair_grams
 from oddsmith.engine.sampling import draw_by_importance
 from oddsmith.engine.sources import MemorySource, Source, add_each, view
 
-PROBE_ROWS = 2_048
+PROBE_ROWS = 4_096
 _CHEAP_HESSIAN = 3e7  # multiplications below which a Hessian costs less than thinking about it
 _SKETCH_ROWS_PER_COLUMN = 1_000
 
@@ -96,7 +96,7 @@ class Likelihood:
             return np.array([float(figure.max()) for figure in figures])
 
         source = self.source if exact else MemorySource(self.probe)
-        return Movement(*source.map_reduce(largest, np.maximum).tolist())
+        return Movement(*source.map_reduce(largest, lambda a, b: np.maximum(a, b)).tolist())
 
 
 @dataclass(frozen=True)

@@ -71,12 +71,12 @@ def _by_householder(triangle: np.ndarray, shift: np.ndarray | None) -> Basis:
     p = len(triangle)
     uncentred = triangle if shift is None else triangle + np.outer(triangle[:, 0], shift)
     norms = np.hypot.reduce(uncentred, axis=0)
-    work, kept, null = triangle.copy(), [], []
+    work, kept, null = triangle.copy(), list[int](), []
     for j in range(p):
         rank, combination = len(kept), np.zeros(p)
         combination[j] = 1
         if rank and work[:rank, j].any():
-            combination[kept] = -solve_triangular(work[:rank, kept], work[:rank, j])
+            combination[kept] = -solve_triangular(work[:rank].take(kept, axis=1), work[:rank, j])
         combination = unshift(combination, shift)
         residual = work[rank : j + 1, j]
         length = np.hypot.reduce(residual)

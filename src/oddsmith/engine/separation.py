@@ -51,10 +51,13 @@ def find_separation(
             return None
         direction = (widest.direction @ space.axes).reshape(coef.shape)
         if len(space.axes) == len(null):
-            limits = _limits(space, widest, null.any(axis=0))
+            limits = _limits(space, widest, np.count_nonzero(null, axis=0) > 0)
             return Separation(direction, null, limits.reshape(coef.shape))
         # Some suspects were innocent. Their return makes the null space exact again.
-        wider, null = null, _null_space(source, n_classes, Separation(direction, null, coef).allowed)
+        wider, null = (
+            null,
+            _null_space(source, n_classes, Separation(direction, null, coef).allowed),
+        )
         if len(null) >= len(wider):
             break
     return None

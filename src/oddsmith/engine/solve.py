@@ -5,6 +5,7 @@ import numpy as np
 from oddsmith.engine.families import Family, Logit
 from oddsmith.engine.least_squares import solve_least_squares
 from oddsmith.engine.logit import solve_logit
+from oddsmith.engine.objective import PROBE_ROWS, Likelihood
 from oddsmith.engine.solution import Solution
 from oddsmith.engine.sources import Source
 from oddsmith.engine.threads import steady_arithmetic
@@ -20,6 +21,11 @@ def solve(
         start: Coefficients of shape (m, p) near the answer, if some are known.
     """
     with steady_arithmetic():
+        probe = source.sample(PROBE_ROWS)
+        if probe.matrix.n_columns == 0:
+            coef = np.zeros((family.n_predictors, 0))
+            loss = Likelihood(source, family, probe)(coef, 0.0).loss
+            return Solution(coef, loss, np.zeros((0, 0)), np.zeros(0, int), np.zeros((0, 0)))
         if isinstance(family, Logit):
-            return solve_logit(source, family, intercept=intercept, start=start)
-        return solve_least_squares(source, intercept=intercept)
+            return solve_logit(source, family, probe, intercept=intercept, start=start)
+        return solve_least_squares(source, probe, intercept=intercept)

@@ -1,0 +1,119 @@
+"""`logistic` and `linear`."""
+
+from typing import Any
+
+from oddsmith.api.training_data import Resources, TrainingData, training_data
+from oddsmith.design.columns import Level, plain_level
+from oddsmith.fit.fit import Fit
+from oddsmith.inference.covariance import with_covariance
+from oddsmith.model.cautions import warn_of_faults
+from oddsmith.model.fitting import fit_table
+from oddsmith.model.identifiers import refuse_identifiers
+from oddsmith.model.options import Covariance, Options, WeightKind
+from oddsmith.model.penalty import Strength, requested_penalty
+from oddsmith.report.progress import showing_progress
+
+
+def logistic(
+    formula: Any,
+    data: Any = None,
+    *,
+    baseline: Level | None = None,
+    event: Level | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    cluster: Any = None,
+    weight_kind: WeightKind = "frequency",
+    cov: Covariance = "model",
+    firth: bool = False,
+    ridge: Strength | None = None,
+    lasso: Strength | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    device: str | None = None,
+) -> Fit:
+    """Fit a logistic regression, of two classes or many, by maximum likelihood.
+
+    Args:
+        formula: Text such as "disease ~ age + sex"; or X, an array or a data frame.
+        data: A path, or a pandas, Polars, Arrow or Dask table; or, after X, the classes y.
+        baseline: The class that the others are compared with. By default the first declared
+            level, else a plainly negative label such as "no", else the first sorted.
+        event: Of two classes, the one whose probability is modelled.
+        weights: A column's name or an array, as are `offset`, `trials` and `cluster`.
+        offset: Added to the log-odds of every class against the baseline.
+        trials: The number of trials in each row; the response then counts successes.
+        cluster: Groups of dependent rows, for clustered standard errors.
+        weight_kind: "frequency" weights repeat rows; "sampling" weights give robust errors.
+        cov: "model", or "hc0" to "hc3" for robust standard errors.
+        firth: Reduce the bias of the estimates, which keeps them finite under separation.
+        ridge: The strength of a ridge penalty; or "cv", "aic" or "bic" to choose it.
+        lasso: The same, for a lasso penalty.
+        standardize: Penalise columns at unit variance. Estimates stay on the data's scale.
+        intercept: False leaves the intercept out, as "0 +" does in a formula.
+        threads: By default, the cores that this process may use.
+        memory: How much a file may take, such as "2GB", before it is streamed.
+        device: "cpu" or "cuda".
+    """
+    roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
+    with showing_progress():
+        given = training_data(formula, data, roles, intercept, Resources(threads, memory, device))
+        options = Options(
+            "logistic",
+            baseline=None if baseline is None else plain_level(baseline),
+            event=None if event is None else plain_level(event),
+            weight_kind=weight_kind,
+            cov=cov,
+            firth=bool(firth),
+            penalty=requested_penalty(ridge, lasso, standardize),
+            array_width=given.array_width,
+            **given.roles,
+        )
+        return _fit(given, options)
+
+
+def linear(
+    formula: Any,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    weight_kind: WeightKind = "frequency",
+    cov: Covariance = "model",
+    ridge: Strength | None = None,
+    lasso: Strength | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    device: str | None = None,
+) -> Fit:
+    """Fit a linear regression by least squares.
+
+    The arguments are those of `logistic`. Here `weight_kind` may also be "precision":
+    weights that are inverse variances, as in R's `lm`.
+    """
+    roles = {"weights": weights, "offset": offset, "cluster": cluster}
+    with showing_progress():
+        given = training_data(formula, data, roles, intercept, Resources(threads, memory, device))
+        options = Options(
+            "linear",
+            weight_kind=weight_kind,
+            cov=cov,
+            penalty=requested_penalty(ridge, lasso, standardize),
+            array_width=given.array_width,
+            **given.roles,
+        )
+        return _fit(given, options)
+
+
+def _fit(given: TrainingData, options: Options) -> Fit:
+    refuse_identifiers(given.table, given.swept)
+    model, rows = fit_table(given.formula, given.table, options)
+    model = with_covariance(model, rows)
+    warn_of_faults(model)
+    return Fit(model, rows)

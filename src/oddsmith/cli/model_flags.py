@@ -1,0 +1,48 @@
+"""The flags that are passed on to `logistic` and `linear`."""
+
+from typing import Any, get_args
+
+import click
+
+from oddsmith.cli.flags import bundle
+from oddsmith.model.options import Covariance, WeightKind
+
+
+def strength(text: str) -> float | str:
+    """A penalty's strength: a number, or the name of a way to choose it."""
+    try:
+        return float(text)
+    except ValueError:
+        return text.lower()
+
+
+def _choice(literal: Any) -> dict[str, Any]:
+    choices = get_args(literal)
+    return {"type": click.Choice(choices, case_sensitive=False), "default": choices[0]}
+
+
+_COLUMN = {"metavar": "COLUMN"}
+_PENALTY = {"type": strength, "metavar": "STRENGTH"}
+
+_CLASSES: dict[str, dict[str, Any]] = {
+    "--baseline": {"metavar": "CLASS", "help": "The class that the others are compared with."},
+    "--event": {"metavar": "CLASS", "help": "Of two classes, the one that is modelled."},
+    "--trials": _COLUMN | {"help": "Trials in each row; the response counts successes."},
+    "--firth": {"is_flag": True, "help": "Bias-reduced estimates, finite under separation."},
+}
+_COMMON: dict[str, dict[str, Any]] = {
+    "--weights": _COLUMN | {"help": "The weight of each row."},
+    "--weight-kind": _choice(WeightKind) | {"help": "What weights mean. By default, repeats."},
+    "--offset": _COLUMN | {"help": "A term whose coefficient is fixed at 1."},
+    "--cov": _choice(Covariance) | {"help": "Model-based or robust standard errors."},
+    "--cluster": _COLUMN | {"help": "Groups of dependent rows, for clustered errors."},
+    "--ridge": _PENALTY | {"help": "A ridge penalty: a number, or cv, aic or bic."},
+    "--lasso": _PENALTY | {"help": "A lasso penalty: a number, or cv, aic or bic."},
+    "--standardize/--no-standardize": {"default": True, "help": "Penalise at unit variance."},
+    "--threads": {"type": click.IntRange(1), "metavar": "N", "help": "By default, all cores."},
+    "--memory": {"metavar": "SIZE", "help": "Stream a file that needs more, such as 2GB."},
+    "--device": {"metavar": "NAME", "help": "cpu, or cuda for a GPU."},
+}
+
+logistic_flags = bundle("options", dict, _CLASSES | _COMMON)
+linear_flags = bundle("options", dict, _COMMON)

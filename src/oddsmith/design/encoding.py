@@ -1,0 +1,127 @@
+"""Build the design matrix of a frame: dense columns for numbers, integer codes for factors."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
+from math import prod
+from operator import mul
+
+import numpy as np
+
+from oddsmith.design.columns import Labels, Level, find_levels
+from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_numbers, require_finite
+from oddsmith.design.expressions import Call, Expression, Name, columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.design.schema import Factor, Group, Part, Schema
+from oddsmith.engine.matrix import Coded, DesignMatrix, Matrix
+from oddsmith.errors import OddsmithError, listing, suggestion
+
+
+class UnseenLevelError(OddsmithError):
+    """New data has a label that the training rows did not."""
+
+
+def encode(schema: Schema, frame: Frame) -> Matrix:
+    """The frame must have no missing values. Any other value that is no good is an error."""
+    if frame.matrix is not None and (columns := _columns_of_array(schema, frame)) is not None:
+        return frame.matrix.columns(columns)
+    values = {part: part_values(schema, part, frame) for part in schema.formula.parts}
+    dense = [group for group in schema.groups if not any(part.factor for part in group.parts)]
+    numeric_at = [at for group in dense for at in range(group.start, group.start + group.width)]
+    numeric, filled, coded = np.empty((len(numeric_at), frame.n_rows)), 0, []
+    for group in schema.groups:
+        factors = [part for part in group.parts if part.factor]
+        if not factors:
+            for _, column in _products(group, values):
+                numeric[filled], filled = column, filled + 1
+            continue
+        codes, columns = _crossed(group, values)
+        coded += [
+            Coded(codes, np.where(columns < 0, -1, columns + first), column)
+            for first, column in _products(group, values)
+        ]
+    at = np.array(numeric_at, dtype=int)
+    return DesignMatrix(numeric.T, at, schema.n_columns, schema.formula.intercept, tuple(coded))
+
+
+def _columns_of_array(schema: Schema, frame: Frame) -> np.ndarray | None:
+    """Where the terms are just columns of the frame's array, in order: their positions."""
+    at = [0] * schema.formula.intercept
+    for term in schema.formula.terms:
+        if len(term) > 1 or not isinstance(term[0], Name) or term[0].name in frame.columns:
+            return None
+        at.append(frame.matrix_at[term[0].name])
+    return np.array(at, dtype=int) if (np.diff(at) > 0).all() else None
+
+
+def part_values(schema: Schema, part: Expression, frame: Frame, check: bool = True) -> np.ndarray:
+    """A factor's codes, of shape (n,); or numbers, of shape (width, n).
+
+    Without `check`, values that are no good come back as -1 or as not finite.
+    """
+    if factor := schema.factor_of(part):
+        labels = evaluate(part, frame, schema.transforms).as_labels
+        return recode(labels, factor.levels, frame, part if check else None)
+    if isinstance(part, Call) and Part(part).is_basis:
+        values = evaluate_basis(part, frame, schema.transforms)
+    else:
+        values = evaluate_numbers(part, frame, schema.transforms)[None]
+    return require_finite(values, part, frame) if check else values
+
+
+def recode(
+    labels: Labels, known: Sequence[Level], frame: Frame, checked_as: Expression | None
+) -> np.ndarray:
+    """Give each row's position among the known levels; -1 if missing or, unchecked, unseen."""
+    positions = np.array([*find_levels(labels.levels, known), -1])
+    codes = positions[labels.codes]
+    if checked_as is not None and (positions[:-1] < 0).any():
+        (unseen,) = np.nonzero((codes < 0) & (labels.codes >= 0))
+        if len(unseen):
+            level = labels.levels[labels.codes[unseen[0]]]
+            raise UnseenLevelError(
+                f"Column {listing(columns_in(checked_as))} has {level!r} in "
+                f"{frame.describe_row(unseen[0])}, but the model knows only {listing(known)}."
+                f"{suggestion(str(level), map(str, known))} Correct it, or pass "
+                'unseen="nan" (--unseen nan) to leave such rows without a prediction.'
+            )
+    return codes
+
+
+def _strides(group: Group) -> list[int]:
+    return list(accumulate((part.width for part in group.parts[:-1]), mul, initial=1))
+
+
+def _products(
+    group: Group, values: dict[Expression, np.ndarray]
+) -> Iterator[tuple[int, np.ndarray | None]]:
+    """Each product of the numeric parts, in column order, and the first column that it fills."""
+    choices = [
+        [(stride * k, column) for k, column in enumerate(values[part.expression])]
+        for part, stride in zip(group.parts, _strides(group), strict=True)
+        if not part.factor
+    ]
+    for chosen in product(*reversed(choices)):
+        columns = [column for _, column in chosen]
+        first = group.start + sum(step for step, _ in chosen)
+        yield first, prod(columns[1:], start=columns[0]) if columns else None
+
+
+def _crossed(group: Group, values: dict[Expression, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """One code for each combination of the factors' levels, and its column within the group."""
+    codes, columns = None, np.zeros(1, int)
+    for part, stride in zip(group.parts, _strides(group), strict=True):
+        if part.factor:
+            own, steps = values[part.expression], _steps(part.factor, part.is_reduced)
+            codes = own if codes is None else codes * len(steps) + own
+            is_absent = np.logical_or.outer(columns < 0, steps < 0)
+            columns = np.where(is_absent, -1, np.add.outer(columns, steps * stride)).ravel()
+    assert codes is not None
+    return codes, columns
+
+
+def _steps(factor: Factor, is_reduced: bool) -> np.ndarray:
+    steps = np.arange(len(factor.levels))
+    if is_reduced:
+        steps[factor.reference :] -= 1
+        steps[factor.reference] = -1
+    return steps

@@ -1,0 +1,156 @@
+"""Learn a schema from the complete rows of a table."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.design.columns import Column, Numbers, as_number, find_levels, plain_level
+from oddsmith.design.evaluation import Transforms, evaluate, evaluate_numbers, require_finite
+from oddsmith.design.expressions import Call, Chain, Constant, Expression, Name, label, spell, walk
+from oddsmith.design.formula import Formula
+from oddsmith.design.frame import Frame
+from oddsmith.design.functions import BASES, basis_size, keyword_of
+from oddsmith.design.names import spelling_variants
+from oddsmith.design.schema import Factor, Schema
+from oddsmith.design.tables import Table
+from oddsmith.design.transforms import (
+    Summing,
+    Transform,
+    learn_centring,
+    learn_polynomial,
+    learn_scaling,
+    learn_spline,
+)
+from oddsmith.design.variables import Levels, Tally, Variable, tally
+from oddsmith.engine.sources import add_each
+from oddsmith.errors import OddsmithError, listing, suggestion
+
+Weights = Callable[[Frame], np.ndarray | None]  # how many rows each row stands for
+
+
+def learn_schema(formula: Formula, table: Table, weights: Weights, own: Collection[str]) -> Schema:
+    """`own` are the table's separate columns; its others lie in one array of numbers."""
+    computed = [part for part in formula.parts if not isinstance(part, Name)]
+    transforms: dict[str, Transform] = {}
+    for outer in [*computed, formula.response, *formula.offsets]:
+        for call in walk(outer):
+            if isinstance(call, Call) and spell(call) not in transforms:
+                transforms |= _learn_transform(call, _summing(call, table, weights, transforms))
+
+    names = [name for name in formula.predictors if name in own]
+    surveyed = [part for part in computed if isinstance(part, Call) and part.function in ("C", "I")]
+    expressions: list[Expression] = [*map(Name, names), *surveyed]
+    found = dict(zip(expressions, survey(expressions, table, weights, transforms), strict=True))
+    variables = {name: found[Name(name)] for name in names}
+    factors = {
+        spell(part): _factor(part, levels)
+        for part in formula.parts
+        if isinstance(levels := found.get(part), Levels)
+    }
+    check_compared_labels(computed, variables)
+    return Schema(formula, factors, transforms, variables)
+
+
+def survey(
+    expressions: Sequence[Expression], table: Table, weights: Weights, transforms: Transforms
+) -> list[Variable]:
+    """Find the range or the levels of each expression, in one pass."""
+
+    def in_frame(frame: Frame) -> tuple[Tally, ...]:
+        frame_weights = weights(frame)
+        return tuple(tally(checked(part, frame), frame_weights) for part in expressions)
+
+    def checked(part: Expression, frame: Frame) -> Column:
+        inner = part.arguments[0] if isinstance(part, Call) and part.function == "C" else part
+        column = evaluate(inner, frame, transforms)
+        if isinstance(column, Numbers):
+            require_finite(column.values, inner, frame)
+        return column if inner is part else column.as_labels
+
+    return (
+        [found.finished() for found in table.map_reduce(in_frame, add_each)] if expressions else []
+    )
+
+
+def _summing(call: Call, table: Table, weights: Weights, transforms: Transforms) -> Summing:
+    def summing(function: Callable[..., Any], combine: Callable[[Any, Any], Any]) -> Any:
+        def in_frame(frame: Frame) -> Any:
+            inner, frame_weights = call.arguments[0], weights(frame)
+            x = require_finite(evaluate_numbers(inner, frame, transforms), inner, frame)
+            return function(x, np.ones(len(x)) if frame_weights is None else frame_weights)
+
+        return table.map_reduce(in_frame, combine)
+
+    return summing
+
+
+def _learn_transform(call: Call, summing: Summing) -> dict[str, Transform]:
+    name = spell(call)
+    if call.function == "center":
+        return {name: learn_centring(summing)}
+    if call.function == "scale":
+        return {name: learn_scaling(summing, name)}
+    if call.function in BASES and not keyword_of(call, "raw"):
+        learn = learn_polynomial if call.function == "poly" else learn_spline
+        return {name: learn(summing, name, basis_size(call))}
+    return {}
+
+
+def _factor(part: Expression, found: Levels) -> Factor:
+    if len(found.levels) == 1:
+        raise OddsmithError(
+            f"{label(part)!r} is {found.levels[0]!r} in every row used, so it has nothing to "
+            f"compare. Leave it out of the formula, as in 'y ~ . - {spell(part)}'."
+        )
+    if isinstance(part, Name):
+        check_text_levels(part, found)
+    reference = keyword_of(part, "ref") if isinstance(part, Call) else None
+    if reference is None:
+        return Factor(found.levels)
+    return Factor(found.levels, locate_level(reference, found, f"{spell(part)} names the level"))
+
+
+def locate_level(wanted: object, found: Levels, subject: str) -> int:
+    """Find a level that the user named, by value or text; `subject` begins the error."""
+    (position,) = find_levels([plain_level(wanted)], found.levels)
+    if position < 0:
+        hint = suggestion(str(wanted), map(str, found.levels))
+        raise OddsmithError(
+            f"{subject} {wanted!r}, which is not in the rows used.{hint} "
+            f"They have {listing(found.levels)}."
+        )
+    return position
+
+
+def check_text_levels(column: Name, found: Levels) -> None:
+    """Refuse labels that look like mistakes, unless a declared type vouches for them."""
+    if found.is_declared:
+        return
+    as_factor = f"If they are labels, write C({spell(column)})."
+    words = [level for level in found.levels if as_number(level) is None]
+    n_numbers = len(found.levels) - len(words)
+    if words and n_numbers > max(len(words), 2):
+        raise OddsmithError(
+            f"Column {column.name!r} holds numbers, but also {listing(words, 3)}. "
+            f"Correct that, or make it missing. {as_factor}"
+        )
+    if not words and n_numbers > 10:
+        raise OddsmithError(
+            f"Column {column.name!r} holds numbers stored as text, such as {found.levels[0]!r}. "
+            f"Convert it to numbers. {as_factor}"
+        )
+    if variants := spelling_variants(map(str, found.levels)):
+        raise OddsmithError(
+            f"Column {column.name!r} has {listing(variants)}, which look like one label. "
+            f"Spell it one way or, if they differ, write C({spell(column)})."
+        )
+
+
+def check_compared_labels(parts: Sequence[Expression], variables: dict[str, Variable]) -> None:
+    """A mistyped label in `I(sex == "mael")` would otherwise be false on every row."""
+    for inner in (inner for part in parts for inner in walk(part)):
+        match inner:
+            case Chain((Name(name), Constant(text)) | (Constant(text), Name(name)), ("==" | "!=",)):
+                if isinstance(found := variables.get(name), Levels):
+                    locate_level(text, found, f"{spell(inner)} names the level")

@@ -1,0 +1,169 @@
+"""Parse formula text into expressions. Nothing here is ever evaluated as Python."""
+
+import re
+from dataclasses import dataclass
+from math import isfinite
+
+from oddsmith.design import limits
+from oddsmith.design.expressions import (
+    NAME_PATTERN,
+    PRECEDENCE,
+    TRUTH_VALUES,
+    UNARY_PRECEDENCE,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Expression,
+    Name,
+    Unary,
+)
+from oddsmith.design.functions import checked_call
+from oddsmith.errors import OddsmithError
+
+_TOKEN = re.compile(
+    rf"""\s*(?:
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    | (?P<name>{NAME_PATTERN})
+    | `(?P<quoted>(?:[^`]|``)*)`
+    | (?P<text>"[^"]*"|'[^']*')
+    | (?P<symbol>\*\*|[=!<>]=|\S)
+    )""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Token:
+    kind: str
+    text: str
+    position: int
+
+
+def parse_sides(text: str) -> tuple[Expression, Expression]:
+    """Parse `response ~ terms` into its two sides."""
+    if len(text) > limits.FORMULA_CHARACTERS:
+        raise OddsmithError(
+            f"The formula has {len(text):,} characters; the limit is "
+            f"{limits.FORMULA_CHARACTERS:,}. Use '.' for all other columns."
+        )
+    if "~" not in text or text.lstrip().startswith("~"):
+        raise OddsmithError(
+            f"{text[:80]!r} is not a formula: write the response, then ~, then the terms, "
+            'as in "disease ~ age + sex".'
+        )
+    parser = _Parser(text)
+    left = parser.expression(1)
+    parser.expect("~")
+    right = parser.expression(1)
+    parser.expect("")
+    return left, right
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.at, self.depth = text, 0, 0
+        self.tokens = [
+            _Token(kind := str(match.lastgroup), match[kind], match.start(kind))
+            for match in _TOKEN.finditer(text.rstrip())
+        ] + [_Token("symbol", "", len(text))] * 2
+
+    def symbol(self, ahead: int = 0) -> str | None:
+        token = self.tokens[self.at + ahead]
+        if token.kind != "symbol":
+            return None
+        return "**" if token.text == "^" else token.text
+
+    def take(self) -> _Token:
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def expect(self, symbol: str) -> None:
+        if self.symbol() != symbol:
+            raise self.unexpected(repr(symbol) if symbol else "an operator such as '+'")
+        self.take()
+
+    def unexpected(self, wanted: str) -> OddsmithError:
+        token = self.tokens[self.at]
+        before = self.text[max(0, token.position - 30) : token.position].strip()
+        if token.kind == "symbol" and not token.text:
+            return OddsmithError(f"The formula ends after {before!r}, where it needs {wanted}.")
+        return OddsmithError(
+            f"The formula has {token.text[:40]!r} after {before!r}, where it needs {wanted}. "
+            "If that is part of a column's name, put the name in backticks, like `max hr`."
+        )
+
+    def deepen(self) -> None:
+        self.depth += 1
+        if self.depth > 2 * limits.NESTING:
+            raise OddsmithError(
+                f"The formula nests more than {limits.NESTING} levels deep. "
+                "Compute that term as a column of the data."
+            )
+
+    def expression(self, lowest: int) -> Expression:
+        """Parse operators that bind at least as tightly as `lowest`."""
+        depth = self.depth
+        self.deepen()
+        left = self.operand()
+        while (level := PRECEDENCE.get(self.symbol() or "", 0)) >= lowest:
+            self.deepen()
+            operands, operators = [left], []
+            if isinstance(left, Chain) and PRECEDENCE[left.operators[0]] == level in (5, 6):
+                operands, operators = list(left.operands), list(left.operators)
+            while PRECEDENCE.get(operator := self.symbol() or "") == level:
+                self.take()
+                operators.append(operator)
+                operands.append(self.expression(level if operator == "**" else level + 1))
+            left = Chain(tuple(operands), tuple(operators))
+        self.depth = depth
+        return left
+
+    def operand(self) -> Expression:
+        symbol = self.symbol()
+        if symbol in UNARY_PRECEDENCE:
+            self.take()
+            return Unary(symbol, self.expression(UNARY_PRECEDENCE[symbol]))
+        if symbol == "(":
+            self.take()
+            inside = self.expression(1)
+            self.expect(")")
+            return inside
+        if symbol not in (None, "."):
+            raise self.unexpected("a column")
+        token = self.take()
+        match token.kind:
+            case "symbol":
+                return Dot()
+            case "number":
+                return _number(token.text)
+            case "text":
+                return Constant(token.text[1:-1])
+            case "quoted":
+                return Name(token.text.replace("``", "`"))
+        if self.symbol() == "(":
+            return self.call(token.text)
+        return (
+            Constant(TRUTH_VALUES[token.text]) if token.text in TRUTH_VALUES else Name(token.text)
+        )
+
+    def call(self, function: str) -> Call:
+        arguments, keywords = [], []
+        separator = "("
+        while self.symbol() == separator:
+            self.take()
+            if self.tokens[self.at].kind == "name" and self.symbol(1) == "=":
+                keyword = self.take().text
+                self.take()
+                keywords.append((keyword, self.expression(1)))
+            else:
+                arguments.append(self.expression(1))
+            separator = ","
+        self.expect(")")
+        return checked_call(function, arguments, keywords)
+
+
+def _number(text: str) -> Constant:
+    if not isfinite(float(text)):
+        raise OddsmithError(f"The number {text[:40]} in the formula is too large. Rescale it.")
+    return Constant(int(text) if text.isdigit() and len(text) < 16 else float(text))

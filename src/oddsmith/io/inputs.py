@@ -1,0 +1,204 @@
+"""Turn whatever a user passes as data into a frame."""
+
+import os
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.design.columns import Column
+from oddsmith.design.conversion import to_column
+from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.design.names import match_names
+from oddsmith.design.variables import Levels
+from oddsmith.engine.matrix import DesignMatrix, Matrix
+from oddsmith.errors import OddsmithError
+from oddsmith.io.tables import TableFile, open_table
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import needed_columns
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which columns to take from a table, and what is known of them. Keys are our names."""
+
+    spellings: Mapping[str, str]  # the table's name for each
+    labels: Collection[str] = ()  # those that hold categories, whatever they look like
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a model's text levels
+
+    def in_file(self, file: TableFile) -> tuple[list[str], list[str], dict[str, Sequence[str]]]:
+        """The `columns`, `labels` and `levels` to read. Some column is needed to count the rows."""
+        spellings = self.spellings
+        columns = list(dict.fromkeys(spellings.values())) or list(file.names[:1])
+        labels = [spellings[name] for name in self.labels] if spellings else columns
+        return columns, labels, {spellings[name]: known for name, known in self.levels.items()}
+
+
+def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Wanted:
+    """Match the columns that a model needs to those of a new table."""
+    known = {
+        n: found.levels for n, found in model.schema.variables.items() if isinstance(found, Levels)
+    }
+    response = model.schema.formula.response
+    if model.classes and not model.options.trials:
+        inner = response.arguments[0] if isinstance(response, Call) else response
+        if isinstance(inner, Name) and inner.name in needed:
+            known[inner.name] = model.classes.labels
+    text = {
+        name: [str(level) for level in levels]
+        for name, levels in known.items()
+        if any(isinstance(level, str) for level in levels)
+    }
+    return Wanted(match_names(needed, names), levels=text)
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """A table whose columns are converted only if they are asked for."""
+
+    table: TableFile | pd.DataFrame | pa.Table
+
+    @property
+    def names(self) -> list[str]:
+        table = self.table
+        if isinstance(table, TableFile):
+            return list(table.names)
+        return (
+            [str(name) for name in table.columns]
+            if isinstance(table, pd.DataFrame)
+            else table.column_names
+        )
+
+    @property
+    def empty_names(self) -> frozenset[str]:
+        """Columns that a file names but never fills."""
+        return self.table.empty_names if isinstance(self.table, TableFile) else frozenset()
+
+    def frame(self, wanted: Wanted) -> Frame:
+        table, spellings = self.table, wanted.spellings
+        if isinstance(table, TableFile):
+            names, labels, levels = wanted.in_file(table)
+            table = table.read(names, labels=labels, levels=levels)
+        if isinstance(table, pa.Table):
+            columns = {name: to_column(table[theirs], name) for name, theirs in spellings.items()}
+            return Frame(columns, range(table.num_rows))
+        keys = dict(zip(self.names, table.columns, strict=True))
+        columns = {name: to_column(table[keys[theirs]], name) for name, theirs in spellings.items()}
+        return Frame(columns, range(len(table)), table.index)
+
+
+def named_columns(data: Any) -> NamedColumns | None:
+    """Recognise a path or a table; anything else may be an array."""
+    if isinstance(data, str | os.PathLike):
+        return NamedColumns(open_table(data))
+    if isinstance(data, TableFile | pd.DataFrame | pa.Table):
+        return NamedColumns(data)
+    if isinstance(data, Mapping):
+        is_one_row = all(np.ndim(value) == 0 for value in data.values())
+        return NamedColumns(pd.DataFrame([data] if is_one_row else data))
+    polars = sys.modules.get("polars")
+    if polars and isinstance(data, polars.LazyFrame):
+        data = data.collect()
+    is_one_column = hasattr(data, "dtype") or isinstance(data, pa.ChunkedArray)
+    is_table = hasattr(data, "__arrow_c_stream__") and not is_one_column
+    return NamedColumns(pa.table(data)) if is_table else None
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Wrap an array of numbers, with an intercept before it. A vector is one column."""
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(X):
+        from oddsmith.engine.sparse import SparseMatrix
+
+        return SparseMatrix.of(X, intercept=True)
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(float), np.nan)
+    try:
+        array = np.asarray(X)
+        array = array if array.dtype.kind in "biufcmM" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise OddsmithError(
+            f"X must be a table or an array of numbers ({error}). Pass labels in a data frame."
+        ) from None
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
+        raise OddsmithError(
+            f"X has the shape {array.shape} and the type {array.dtype}, but it must hold real "
+            "numbers, with one row for each observation. Reshape it to (rows, columns)."
+        )
+    return DesignMatrix.of(array[:, None] if array.ndim == 1 else array, intercept=True)
+
+
+def array_frame(matrix: Matrix, names: list[str] | None = None) -> Frame:
+    """A frame around a matrix. Its columns are x0, x1 and so on, unless named."""
+    names = names or [f"x{j}" for j in range(matrix.n_columns - 1)]
+    return Frame({}, range(matrix.n_rows), None, matrix, {n: at for at, n in enumerate(names, 1)})
+
+
+def aligned_column(values: Any, name: str, frame: Frame) -> Column:
+    """Convert values that were passed beside a table, one for each of its rows."""
+    column = to_column(values, name)
+    count = len(column.missing())
+    if count != frame.n_rows:
+        raise OddsmithError(
+            f"{name.strip('()')} has {count:,} values, but the data has {frame.n_rows:,} rows. "
+            "Give one value for each row."
+        )
+    theirs, ours = values.index if isinstance(values, pd.Series) else None, frame.index
+    if theirs is None or ours is None or theirs.equals(ours):
+        return column
+    if theirs.isin(ours).all():
+        raise OddsmithError(
+            f"{name.strip('()')} has the data's index in another order. Align it with "
+            ".loc[data.index], or pass .to_numpy() to match rows by position."
+        )
+    return column
+
+
+def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool = False) -> Frame:
+    """The columns of new data that a model needs, matched by name.
+
+    `offset` gives the new rows' offsets as an array. `with_outcome` adds the response.
+    """
+    options, needed = model.options, needed_columns(model)
+    if offset is not None and options.offset is None:
+        raise OddsmithError("The model was fitted without the offset option. Leave offset out.")
+    if offset is None and options.offset == "(offset)":
+        raise OddsmithError("The model's offset was an array. Pass the new rows' values as offset.")
+    needed = [name for name in needed if offset is None or name != options.offset]
+    if with_outcome:
+        needed += [*columns_in(model.schema.formula.response), *filter(None, [options.trials])]
+    is_unnamed = isinstance(data, pd.DataFrame) and isinstance(data.columns, pd.RangeIndex)
+    table = None if is_unnamed and options.array_width else named_columns(data)
+    if table is not None:
+        frame = table.frame(wanted_by(model, needed, table.names))
+    else:
+        frame = _new_array_frame(model, data)
+        match_names(needed, list(frame.matrix_at))
+        frame = replace(frame, index=data.index) if is_unnamed else frame
+    if offset is None or options.offset is None:
+        return frame
+    return frame.with_columns({options.offset: aligned_column(offset, "offset", frame)})
+
+
+def _new_array_frame(model: Model, X: Any) -> Frame:
+    formula, width = model.schema.formula, model.options.array_width
+    names = None if width else formula.predictors
+    is_plain = all(len(term) == 1 and isinstance(term[0], Name) for term in formula.terms)
+    if names is not None and (not is_plain or model.schema.factors or model.selected):
+        raise OddsmithError(
+            "This model finds its columns by name. Pass a data frame, a path, or a dict."
+        )
+    width = width or len(formula.predictors)
+    is_one_row = np.ndim(X) == 1 and width > 1
+    matrix = as_matrix(np.asarray(X)[None] if is_one_row else X)
+    if matrix.n_columns - 1 != width:
+        raise OddsmithError(
+            f"X has {matrix.n_columns - 1:,} columns, but the model was fitted to {width:,}. "
+            "Pass the same columns, in the same order."
+        )
+    return array_frame(matrix, names)

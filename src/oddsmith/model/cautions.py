@@ -1,0 +1,102 @@
+"""What a user must be told about a model, in plain sentences."""
+
+import numpy as np
+
+from oddsmith.design.expressions import Name, spell
+from oddsmith.design.variables import Range
+from oddsmith.errors import AliasWarning, SeparationWarning, listing, warn
+from oddsmith.model.model import Model
+
+_MOST_NAMED = 5
+
+
+def warn_of_faults(model: Model) -> None:
+    if message := aliasing(model):
+        warn(message, AliasWarning)
+    if message := separation(model):
+        warn(message, SeparationWarning)
+
+
+def aliasing(model: Model) -> str | None:
+    solution, names = model.solution, model.schema.names
+    if len(solution.aliased) == 0:
+        return None
+    reasons = []
+    for column, dependency in zip(
+        solution.aliased[:_MOST_NAMED], solution.dependencies, strict=False
+    ):
+        others = [at for at in np.flatnonzero(dependency) if at != column]
+        if not others:
+            reason = "is zero in every row"
+        elif others == [0] and model.schema.formula.intercept:
+            reason = "is constant"
+        else:
+            reason = f"is an exact combination of {listing((names[at] for at in others), 4)}"
+        reasons.append(f"{names[column]!r} {reason}")
+    if rest := model.aliased[_MOST_NAMED:]:
+        reasons.append(f"likewise {listing(rest)}")
+    return f"Aliased columns have no estimate of their own: {'; '.join(reasons)}."
+
+
+def separation(model: Model) -> str | None:
+    found, classes = model.solution.separation, model.classes
+    if found is None or classes is None:
+        return None
+    columns = [name for name in model.infinite if name != "Intercept"] or model.infinite
+    where = ""
+    if len(classes.labels) > 2:
+        is_affected = (found.limits != 0).any(axis=1)
+        affected = [
+            label for label, flag in zip(classes.modelled, is_affected, strict=True) if flag
+        ]
+        where = f" (for {listing(affected)} against {classes.coded[0]!r})"
+    extent = "every row" if model.solution.loss == 0 else "some rows"
+    others = "" if model.solution.loss == 0 else " The other estimates remain valid."
+    return (
+        f"Separation: for {extent}, the outcome is settled perfectly by {listing(columns)}, so no "
+        f"finite estimate exists there{where}.{others} "
+        "For finite estimates, use firth=True (--firth)."
+    )
+
+
+def possible_codes(model: Model) -> str | None:
+    """Point out small sets of whole numbers, which may stand for categories."""
+    plain = [part.name for part in model.schema.formula.parts if isinstance(part, Name)]
+    suspects = [
+        name
+        for name in plain
+        if isinstance(found := model.schema.variables.get(name), Range)
+        if len(found.whole_values or ()) >= 3
+    ]
+    if not suspects or model.pictures:
+        return None
+    subject = (
+        "has only a few whole values, and is"
+        if len(suspects) == 1
+        else "have only a few whole values, and are"
+    )
+    return (
+        f"{listing(suspects)} {subject} treated as numeric. If those are codes for categories, "
+        f"write C({spell(Name(suspects[0]))})."
+    )
+
+
+def possible_counts(model: Model) -> str | None:
+    labels = model.classes.labels if model.classes else ()
+    if len(labels) <= 2 or model.pictures or any(isinstance(label, str) for label in labels):
+        return None
+    return (
+        f"The values of {model.response} are treated as classes with no order. If they count "
+        "successes, pass trials; if they are measurements, use a linear model."
+    )
+
+
+def exact_fit(model: Model) -> str | None:
+    if model.classes is not None or model.solution.loss > 0:
+        return None
+    return "The fit is exact: the terms reproduce the response, so there is nothing to test."
+
+
+def cautions(model: Model) -> list[str]:
+    checks = separation, aliasing, exact_fit, possible_codes, possible_counts
+    return [message for check in checks if (message := check(model))]

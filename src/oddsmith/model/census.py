@@ -1,0 +1,128 @@
+"""Decide which rows a fit uses, and count those that it leaves out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.design.columns import Numbers
+from oddsmith.design.evaluation import evaluate_numbers, require_finite
+from oddsmith.design.expressions import Name
+from oddsmith.design.frame import Frame
+from oddsmith.design.tables import Table
+from oddsmith.engine.arrays import to_host
+from oddsmith.engine.sources import add_each
+from oddsmith.errors import OddsmithError
+from oddsmith.model.options import Options
+
+
+@dataclass(frozen=True)
+class Census:
+    n: float  # observations: the total of frequency weights and trials, else the rows used
+    n_rows: int
+    dropped_rows: int  # for missing values
+    missing: dict[str, int]  # by column; a row may count in several
+    weightless_rows: int = 0
+    mean_weight: float = 1.0
+    log_weight_sum: float = 0.0  # precision weights put it in the likelihood
+    n_clusters: int | None = None
+
+    def describe_missing(self) -> str:
+        counts = [f"{name} ({count:,})" for name, count in self.missing.items()]
+        return ", ".join(counts[:12]) + (f" and {len(counts) - 12:,} more" if counts[12:] else "")
+
+
+def row_weights(options: Options, frame: Frame) -> np.ndarray | None:
+    """The weights of the rows, times their trials."""
+    weights = None
+    for name in filter(None, [options.weights, options.trials]):
+        values = evaluate_numbers(Name(name), frame, {})
+        weights = values if weights is None else weights * values
+    return weights
+
+
+def missing_cells(frame: Frame, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    """A mask for each of these columns that has missing values."""
+    masks = ((name, frame[name].missing()) for name in columns)
+    return {name: mask for name, mask in masks if mask.any()}
+
+
+def suspect_array_columns(frame: Frame) -> list[str]:
+    """The columns of the frame's array that may hold values that are not finite."""
+    if frame.matrix is None:
+        return []
+    sums = np.zeros(frame.matrix.n_columns)
+    for start in range(0, frame.n_rows, frame.matrix.block_rows):
+        rows = frame.matrix.rows(slice(start, start + frame.matrix.block_rows))
+        sums += to_host(rows.transposed_times(np.ones((1, rows.n_rows))))[0]
+    return [name for name, at in frame.matrix_at.items() if not np.isfinite(sums[at])]
+
+
+def take_census(table: Table, columns: Sequence[str], options: Options) -> tuple[Table, Census]:
+    """Keep the rows that have weight, and a value in each of these columns."""
+
+    def sort_out(frame: Frame) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        weights = row_weights(options, frame)
+        has_weight = np.ones(frame.n_rows, bool) if weights is None else weights != 0
+        missing = {name: mask & has_weight for name, mask in missing_cells(frame, columns).items()}
+        is_used = has_weight.copy()
+        for mask in missing.values():
+            is_used &= ~mask
+        return is_used, has_weight, missing
+
+    def count(frame: Frame) -> tuple[Any, ...]:
+        is_used, has_weight, missing = sort_out(frame)
+        _check_weights(options, frame, is_used)
+        weights, used, weighted = row_weights(options, frame), is_used.sum(), has_weight.sum()
+        total = used if weights is None else weights[is_used].sum()
+        is_precision = weights is not None and options.weight_kind == "precision"
+        logs = np.log(weights[is_used]).sum() if weights is not None and is_precision else 0.0
+        by_column = Counter({name: int(mask.sum()) for name, mask in missing.items() if mask.any()})
+        return int(used), int(weighted - used), int(frame.n_rows - weighted), total, logs, by_column
+
+    used, dropped, weightless, total, logs, by_column = table.map_reduce(count, add_each)
+    missing = {name: by_column[name] for name in columns if name in by_column}
+    n = total if options.weight_kind == "frequency" else used
+    census = Census(float(n), used, dropped, missing, weightless)
+    if used == 0:
+        raise OddsmithError(_why_no_rows(census))
+    if dropped or weightless:
+        table = table.changed(lambda frame: frame.rows(sort_out(frame)[0]))
+    return table, replace(census, mean_weight=float(total / used), log_weight_sum=float(logs))
+
+
+def _why_no_rows(census: Census) -> str:
+    if census.dropped_rows:
+        return (
+            f"No rows are left: every one has a missing value, in {census.describe_missing()}. "
+            "Leave the emptiest columns out of the formula."
+        )
+    if census.weightless_rows:
+        return "No rows are left: every weight is zero. Check the weights."
+    return "The data has no rows. Check that it is the table you meant."
+
+
+def _check_weights(options: Options, frame: Frame, is_used: np.ndarray) -> None:
+    for name in filter(None, [options.weights, options.trials]):
+        column = frame[name]
+        assert isinstance(column, Numbers)
+        values = require_finite(np.where(is_used, column.values, 0), Name(name), frame)
+        counts = name == options.trials or (
+            options.weight_kind == "frequency" and not options.penalty
+        )
+        is_bad = (values < 0) | (counts & (values != np.floor(values)))
+        if is_bad.any():
+            row = int(np.argmax(is_bad))
+            remedy = (
+                "Weights and trials cannot be negative."
+                if values[row] < 0
+                else "Trials are whole numbers."
+                if name == options.trials
+                else 'Weights count repeats of a row, unless you pass weight_kind="sampling" '
+                '(survey weights) or, for a linear model, "precision".'
+            )
+            raise OddsmithError(
+                f"Column {name!r} has {values[row]:g} in {frame.describe_row(row)}. {remedy}"
+            )

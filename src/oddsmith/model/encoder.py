@@ -1,0 +1,71 @@
+"""Turn frames into the blocks that the engine sums over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.design.encoding import encode
+from oddsmith.design.evaluation import evaluate_numbers, require_finite
+from oddsmith.design.expressions import Expression, Name
+from oddsmith.design.frame import Frame
+from oddsmith.design.schema import Schema
+from oddsmith.engine.block import Block
+from oddsmith.model.census import row_weights
+from oddsmith.model.options import Options
+from oddsmith.model.response import Classes, class_codes, successes
+
+
+def offset_terms(schema: Schema, options: Options) -> list[Expression]:
+    return [*schema.formula.offsets, *([Name(options.offset)] if options.offset else [])]
+
+
+def offset_of(schema: Schema, options: Options, frame: Frame) -> np.ndarray | None:
+    terms = [_finite_numbers(schema, term, frame) for term in offset_terms(schema, options)]
+    return sum(terms[1:], start=terms[0]) if terms else None
+
+
+def _finite_numbers(schema: Schema, expression: Expression, frame: Frame) -> np.ndarray:
+    values = evaluate_numbers(expression, frame, schema.transforms)
+    return require_finite(values, expression, frame)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Encodes complete rows. Sampling weights are scaled to a mean of 1."""
+
+    schema: Schema
+    classes: Classes | None
+    options: Options
+    mean_weight: float = 1.0
+    clusters: pd.Index | None = None  # their labels, which a model never stores
+
+    def weights(self, frame: Frame) -> np.ndarray | None:
+        weights = row_weights(self.options, frame)
+        is_sampling = weights is not None and self.options.weight_kind == "sampling"
+        return weights / self.mean_weight if weights is not None and is_sampling else weights
+
+    def outcomes(self, frame: Frame) -> tuple[Frame, np.ndarray, np.ndarray | None]:
+        """The frame, response and weights, with a row of trials split into its two outcomes."""
+        schema, weights = self.schema, self.weights(frame)
+        if self.classes is None:
+            return frame, _finite_numbers(schema, schema.formula.response, frame), weights
+        if not self.options.trials:
+            return frame, class_codes(schema, self.classes, frame), weights
+        counts, trials = successes(schema, frame, self.options.trials)
+        by_outcome = (
+            np.column_stack([trials - counts, counts]) * (weights / trials)[:, None]
+        ).ravel()
+        (pairs,) = np.nonzero(by_outcome)
+        y = (pairs % 2 != self.classes.baseline).astype(np.int16)
+        return frame.rows(pairs // 2), y, by_outcome[pairs]
+
+    def __call__(self, frame: Frame) -> Block:
+        frame, y, weights = self.outcomes(frame)
+        clusters = None
+        if self.clusters is not None and self.options.cluster:
+            labels = frame[self.options.cluster].as_labels
+            clusters = self.clusters.get_indexer(list(labels.levels))[labels.codes]
+        offset = offset_of(self.schema, self.options, frame)
+        start = int(frame.positions[0]) if frame.n_rows else 0
+        return Block(encode(self.schema, frame), y, weights, offset, clusters, start=start)

@@ -1,0 +1,123 @@
+"""From a formula and a table to a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.design import limits
+from oddsmith.design.evaluation import evaluate_numbers, require_finite
+from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.formula import Formula, term_label
+from oddsmith.design.frame import Frame
+from oddsmith.design.learning import learn_schema, survey
+from oddsmith.design.schema import Schema
+from oddsmith.design.tables import Table
+from oddsmith.design.variables import Levels
+from oddsmith.engine.cholesky import NonFiniteError
+from oddsmith.engine.families import Logit
+from oddsmith.engine.solve import solve
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.errors import OddsmithError
+from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
+from oddsmith.model.encoder import Encoder
+from oddsmith.model.model import Model, family_of
+from oddsmith.model.null_model import null_loss
+from oddsmith.model.options import Options
+from oddsmith.model.response import learn_classes
+from oddsmith.model.rows import Rows
+
+
+def fit_table(formula: Formula, table: Table, options: Options) -> tuple[Model, Rows]:
+    """Drop incomplete rows, learn the schema, and estimate. Errors are model-based so far."""
+    with steady_arithmetic():
+        try:
+            return _estimate(*prepare(formula, table, options))
+        except NonFiniteError:
+            # An array is not searched for missing values until a sum over it shows that it has any.
+            suspects = table.map_reduce(suspect_array_columns, lambda a, b: sorted({*a, *b}))
+            if not suspects:
+                raise
+        rows, census = prepare(formula, table, options, suspects)
+        rows.table.map_reduce(lambda frame: _require_finite(frame, suspects), max)
+        return _estimate(rows, census)
+
+
+def prepare(
+    formula: Formula, given: Table, options: Options, suspects: Sequence[str] = ()
+) -> tuple[Rows, Census]:
+    """Do all that comes before the solver. `suspects` are array columns that may have gaps."""
+    own = given.map_reduce(lambda frame: frozenset(frame.columns), max)
+    used = [*columns_in(formula.response), *formula.predictors, *columns_in(*formula.offsets)]
+    checked = own.union(suspects)
+    columns = [name for name in dict.fromkeys([*used, *options.columns]) if name in checked]
+    table, census = take_census(given, columns, options)
+
+    def repeats(frame: Frame) -> np.ndarray | None:
+        return row_weights(options, frame) if options.weight_kind == "frequency" else None
+
+    schema = learn_schema(formula, table, repeats, own)
+    classes = None
+    if options.kind == "logistic":
+        classes = learn_classes(schema, table, repeats, options, census)
+    _check_size(schema, family_of(classes).n_predictors, census, options)
+    clusters = None
+    if options.cluster:
+        (found,) = survey([Call("C", (Name(options.cluster),))], table, repeats, {})
+        assert isinstance(found, Levels)
+        clusters = pd.Index(found.levels)
+        census = replace(census, n_clusters=len(clusters))
+    encoder = Encoder(schema, classes, options, census.mean_weight, clusters)
+    return Rows(given, table, encoder, table.source(encoder)), census
+
+
+def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
+    schema, classes, options = rows.encoder.schema, rows.encoder.classes, rows.encoder.options
+    family, intercept, penalised = family_of(classes), schema.formula.intercept, None
+    if options.penalty:
+        from oddsmith.model.penalised import fit_penalised
+
+        solution, penalised = fit_penalised(rows, census)
+    elif options.firth and isinstance(family, Logit):
+        from oddsmith.engine.firth import solve_firth
+
+        solution = solve_firth(rows.source, family, intercept=intercept)
+    else:
+        solution = solve(rows.source, family, intercept=intercept)
+    model = Model(options, schema, classes, census, solution, null_loss(rows), penalised=penalised)
+    if classes is None and not penalised and model.df_residual <= 0:
+        raise _too_few_rows(schema, census)
+    return model, rows
+
+
+def _require_finite(frame: Frame, columns: Sequence[str]) -> int:
+    for column in map(Name, columns):
+        require_finite(evaluate_numbers(column, frame, {}), column, frame)
+    return frame.n_rows
+
+
+def _check_size(schema: Schema, n_predictors: int, census: Census, options: Options) -> None:
+    if options.penalty:
+        return
+    if schema.n_columns > census.n:
+        raise _too_few_rows(schema, census)
+    if (count := schema.n_columns * n_predictors) > limits.UNPENALISED_COEFFICIENTS:
+        raise OddsmithError(
+            f"The model has {count:,} coefficients; without a penalty the limit is "
+            f"{limits.UNPENALISED_COEFFICIENTS:,}. Use fewer terms or classes, or pass ridge."
+        )
+
+
+def _too_few_rows(schema: Schema, census: Census) -> OddsmithError:
+    widths = {term: len(columns) for term, columns in schema.term_columns.items()}
+    widest = max(widths, key=widths.__getitem__, default=())
+    blame = ""
+    if widths.get(widest, 0) > 5:
+        blame = f" {term_label(widest)} alone has {widths[widest]:,}."
+    dropped = census.dropped_rows
+    lost = f" ({dropped:,} more have missing values in {census.describe_missing()})" * (dropped > 0)
+    return OddsmithError(
+        f"There are too few rows: {census.n:,.0f}{lost}, for a model with {schema.n_columns:,} "
+        f"columns.{blame} Use fewer terms, or a ridge or lasso penalty."
+    )

@@ -1,0 +1,82 @@
+"""What was asked of a fit, and which requests go together."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from oddsmith.design.columns import Level
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.model.penalty import Penalty
+
+Kind = Literal["logistic", "linear"]
+WeightKind = Literal["frequency", "sampling", "precision"]
+Covariance = Literal["model", "hc0", "hc1", "hc2", "hc3"]
+
+
+@dataclass(frozen=True)
+class Options:
+    kind: Kind
+    baseline: Level | None = None
+    event: Level | None = None
+    # Columns of the table. One that was passed as an array is named "(weights)" and so on.
+    weights: str | None = None
+    offset: str | None = None
+    trials: str | None = None
+    cluster: str | None = None
+    weight_kind: WeightKind = "frequency"
+    cov: Covariance = "model"
+    firth: bool = False
+    penalty: Penalty | None = None
+    array_width: int | None = None  # of X, if it came as an array with no names
+
+    def __post_init__(self) -> None:
+        require_choice("weight_kind", self.weight_kind, get_args(WeightKind))
+        require_choice("cov", self.cov, get_args(Covariance))
+        has_other_weights = self.weight_kind != "frequency"
+        conflicts = {
+            "Give baseline or event, not both.": None not in (self.baseline, self.event),
+            "With trials, the successes are the event. Leave out baseline and event.": (
+                self.trials and (self.baseline, self.event) != (None, None)
+            ),
+            f"weight_kind={self.weight_kind!r} needs weights. Name their column.": (
+                has_other_weights and not self.weights
+            ),
+            'Precision weights belong to linear models. Use weight_kind="sampling".': (
+                self.weight_kind == "precision" and self.kind != "linear"
+            ),
+            "Trials go with frequency weights only. Give one row for each trial instead.": (
+                self.trials and has_other_weights
+            ),
+            "Firth's correction is a penalty of its own. Leave out firth, or ridge and lasso.": (
+                self.firth and self.penalty
+            ),
+            "A penalised fit has no standard errors. Leave out cov and cluster.": (
+                self.penalty and (self.cov != "model" or self.cluster)
+            ),
+        }
+        for message, applies in conflicts.items():
+            if applies:
+                raise OddsmithError(message)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that have a role other than response or predictor."""
+        return [name for name in (self.weights, self.offset, self.trials, self.cluster) if name]
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the standard errors come from a sandwich."""
+        return self.cov != "model" or bool(self.cluster) or self.weight_kind == "sampling"
+
+    @property
+    def why_no_criteria(self) -> str | None:
+        """Why AIC, BIC and likelihood-ratio tests are not valid here, if they are not."""
+        if self.weight_kind == "sampling":
+            return "sampling weights give no true likelihood"
+        if self.cluster:
+            return "rows in a cluster are not independent, as the likelihood assumes"
+        return "Firth's estimates do not maximise the likelihood" if self.firth else None
+
+
+def require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OddsmithError(f"{option} is {value!r}, but it must be one of {listing(choices)}.")

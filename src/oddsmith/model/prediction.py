@@ -1,0 +1,191 @@
+"""Apply a model to new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.design.columns import Column, Labels, Numbers, as_number
+from oddsmith.design.encoding import encode, part_values, recode
+from oddsmith.design.evaluation import evaluate_numbers, require_finite
+from oddsmith.design.expressions import Name, columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.design.variables import Levels, Range
+from oddsmith.engine.arrays import to_host
+from oddsmith.engine.block import row_slices
+from oddsmith.engine.families import probabilities, with_baseline
+from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
+from oddsmith.model.census import missing_cells, suspect_array_columns
+from oddsmith.model.encoder import offset_of, offset_terms
+from oddsmith.model.model import Model
+from oddsmith.model.options import require_choice
+
+Unseen = Literal["error", "nan"]
+
+_TIE = 1e-6  # along the separating direction, on which training margins are at least 1
+_DEPENDENCY_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Linear predictors for the rows of a frame that have all their values."""
+
+    index: pd.Index  # of all rows
+    usable: np.ndarray  # positions
+    matrix: Matrix  # of the usable rows, as are the rest
+    eta: np.ndarray  # (m, n); NaN where aliasing leaves it undetermined
+    allowed: np.ndarray | None  # (K, n): the classes that separation leaves possible
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Put values of shape (..., usable rows) among all rows, with NaN for the rest."""
+        spread = np.full((*values.shape[:-1], len(self.index)), np.nan)
+        spread[..., self.usable] = values
+        return spread
+
+    def probabilities(self) -> np.ndarray:
+        """Shape (K, usable rows), the baseline first."""
+        with np.errstate(all="ignore"):
+            return probabilities(self.eta, self.allowed)
+
+    @property
+    def is_decided(self) -> np.ndarray:
+        """The usable rows for which separation rules out some class."""
+        if self.allowed is None:
+            return np.zeros(len(self.usable), bool)
+        return np.count_nonzero(~self.allowed, axis=0) > 0
+
+
+def needed_columns(model: Model) -> list[str]:
+    offsets = columns_in(*offset_terms(model.schema, model.options))
+    return list(dict.fromkeys([*model.schema.formula.predictors, *offsets]))
+
+
+def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Prediction:
+    """With `unseen="nan"`, rows with new labels or impossible values count as missing."""
+    require_choice("unseen", unseen, ("error", "nan"))
+    with steady_arithmetic():
+        frame = frame.with_columns(dict(_as_trained(model, frame, unseen)))
+        usable = np.flatnonzero(_is_usable(model, frame, unseen))
+        complete = frame if len(usable) == frame.n_rows else frame.rows(usable)
+        matrix, offset = (
+            encode(model.schema, complete),
+            offset_of(model.schema, model.options, complete),
+        )
+        eta = _times(matrix, model.solution.coef) + (0 if offset is None else offset)
+        eta[:, _is_undetermined(model, matrix)] = np.nan
+        allowed = None
+        if (separation := model.solution.separation) is not None:
+            scores = with_baseline(_times(matrix, separation.direction))
+            allowed = scores >= scores.max(axis=0) - _TIE
+    return Prediction(frame.labels(), usable, matrix, eta, allowed)
+
+
+def warn_about(model: Model, prediction: Prediction) -> None:
+    if undetermined := int(np.isnan(prediction.eta).any(axis=0).sum()):
+        warn(
+            f"{undetermined:,} of the rows get no prediction: they break the exact relation that "
+            f"{listing(model.aliased)} had with other columns in the training rows.",
+            AliasWarning,
+        )
+    if decided := int(prediction.is_decided.sum()):
+        warn(
+            f"{decided:,} of the rows get a probability of exactly 0 or 1, because the "
+            "training rows were separated. That is overconfident; a fit with firth=True is not.",
+            SeparationWarning,
+        )
+
+
+def outside_range(model: Model, frame: Frame) -> dict[str, np.ndarray]:
+    """For each numeric column that has any, a mask of the rows beyond its training range."""
+    masks = {}
+    for name, found in model.schema.variables.items():
+        if isinstance(found, Range) and isinstance(column := frame[name], Numbers):
+            masks[name] = (column.values < found.low) | (column.values > found.high)
+    return {name: mask for name, mask in masks.items() if mask.any()}
+
+
+def _times(matrix: Matrix, coef: np.ndarray) -> np.ndarray:
+    coef = np.ascontiguousarray(coef)  # BLAS rounds differently for other layouts
+    blocks = (matrix.rows(rows) for rows in row_slices(matrix.n_rows, matrix.block_rows))
+    return np.concatenate([to_host(block.times(coef)) for block in blocks], axis=1)
+
+
+def _as_trained(model: Model, frame: Frame, unseen: Unseen) -> Iterator[tuple[str, Column]]:
+    """Give each column the type that it had in training, and labels their spelling there."""
+    for name, found in model.schema.variables.items():
+        if isinstance(found, Levels):
+            checked_as = Name(name) if unseen == "error" else None
+            codes = recode(frame[name].as_labels, found.levels, frame, checked_as)
+            yield name, Labels(codes, found.levels)
+        elif isinstance(column := frame.columns.get(name), Labels):
+            numbers = np.array([*map(as_number, column.levels), None], dtype=float)[column.codes]
+            (words,) = np.nonzero(np.isnan(numbers) & ~column.missing())
+            if len(words) and unseen == "error":
+                raise OddsmithError(
+                    f"Column {name!r} held numbers when the model was fitted, but has "
+                    f"{column.levels[column.codes[words[0]]]!r} in {frame.describe_row(words[0])}. "
+                    "Correct it, or make it missing."
+                )
+            yield name, Numbers(numbers, found.is_boolean)
+
+
+def _is_usable(model: Model, frame: Frame, unseen: Unseen) -> np.ndarray:
+    suspects = set(suspect_array_columns(frame))
+    columns = [name for name in needed_columns(model) if name in frame.columns or name in suspects]
+    is_usable = np.ones(frame.n_rows, bool)
+    for mask in missing_cells(frame, columns).values():
+        is_usable &= ~mask
+    for name in filter(suspects.__contains__, columns):
+        values = np.where(is_usable, evaluate_numbers(Name(name), frame, {}), 0)
+        is_usable &= np.isfinite(
+            values if unseen == "nan" else require_finite(values, Name(name), frame)
+        )
+    if unseen == "nan" and frame.matrix is None:
+        for part in [*model.schema.formula.parts, *offset_terms(model.schema, model.options)]:
+            values = part_values(model.schema, part, frame, check=False)
+            is_usable &= values >= 0 if values.ndim == 1 else np.isfinite(values).all(axis=0)
+    return is_usable
+
+
+def _is_undetermined(model: Model, matrix: Matrix) -> np.ndarray:
+    dependencies = model.solution.dependencies
+    is_undetermined = np.zeros(matrix.n_rows, bool)
+    (involved,) = np.nonzero(dependencies.any(axis=0))
+    if len(involved):
+        dependencies, matrix = dependencies[:, involved], matrix.columns(involved)
+        for rows in row_slices(matrix.n_rows, max(64, 2_000_000 // len(involved))):
+            values = to_host(matrix.rows(rows).dense()).T
+            allowance = _DEPENDENCY_TOLERANCE * (np.abs(dependencies) @ np.abs(values))
+            is_undetermined[rows] = (np.abs(dependencies @ values) > allowance).any(axis=0)
+    return is_undetermined
+
+
+def probability_table(model: Model, prediction: Prediction) -> pd.DataFrame:
+    classes = model.classes
+    if classes is None:
+        raise OddsmithError("A linear model predicts values, not probabilities. Use predict().")
+    in_order = prediction.spread(prediction.probabilities())[np.argsort(classes.order)]
+    return pd.DataFrame(in_order.T, prediction.index, list(classes.labels))
+
+
+def predicted_values(model: Model, prediction: Prediction, threshold: float = 0.5) -> pd.Series:
+    """A linear model's values, or the likeliest class. A tie goes to the baseline."""
+    classes = model.classes
+    if threshold != 0.5 and (classes is None or len(classes.labels) > 2):
+        raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
+    if not 0 <= threshold <= 1:
+        raise OddsmithError(f"threshold is {threshold!r}, but it must lie between 0 and 1.")
+    if classes is None:
+        return pd.Series(
+            prediction.spread(prediction.eta[0]), prediction.index, name=model.response
+        )
+    shares = prediction.spread(prediction.probabilities())
+    codes = (shares[1] > threshold).astype(int) if len(shares) == 2 else shares.argmax(axis=0)
+    is_missing = np.isnan(shares[0])
+    labels = pd.array(classes.coded) if is_missing.any() else pd.Index(classes.coded).array
+    values = labels.take(np.where(is_missing, -1, codes), allow_fill=True)
+    return pd.Series(values, prediction.index, name=model.response)

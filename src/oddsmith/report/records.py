@@ -1,0 +1,60 @@
+"""Results as strict JSON, for programs."""
+
+import json
+from math import isinf, isnan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.inference.coefficients import by_column
+from oddsmith.model.cautions import cautions
+from oddsmith.model.model import Model
+
+
+def model_record(model: Model) -> dict[str, Any]:
+    classes, census = model.classes, model.census
+    record: dict[str, Any] = {"formula": str(model.schema.formula)}
+    if classes is None:
+        record |= {"sigma": model.sigma, "r_squared": model.r_squared}
+        record |= {"adj_r_squared": model.adj_r_squared}
+    else:
+        record |= {"classes": classes.labels, "baseline": classes.coded[0]}
+        record |= {"mcfadden_r_squared": model.r_squared}
+    return record | {
+        "n": int(census.n) if census.n.is_integer() else census.n,
+        "dropped_rows": census.dropped_rows,
+        "missing": census.missing,
+        "k": model.k,
+        "loglik": model.loglik,
+        "null_loglik": model.null_loglik,
+        "aic": model.aic,
+        "bic": model.bic,
+        "coef": by_column(model, model.estimates).to_dict(),
+        "se": by_column(model, model.standard_errors).to_dict(),
+        "aliased": model.aliased,
+        "infinite": model.infinite,
+        "notes": cautions(model),
+    }
+
+
+def as_json(record: Any) -> str:
+    """Infinities become "inf" and "-inf", NaN becomes null, and a table a list of its rows."""
+    return json.dumps(_strict(record), indent=2, allow_nan=False)
+
+
+def _strict(value: Any) -> Any:
+    match value:
+        case pd.DataFrame():
+            return _strict(value.to_dict("records"))
+        case pd.Series():
+            return _strict(value.to_dict())
+        case np.ndarray() | np.generic():
+            return _strict(value.tolist())
+        case dict():
+            return {str(key): _strict(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_strict(item) for item in value]
+        case float() if isnan(value) or isinf(value):
+            return None if isnan(value) else str(value)
+    return value

@@ -1,0 +1,186 @@
+"""The summary of a fit: what was modelled, on which rows, and what was found."""
+
+from collections.abc import Iterator
+from math import isfinite, isnan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.design.expressions import label
+from oddsmith.model.cautions import cautions
+from oddsmith.model.model import Model
+from oddsmith.report.document import Content, Grid, Heading, Paragraph
+from oddsmith.report.figures import count, counted, figure, interval, p_value, ratio
+
+_MOST_ROWS = 120  # of coefficients, in all
+_MOST_FORMULA = 600  # characters
+
+
+def summary(
+    model: Model, table: pd.DataFrame, level: float = 0.95, ci: str = "wald"
+) -> list[Content]:
+    """`table` holds the coefficients, with intervals of this level and method."""
+    document: list[Content] = [Heading(title(model)), Paragraph(list(about_rows(model)))]
+    document += _coefficients(model, table, level)
+    document.append(Paragraph(list(_how_to_read(model, ci))))
+    document.append(Paragraph(list(_quality(model))))
+    return document + [Paragraph([f"Note: {caution}"]) for caution in cautions(model)]
+
+
+def title(model: Model) -> str:
+    classes, response = model.classes, model.response
+    if classes is None:
+        return f"Linear regression of {response}"
+    if model.options.trials:
+        return f"Logistic regression of P(success), with {response} out of {model.options.trials}"
+    baseline, *others = classes.coded
+    if len(others) == 1:
+        return f"Logistic regression of P({response} = {others[0]}), against {baseline}"
+    return f"Multinomial regression of {response}: {len(others)} classes, each against {baseline}"
+
+
+def about_rows(model: Model) -> Iterator[str]:
+    census, options, classes = model.census, model.options, model.classes
+    formula = str(model.schema.formula)
+    yield f"Formula: {formula[:_MOST_FORMULA]}{' ...' if formula[_MOST_FORMULA:] else ''}"
+    used = f"Used {counted(census.n_rows, 'row')}"
+    if options.weight_kind != "frequency":
+        used += f" with {options.weight_kind} weights"
+    elif census.n != census.n_rows:
+        used += f", standing for {counted(census.n, 'observation')}"
+    if classes is not None and len(classes.labels) <= 12:
+        totals = zip(classes.labels, classes.totals, strict=True)
+        used += ": " + ", ".join(
+            f"{count(total)} {name}" if isinstance(name, str) else f"{count(total)} of class {name}"
+            for name, total in totals
+        )
+    yield used + "."
+    if census.dropped_rows:
+        dropped = counted(census.dropped_rows, "row")
+        yield f"Dropped {dropped} for missing values in {census.describe_missing()}."
+    if census.weightless_rows:
+        yield f"Left out {counted(census.weightless_rows, 'row')} of weight zero."
+    if options.offset:
+        yield f"Offset: {options.offset}."
+    for note in (model.penalised, model.selected):
+        if note is not None:
+            yield note.describe()
+
+
+def _coefficients(model: Model, table: pd.DataFrame, level: float) -> Iterator[Content]:
+    classes, p = model.classes, model.schema.n_columns
+    header = ["Term", "Estimate", "Std. error", f"{level * 100:g}% interval", "p"]
+    if classes is not None:
+        ratio_name = "Odds ratio" if len(classes.labels) == 2 else "Risk ratio"
+        header = ["Term", ratio_name, header[3], "p", "Log-odds", "Std. error"]
+    shown = [at for at, name in enumerate(header) if model.root is not None or name in _ALWAYS]
+    layout, m = list(_layout(model)), model.family.n_predictors
+    n_classes = m if m * p <= 4 * _MOST_ROWS else min(m, 2)
+    most = _MOST_ROWS if n_classes == m else _MOST_ROWS // 4
+    for number in range(n_classes):
+        if classes is not None and m > 1:
+            yield Heading(
+                f"{model.response} = {classes.modelled[number]}, against {classes.coded[0]}"
+            )
+        records = table.iloc[number * p : number * p + min(p, most)].to_dict("records")
+        rows = []
+        for text, at in layout:
+            if at is not None and at >= most:
+                rows.append([f"... and {p - at:,} more columns, in table()"])
+                break
+            cells = [] if at is None else [text, *_cells(model, records[at], at)]
+            rows.append([cells[column] for column in shown] if cells else [text])
+        yield Grid([header[at] for at in shown], rows)
+    if n_classes < m:
+        yield Paragraph([f"The other {m - n_classes} classes are in table()."])
+
+
+_ALWAYS = ("Term", "Estimate", "Odds ratio", "Risk ratio", "Log-odds")
+
+
+def _layout(model: Model) -> Iterator[tuple[str, int | None]]:
+    """The rows of a table: their text, and the column of the design that each shows."""
+    schema = model.schema
+    if schema.formula.intercept:
+        yield "Intercept", 0
+    for group in schema.groups:
+        reduced = [part for part in group.parts if part.factor and part.is_reduced]
+        if not any(part.factor for part in group.parts):
+            yield from ((name, at) for at, name in enumerate(group.names(), group.start))
+            continue
+        references = ", ".join(
+            str(p.factor.levels[p.factor.reference]) for p in reduced if p.factor
+        )
+        name = ":".join(label(part.expression) for part in group.parts)
+        yield f"{name} (reference: {references})" if reduced else name, None
+        names = [""]
+        for part in group.parts:
+            if part.factor or part.is_basis:
+                own = map(str, part.levels) if part.factor else part.names()
+                names = [f"{before}, {new}" if before else new for new in own for before in names]
+        yield from ((f"  {name}", at) for at, name in enumerate(names, group.start))
+
+
+def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
+    estimate, error, p = figure(row["estimate"]), figure(row["se"]), p_value(row["p"])
+    is_aliased = column in model.solution.aliased
+    absent = "" if not isnan(row["estimate"]) else "aliased" if is_aliased else "not finite"
+    if model.classes is None:
+        bounds = interval(figure(row["low"], 4), figure(row["high"], 4))
+        return [absent or figure(row["estimate"], 4), figure(row["se"], 4), bounds, p]
+    if column == 0 and model.schema.formula.intercept:
+        return ["", "", p, absent or estimate, error]
+    with np.errstate(over="ignore"):
+        odds, low, high = map(ratio, np.exp([row["estimate"], row["low"], row["high"]]))
+    return [absent or odds, interval(low, high), p, estimate, error]
+
+
+def _how_to_read(model: Model, ci: str) -> Iterator[str]:
+    classes, formula = model.classes, model.schema.formula
+    step = "for 1 more unit of the term"
+    if model.schema.factors:
+        step += ", or for a level against its reference"
+    if classes is None:
+        meaning = f"An estimate is the change in {model.response}"
+    elif len(classes.labels) == 2:
+        meaning = "An odds ratio multiplies the odds"
+    else:
+        meaning = f"A (relative) risk ratio multiplies P(class) / P({classes.coded[0]})"
+    yield f"{meaning} {step}, with the other terms held fixed."
+    if any(len(term) > 1 for term in formula.terms):
+        yield "A term in an interaction holds where its partners are 0 or at their reference."
+    if model.root is not None:
+        method = "Wald" if classes else "t"
+        method = "profile likelihood and likelihood ratio" if ci == "profile" else method
+        yield f"Standard errors: {_kind_of_errors(model)}. Intervals and p-values: {method}."
+    if model.options.firth:
+        yield "Estimates are bias-reduced (Firth)."
+
+
+def _kind_of_errors(model: Model) -> str:
+    options = model.options
+    if options.cluster:
+        return (
+            f"clustered by {options.cluster} ({counted(model.census.n_clusters or 0, 'cluster')})"
+        )
+    if options.cov != "model":
+        return f"robust ({options.cov.upper()})"
+    return "robust, for sampling weights" if options.is_robust else "model-based"
+
+
+def _quality(model: Model) -> Iterator[str]:
+    fit = f"Log-likelihood {model.loglik:,.2f} with {counted(model.k, 'parameter')}."
+    if reason := model.options.why_no_criteria:
+        yield f"{fit} No AIC or BIC: {reason}."
+    else:
+        yield f"{fit} AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
+    if not isfinite(model.r_squared):
+        return
+    if model.classes is not None:
+        yield f"McFadden's R-squared {model.r_squared:.3f}."
+    else:
+        yield (
+            f"R-squared {model.r_squared:.4f}, adjusted {model.adj_r_squared:.4f}. "
+            f"Residual standard deviation {figure(model.sigma, 4)}."
+        )
