@@ -1,11 +1,11 @@
 """The DATA argument and the flags that say how to read it, shared by the commands."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
 
+from oddsmith.cli.flags import Command, bundle
 from oddsmith.io.tables import open_table
 
 
@@ -43,16 +43,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def reading_options(command: Command) -> Command:
     """Add DATA and the reading flags to a command, which receives them as one `data`."""
-    names = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in _FLAGS]
 
     @functools.wraps(command)
-    def with_table(*arguments: Any, data: str, **values: Any) -> Any:
-        options = {name: values.pop(name) for name in names}
-        return command(*arguments, data=open_table(data, **options), **values)
+    def with_table(*, data: str, reading: dict[str, Any], **values: Any) -> Any:
+        return command(data=open_table(data, **reading), **values)
 
-    decorated: Callable[..., Any] = with_table
-    for flag, settings in reversed(_FLAGS.items()):
-        decorated = click.option(flag, **settings)(decorated)
-    return click.argument("data")(decorated)
+    return click.argument("data")(bundle("reading", dict, _FLAGS)(with_table))

@@ -96,8 +96,8 @@ class Numerals:
     def has(self, mark: str) -> NDArray[np.bool_]:
         return flags(pc.match_substring(self.bare, mark))
 
-    def values(self, decimal: str) -> NDArray[np.float64]:
-        """Parse the cells exactly; NaN where one is no number in this notation."""
+    def values(self, decimal: str) -> pa.Array:
+        """Parse the cells exactly; null where one is no number in this notation."""
         digits = pc.if_else(self.fits[decimal], self.bare, None)
         digits = pc.replace_substring_regex(digits, rf"^\+|[{'.,'.replace(decimal, '')} ']", "")
         digits = pc.replace_substring(digits, decimal, ".")
@@ -105,4 +105,4 @@ class Numerals:
             # An exponent gives the float nearest to the fraction, which division may miss.
             shifted = pc.replace_substring_regex(digits, r"^(-?[\d.]+)$", r"\1e-2")
             digits = pc.if_else(self.percent, shifted, digits)
-        return digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return digits.cast(pa.float64())

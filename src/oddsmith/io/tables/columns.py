@@ -1,9 +1,11 @@
 """Deciding what a column means from all of its cells, one chunk at a time."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
+from functools import lru_cache
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +36,16 @@ class Cell:
     text: str
 
 
-Piece = pa.Array | Coded
+Piece: TypeAlias = pa.Array | Coded
+
+
+@lru_cache(maxsize=1)
+def _gaps(options: ReadOptions) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """Return the user's missing values as text and as numbers, and all gaps among numbers."""
+    declared = pa.array(sorted(options.missing or ()), pa.string())
+    numbers = Numerals.of(declared).values(options.decimal or ".").drop_null()
+    usual = {text for gap in GAPS | NUMERIC_GAPS for text in (gap, gap.upper(), gap.title())}
+    return declared, numbers, pa.concat_arrays([declared, pa.array(sorted(usual))])
 
 
 class ColumnReader:
@@ -60,11 +71,7 @@ class ColumnReader:
         self._first: dict[str, Cell] = {}  # the first cell of each sort
         self._n_numbers = self._n_words = 0
         self._order: list[str] | None = None
-        self._missing = options.missing or frozenset()
-        missing = pa.array(sorted(self._missing), pa.string())
-        self._missing_numbers = Numerals.of(missing).values(options.decimal or ".")
-        spellings = {s for gap in GAPS | NUMERIC_GAPS for s in (gap, gap.upper(), gap.title())}
-        self._common_gaps = pa.array(sorted(spellings | self._missing), pa.string())
+        self._missing, self._missing_numbers, self._common_gaps = _gaps(options)
 
     def take(self, cells: pa.Array, rows: NDArray[np.int64]) -> Piece:
         """Note what the cells hold, and return them ready for `finish`."""
@@ -82,13 +89,16 @@ class ColumnReader:
                 return self._survey(cells, rows)
         else:
             numbers = cells
-        values = numbers.to_numpy(zero_copy_only=False)
-        present = ~np.isnan(values)
-        self._n_numbers += int(present.sum())
-        self._note_first("number", present, cells, rows)
-        self._note_first("plain", present, cells, rows)
+        if not math.isfinite(pc.sum(numbers, min_count=0).as_py()):
+            numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
+        self._n_numbers += len(numbers) - numbers.null_count
+        if "plain" not in self._first:
+            present = flags(numbers.is_valid())
+            self._note_first("number", present, cells, rows)
+            self._note_first("plain", present, cells, rows)
         if is_text(cells) and self._decimal not in self._first:
-            self._note_first(self._decimal, present & (values != np.trunc(values)), cells, rows)
+            fractional = flags(pc.not_equal(numbers, pc.trunc(numbers)))
+            self._note_first(self._decimal, fractional, cells, rows)
         return numbers
 
     @property
@@ -116,14 +126,10 @@ class ColumnReader:
                 piece = self._survey(pa.nulls(len(piece), pa.string()), np.zeros(len(piece), int))
             return self._labels.convert(piece.texts.to_pylist(), piece.codes, self._order)
         if isinstance(piece, Coded):
-            values = piece.numerals.values(self._decimal)[piece.codes]
-        elif pa.types.is_boolean(piece.type):
-            return piece
-        else:
-            values = piece.to_numpy(zero_copy_only=False)
-        if len(self._missing_numbers):
-            values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
-        return pa.array(values, from_pandas=True)
+            piece = piece.numerals.values(self._decimal).take(piece.codes)
+        if len(self._missing_numbers) and pa.types.is_floating(piece.type):
+            return pc.if_else(pc.is_in(piece, self._missing_numbers), None, piece)
+        return piece
 
     @property
     def _is_labels(self) -> bool:
@@ -189,8 +195,8 @@ class ColumnReader:
 
         numerals = Numerals.of(texts)
         point, comma = numerals.fits["."], numerals.fits[","]
-        declared = flags(pc.is_in(texts, pa.array(sorted(self._missing), pa.string())))
-        gap = flags(pc.is_in(pc.utf8_lower(texts), pa.array(sorted(GAPS | NUMERIC_GAPS))))
+        declared = flags(pc.is_in(texts, self._missing))
+        gap = flags(pc.is_in(pc.utf8_lower(texts), self._common_gaps))
         number = (point | comma) & ~declared
         if self._as_labels:  # long identifiers would merge as floats
             number &= ~flags(pc.match_substring_regex(texts, r"^-?\d{16,}$"))

@@ -4,33 +4,30 @@ Arrow parses regular files. Python's slower parser, which knows line numbers and
 of any length, reads the first rows, finds lines for messages, and takes over where Arrow stops.
 """
 
-import bz2
 import csv
-import gzip
 import io
-import lzma
+import math
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from oddsmith.errors import OddsmithError, warn
-from oddsmith.io.tables.cells import PADDING
+from oddsmith.io.tables.cells import NUMBER, PADDING, flags
 from oddsmith.io.tables.layout import HEAD_ROWS, Row, data_rows, find_layout, refuse_units
 from oddsmith.io.tables.options import ReadOptions, spelled
-from oddsmith.io.tables.source import CHUNK_BYTES, Chunk, Habits, Source
+from oddsmith.io.tables.source import CHUNK_BYTES, Chunk, Dialect, Habits, Source
 
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 _SAMPLE_BYTES = 1 << 20
 _SLOW_CHUNK_CELLS = 500_000
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -45,6 +42,7 @@ class Delimited(Source):
         self._encoding = options.encoding or self._find_encoding()
         with self._text() as text:
             lines = list(islice(text, HEAD_ROWS + (options.header or 0)))
+        from_windows = self._encoding != "utf_8" or "".join(lines[:1]).startswith("\ufeff")
         lines[:1] = [line.lstrip("\ufeff") for line in lines[:1]]
         declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
         if declared:
@@ -63,20 +61,23 @@ class Delimited(Source):
         european = self._sep == ";" or layout.decimal_commas
         doubtful = ".," if european else "" if self._sep == "," else ","
         self.habits = Habits(doubtful, layout.gap_words)
+        decimal = options.decimal or ("," if layout.decimal_commas else ".")
+        self.dialect = Dialect(";" if self._sep == ";" else ",", decimal, from_windows)
+        self.seen_filled = layout.filled
         self._warned_of_short_rows = False
 
     def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         refuse_units(self._layout, self)
-        return data_rows(self._all_chunks())
+        return data_rows(map(self._with_quotes_closed, self._all_chunks()))
 
     def row_number(self, row: int) -> int:
         return next(islice(self._records(), row, None))[0]
 
-    def _bytes(self) -> IO[bytes]:
+    def _bytes(self) -> pa.NativeFile:
         with self._path.open("rb") as file:
             start = file.read(8)
-        opener = next((f for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), open)
-        return opener(self._path, "rb")
+        kind = next((k for magic, k in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        return pa.input_stream(pa.OSFile(os.fsencode(self._path)), compression=kind)
 
     def _text(self) -> IO[str]:
         # A bad byte matters only in a column that is used, which then refuses its stand-in.
@@ -89,17 +90,20 @@ class Delimited(Source):
             sample = next((b for b in blocks if not b.isascii() or b"\0" in b), None)
             if sample is None:
                 return "utf_8"
-            if b"\0" not in sample:
-                sample += file.readline(_SAMPLE_BYTES)  # so as not to end inside a character
+            if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
+                # Finish the line, so as not to end inside a character.
+                sample += file.read(_SAMPLE_BYTES).partition(b"\n")[0]
         from charset_normalizer import from_bytes
 
-        best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if best is None:
+        # Its ranking assumes prose, and takes UTF-8 symbols for Windows-1252; so ours is used.
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
+        possible = [name for match in matches for name in match.could_be_from_charset]
+        if not possible:
             raise OddsmithError(
                 "The file is neither a known table format nor text in UTF-8, UTF-16 or "
                 f"Windows-1252. If it is text, name its encoding: {spelled('encoding', 'cp1251')}."
             )
-        return best.encoding
+        return min(possible, key=_ENCODINGS.index)
 
     def _parse(self, lines: Iterator[str]) -> Iterator[Row]:
         """Yield each record with the line on which it starts."""
@@ -180,6 +184,22 @@ class Delimited(Source):
             for batch in reader:
                 yield batch.columns
 
+    def _with_quotes_closed(self, chunk: Chunk) -> Chunk:
+        """Refuse a cell in which a stray quote has swallowed whole rows, in any column."""
+        for cells in chunk.columns.values():
+            if np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255) > ord("\r"):
+                continue
+            for index in np.flatnonzero(flags(pc.match_substring_regex(cells, r"[\r\n]"))):
+                later_lines = cells[index].as_py().splitlines()[1:]
+                like_rows = sum(t.count(self._sep) == len(self.header) - 1 for t in later_lines)
+                # Prose may have a comma on each line, so a narrow table needs more lines.
+                if like_rows * (len(self.header) - 1) >= 6 and 2 * like_rows > len(later_lines):
+                    raise OddsmithError(
+                        f"A quote opened on {self.place(chunk.rows[index])} takes in the rows "
+                        "below it. Close it or remove it."
+                    )
+        return chunk
+
     def _fitted(self, row: Row) -> Sequence[str]:
         """Give a record the width of the header."""
         line, cells = row
@@ -220,9 +240,12 @@ def _find_separator(lines: list[str]) -> str:
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         return max(widths.values(), default=0)
 
-    n_lines = sum(bool(line.strip()) for line in lines)
+    filled = [line.strip() for line in lines if line.strip()]
+    with_commas = [line for line in filled if "," in line]
+    if with_commas and all(re.match(NUMBER[","], line) for line in with_commas):
+        return ";" if "," not in filled[0] else ","  # a single column with decimal commas
     counts = {sep: agreeing(sep) for sep in "\t;,|"}
     best = max(counts, key=counts.__getitem__)
     if counts[best]:
         return best
-    return " " if n_lines > 2 and agreeing(" ") == n_lines else ","
+    return " " if agreeing(" ") == len(filled) > 2 else ","

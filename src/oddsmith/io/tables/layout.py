@@ -31,6 +31,7 @@ class Layout:
     decimal_commas: bool
     gap_words: frozenset[str]
     n_numbers: int
+    filled: frozenset[int]  # the positions that hold a value
 
 
 def find_layout(head: Iterable[Row], options: ReadOptions) -> Layout | None:
@@ -46,21 +47,18 @@ def find_layout(head: Iterable[Row], options: ReadOptions) -> Layout | None:
         raise OddsmithError(f"header={header_row} names a line that is empty or past the end.")
     body = [row for row in rows if row[0] > header_row]
     values = [cell for _, cells in body for cell in _at(cells, numeric)]
-    units = None
-    if len(body) > 1 and options.skip_rows is None:
-        first = _at(body[0][1], numeric)
-        if sum(not is_gap(cell) for cell in first) > 1 and not any(map(is_number, first)):
-            units = (body[0][0], [cell for cell in first if not is_gap(cell)])
+    has_units = len(body) > 1 and options.skip_rows is None and _is_units(body[0][1], numeric)
     return Layout(
         header_row=header_row,
         header=[" ".join(name.split()) if "\n" in name else name for name in header],
-        units=units,
+        units=body[0] if has_units else None,
         decimal_commas=any(
             "," in cell and is_number(cell) and not re.match(NUMBER["."], cell.strip("$€£% "))
             for cell in values
         ),
         gap_words=frozenset(cell.lower() for cell in values if is_gap(cell)),
         n_numbers=sum(map(is_number, values)),
+        filled=frozenset(p for _, cells in body[:-1] for p, cell in enumerate(cells) if cell),
     )
 
 
@@ -75,6 +73,16 @@ def _numeric_columns(rows: Sequence[Sequence[str]]) -> list[int]:
         if values and 2 * sum(map(is_number, values)) >= len(values):
             numeric.append(position)
     return numeric
+
+
+def _is_units(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    """Say whether a row has no numbers, but words or dashes where the numbers belong."""
+    above_numbers = _at(cells, numeric)
+    if any(map(is_number, above_numbers)):
+        return False
+    dashes = sum(set(cell) == {"-"} for cell in cells)
+    is_mostly_dashes = dashes > 1 and dashes + 1 >= sum(map(bool, cells))
+    return is_mostly_dashes or sum(not is_gap(cell) for cell in above_numbers) > 1
 
 
 def _header_row(rows: Sequence[Row], numeric: Sequence[int]) -> int:
@@ -108,7 +116,7 @@ def refuse_units(layout: Layout, source: Source) -> None:
         number, words = layout.units
         raise OddsmithError(
             f"{source.row_word.capitalize()} {number} looks like a row of units or a second "
-            f"header: it has {listing(words, 4)} above numbers. Leave it out with "
+            f"header: it has {listing(filter(None, words), 4)} and no numbers. Leave it out with "
             f"{spelled('skip_rows', number)}, or take the names from it with "
             f"{spelled('header', number)}."
         )

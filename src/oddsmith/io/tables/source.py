@@ -33,11 +33,22 @@ class Habits:
     gap_words: frozenset[str] = frozenset()  # what its numeric columns write for "missing"
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """How to write CSV for the program that wrote the input."""
+
+    sep: str = ","
+    decimal: str = "."
+    byte_order_mark: bool = False  # without one, Excel does not expect UTF-8
+
+
 class Source(ABC):
     """An opened file."""
 
     header: list[str]  # one name for each position; "" where a column has none
     habits = Habits()
+    dialect = Dialect()
+    seen_filled: frozenset[int] = frozenset()  # positions with a value in the first rows
     row_word = "row"
     hand_made = False  # whether people type in this format, so that a row may not be data
 
@@ -47,7 +58,7 @@ class Source(ABC):
 
     def row_number(self, row: int) -> int:
         """Return the number under which an editor shows a row."""
-        return row + 1
+        return int(row) + 1
 
     def place(self, row: int) -> str:
         return f"{self.row_word} {self.row_number(row)}"

@@ -6,19 +6,21 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 
+from oddsmith.engine.threads import available_cores
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.io.tables.columns import ColumnReader, Piece
 from oddsmith.io.tables.formats import open_source
 from oddsmith.io.tables.layout import filled_cells
 from oddsmith.io.tables.options import ReadOptions
-from oddsmith.io.tables.source import Chunk, Source
+from oddsmith.io.tables.source import Chunk, Dialect, Source
 from oddsmith.io.tables.totals import TotalsWatch
 
 Levels = Mapping[str, Sequence[str]]
@@ -92,14 +94,19 @@ class TableFile:
     def empty_names(self) -> frozenset[str]:
         """The named columns that have no value in any row."""
         header = self._source.header
-        empty = [position for position, name in enumerate(header) if name]
+        empty = [p for p, name in enumerate(header) if name and p not in self._source.seen_filled]
         has_rows = False
-        for chunk in self._chunks(empty):
+        for chunk in self._chunks(empty) if empty else ():
             has_rows = True
             empty = [p for p in empty if not filled_cells(chunk.columns[p]).any()]
             if not empty:
                 break
         return frozenset(header[position] for position in empty if has_rows)
+
+    @property
+    def dialect(self) -> Dialect:
+        """The CSV conventions to follow in writing these rows out again."""
+        return self._source.dialect
 
     def read(
         self, columns: Sequence[str], *, labels: Collection[str] = (), levels: Levels | None = None
@@ -115,8 +122,9 @@ class TableFile:
         """
         readers = self._readers(columns, labels, levels)
         pieces, last = [], None
-        for last in self._chunks(list(readers)):
-            pieces.append(_take(readers, last))
+        for chunk, taken, _ in self._surveyed(readers, list(readers)):
+            last = chunk
+            pieces.append(taken)
         if last is None:
             return pa.table({name: pa.array([], pa.float64()) for name in columns})
         totals = self._totals_watch()
@@ -162,19 +170,34 @@ class TableFile:
         self, readers: dict[int, ColumnReader], also: Sequence[int]
     ) -> Iterator[tuple[Chunk, pa.Table]]:
         totals = self._totals_watch()
-        chunks = chain(self._chunks(sorted({*readers, *also})), [None])
-        for index, (chunk, following) in enumerate(pairwise(chunks)):
-            assert chunk is not None
-            pieces = _take(readers, chunk)
-            if index == 0 and following is not None:
+        surveyed = self._surveyed(readers, sorted({*readers, *also}))
+        for index, (chunk, pieces, is_last) in enumerate(surveyed):
+            if index == 0 and not is_last:
                 self._settle_types(readers)
             with self._named_errors():
-                if totals and following is None:
+                if totals and is_last:
                     totals.check_caption(chunk)
                 table = _finish(readers, pieces, totals)
-                if totals and following is None:
+                if totals and is_last:
                     totals.check_sums(chunk, table.column_names)
             yield chunk, table
+
+    def _surveyed(
+        self, readers: Mapping[int, ColumnReader], positions: Sequence[int]
+    ) -> Iterator[tuple[Chunk, list[Piece], bool]]:
+        """Yield each chunk, its pieces and whether it is the last, parsing the next meanwhile."""
+        chunks = self._chunks(positions)
+        chunk = next(chunks, None)
+        with ThreadPoolExecutor(available_cores()) as pool:
+            while chunk is not None:
+                jobs = [
+                    pool.submit(r.take, chunk.columns[p], chunk.rows) for p, r in readers.items()
+                ]
+                following = next(chunks, None)
+                with self._named_errors():
+                    pieces = [job.result() for job in jobs]
+                yield chunk, pieces, following is None
+                chunk = following
 
     def _settle_types(self, readers: Mapping[int, ColumnReader]) -> None:
         """Look ahead for as long as some column's type could still change."""
@@ -183,7 +206,8 @@ class TableFile:
             chunk = next(chunks, None)
             if chunk is None:
                 return
-            _take(readers, chunk)
+            for position, reader in readers.items():
+                reader.take(chunk.columns[position], chunk.rows)
 
     def _readers(
         self, columns: Sequence[str], labels: Collection[str], levels: Levels | None
@@ -261,10 +285,6 @@ def _reader_errors() -> Iterator[None]:
     except Exception as error:
         reason = getattr(error, "strerror", None) or error
         raise OddsmithError(f"The file cannot be read as a table: {reason}") from error
-
-
-def _take(readers: Mapping[int, ColumnReader], chunk: Chunk) -> list[Piece]:
-    return [reader.take(chunk.columns[p], chunk.rows) for p, reader in readers.items()]
 
 
 def _finish(

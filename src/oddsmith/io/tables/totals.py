@@ -1,9 +1,9 @@
 """Noticing a row of totals under the data, whichever columns the model uses."""
 
+import math
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -30,15 +30,16 @@ class TotalsWatch:
         self._source = source
         self._sums: dict[int, float] = {}
         self._terms: dict[int, int] = {}
-        self._last: dict[int, float] = {}
+        self._last: dict[int, float | None] = {}
 
     def add(self, columns: Sequence[pa.Array]) -> None:
         for index, column in enumerate(columns):
             if pa.types.is_floating(column.type):
-                values = column.to_numpy(zero_copy_only=False)
                 self._sums[index] = self._sums.get(index, 0.0) + (pc.sum(column).as_py() or 0.0)
-                self._terms[index] = self._terms.get(index, 0) + np.count_nonzero(values > 0)
-                self._last[index] = float(values[-1])
+                self._last[index] = column[-1].as_py()
+                terms = self._terms.get(index, 0)
+                if terms <= _CONVINCING_TERMS:
+                    self._terms[index] = terms + int(flags(pc.greater(column, 0)).sum())
 
     def check_caption(self, chunk: Chunk) -> None:
         """Refuse one of the last rows if it starts with a word like "Total" that no other has."""
@@ -57,12 +58,11 @@ class TotalsWatch:
 
     def check_sums(self, chunk: Chunk, names: Sequence[str]) -> None:
         """Refuse a last row whose numbers are the sums of their columns."""
-        filled = [index for index, last in self._last.items() if np.isfinite(last)]
+        filled = {index: last for index, last in self._last.items() if last is not None}
         summed = [
             index
-            for index in filled
-            if self._last[index] > 0
-            and abs(self._sums[index] - 2 * self._last[index]) <= 1e-6 * self._last[index]
+            for index, last in filled.items()
+            if 0 < last < math.inf and math.isclose(self._sums[index], 2 * last, rel_tol=1e-6)
         ]
         terms = sum(self._terms[index] - 1 for index in summed)
         if 2 * len(summed) > len(filled) and terms >= _CONVINCING_TERMS:

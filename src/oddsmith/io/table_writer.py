@@ -1,0 +1,158 @@
+"""Writing batches of rows as CSV, TSV, Excel, Parquet or Feather, by the file's extension."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.errors import OddsmithError
+from oddsmith.io.atomic import atomic_write
+from oddsmith.io.tables.source import Dialect
+
+EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
+TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
+_TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
+
+_FORMULA_START = r"^([\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
+_SIGNED_NUMBER = r"^ *[+-]([\d.,' ]*([eE][+-]?\d+)?%?|(?i:inf)) *$"
+
+
+def write_table(
+    batches: Iterable[pa.Table], path: str | os.PathLike[str], dialect: Dialect
+) -> None:
+    """Write one or more batches to a file, atomically and without holding them all."""
+    name = Path(path).name.lower()
+    extension = next((e for e in (*_TEXT_FORMATS, *TYPED_FORMATS) if name.endswith(e)), None)
+    if extension is None:
+        known = ", ".join((*_TEXT_FORMATS, *TYPED_FORMATS))
+        raise OddsmithError(f"Cannot tell a format from the name {path}. End it in one of {known}.")
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        if extension == ".xlsx":
+            _write_workbook(map(_decoded, batches), file, dialect.decimal)
+        elif extension in TYPED_FORMATS:
+            _write_arrow(map(_decoded, batches), file, parquet=extension == ".parquet")
+        else:
+            dialect = replace(dialect, sep="\t") if ".tsv" in extension else dialect
+            with pa.output_stream(temporary, "gzip" if ".gz" in extension else None) as stream:
+                stream.write("\ufeff".encode() if dialect.byte_order_mark else b"")
+                write_csv(batches, stream, dialect)
+
+
+def write_csv(batches: Iterable[pa.Table], stream: IO[bytes], dialect: Dialect) -> None:
+    """Write UTF-8 CSV in which no text can become a spreadsheet formula.
+
+    Arrow's own writer is not used because it quotes either all text or none.
+    """
+    for index, batch in enumerate(batches):
+        if index == 0:
+            names = _csv_cells(pa.array(batch.column_names, pa.string()), dialect)
+            stream.write((dialect.sep.join(names.to_pylist()) + "\n").encode())
+        for part in _decoded(batch).to_batches():
+            cells = [_csv_cells(column, dialect) for column in part.columns]
+            lines = pc.binary_join_element_wise(*cells, dialect.sep)
+            if len(lines):
+                text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+                stream.write(text[0].as_buffer())
+                stream.write(b"\n")
+
+
+def _decoded(batch: pa.Table) -> pa.Table:
+    """Expand dictionaries, which differ from batch to batch."""
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in batch.columns
+    ]
+    return pa.table(columns, batch.column_names)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+    return column.cast(pa.string())
+
+
+def _csv_cells(column: pa.Array, dialect: Dialect) -> pa.Array:
+    cells = _as_text(column).fill_null("")
+    if pa.types.is_floating(column.type):
+        if dialect.decimal == ".":
+            return cells
+        cells = pc.replace_substring(cells, ".", dialect.decimal)
+    # Most columns hold nothing special, which one look at their bytes shows.
+    raw = bytes(cells.buffers()[2] or b"")
+    if not raw.translate(None, b"0123456789+-. ") and b"+" not in raw and b"-" not in raw:
+        return cells
+    risky = pc.and_not(
+        pc.match_substring_regex(cells, _FORMULA_START),
+        pc.match_substring_regex(cells, _SIGNED_NUMBER),
+    )
+    if risky.true_count:
+        cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    if any(special.encode() in raw for special in f'{dialect.sep};\t"\r\n'):
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        needed = pc.match_substring_regex(cells, f'[{dialect.sep};\t"\r\n]')
+        cells = pc.if_else(needed, quoted, cells)
+    return cells
+
+
+def _write_arrow(batches: Iterator[pa.Table], file: IO[bytes], *, parquet: bool) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(batches)
+    with (ParquetWriter if parquet else pa.ipc.new_file)(file, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch.cast(first.schema))
+
+
+def _write_workbook(batches: Iterator[pa.Table], file: IO[bytes], decimal: str) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    # Numbers that arrive as text become numbers again, unless that would change an id like 007.
+    plain_number = re.compile(rf"-?(0|[1-9]\d{{0,14}})([{decimal}]\d+)?", re.ASCII)
+    settings = {"constant_memory": True, "remove_timezone": True}
+    try:
+        with Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+            sheet = book.add_worksheet("predictions")
+            sheet.freeze_panes(1, 0)
+            for row, values in enumerate(_excel_rows(batches)):
+                for column, value in enumerate(values):
+                    if row and isinstance(value, str) and plain_number.fullmatch(value):
+                        value = float(value.replace(decimal, "."))
+                    _write_cell(sheet, row, column, value)
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError, which `atomic_write` reports
+
+
+def _excel_rows(batches: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
+    n_rows = 1
+    for index, batch in enumerate(batches):
+        n_rows += len(batch)
+        if n_rows > EXCEL_ROWS or batch.num_columns > EXCEL_COLUMNS:
+            raise OddsmithError(
+                f"A sheet holds at most {EXCEL_ROWS:,} rows and {EXCEL_COLUMNS:,} columns. "
+                "Write CSV or Parquet instead."
+            )
+        if index == 0:
+            yield batch.column_names
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    if value is None or value == "":
+        return
+    is_unbounded = isinstance(value, float) and not math.isfinite(value)
+    if is_unbounded or isinstance(value, str | bytes | list | dict):
+        if len(str(value)) > EXCEL_CHARACTERS:
+            raise OddsmithError(
+                f"Row {row + 1} has text too long for an Excel cell. Write CSV or Parquet instead."
+            )
+        sheet.write_string(row, column, str(value))  # `write` would make "=1+1" a formula
+    else:
+        sheet.write(row, column, value)

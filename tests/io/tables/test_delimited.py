@@ -1,0 +1,187 @@
+import bz2
+import gzip
+import io
+import re
+import sys
+import unicodedata
+
+import pytest
+
+from oddsmith.errors import OddsmithError, OddsmithWarning
+from oddsmith.io.tables import open_table
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def insert(index, line):
+    return lambda text: "\n".join([*text.splitlines()[:index], line, *text.splitlines()[index:]])
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+SAME_TABLE = {
+    "plain": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": european,
+    "quoted decimal commas": lambda text: re.sub(r"(\d)\.(\d)", r'"\1,\2"', text),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "aligned": each_line(lambda line: "  ".join(cell or "NA" for cell in line.split(","))),
+    "sep line": lambda text: "sep=;\r\n" + european(text),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "utf-16 big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "windows lines": lambda text: text.replace("\n", "\r\n"),
+    "old mac lines": lambda text: text.replace("\n", "\r"),
+    "doubled returns": lambda text: text.replace("\n", "\r\r\n"),
+    "no last line end": str.rstrip,
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "title": lambda text: "Heart study, Cleveland\n\n" + text,
+    "padded title": lambda text: "Heart study" + "," * 13 + "\n" + "," * 13 + "\n" + text,
+    "title over two lines": lambda text: '"Heart\nstudy"\r\n\r\n' + text,
+    "export notes": lambda text: "Exported:,2024-03-01\nRows:,303\n# by the clinic\n" + text,
+    "group names": lambda text: ",".join(["Patient"] * 2 + ["Tests"] * 12) + "\n" + text,
+    "notes below": lambda text: text + "\nSource: the clinic's own records\n",
+    "code fence": lambda text: f"```csv\n{text}```\n",
+    "empty row": insert(5, ""),
+    "row of spaces": insert(5, "   "),
+    "row of separators": insert(5, "," * 13),
+    "empty columns": each_line(lambda line: f",{line},,"),
+    "separator after data only": lambda t: t.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "separator after header only": lambda text: text.replace("\n", ",\n", 1),
+    "row names": lambda text: "".join(
+        f"{i or ''},{line}\n" for i, line in enumerate(text.splitlines())
+    ),
+    "row names without a header cell": lambda text: "".join(
+        (f"{i}," * bool(i) + line + "\n").replace(",", "\t")
+        for i, line in enumerate(text.splitlines())
+    ),
+    "spaces": lambda text: text.replace(",", " \xa0, "),
+    "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
+    "quoted after spaces": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*read as missing")
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_every_form_gives_the_clean_table(form, table_of, heart_text, heart_columns):
+    table = table_of(SAME_TABLE[form](heart_text))
+    assert table.names == tuple(heart_columns)
+    assert table.read(table.names).to_pydict() == heart_columns
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("n_rows", [1, 2, 50])
+def test_accents_survive_each_encoding(encoding, n_rows, table_of):
+    table = table_of(("âge;ville\n" + "30;Orléans\n" * n_rows).encode(encoding))
+    assert table.read(table.names).to_pydict() == {
+        "âge": [30] * n_rows,
+        "ville": ["Orléans"] * n_rows,
+    }
+
+
+@pytest.mark.parametrize("label", ["58 ℃ № 7", "**½** ¿¡ §§ ±±", "踞贝秆傍", "👩‍💻 ✅", "a\0b"])
+def test_odd_but_valid_utf8_is_read(label, table_of):
+    assert table_of(f"g\n{label}\n").read(["g"])["g"].to_pylist() == [label]
+
+
+def test_the_first_accent_may_come_late(table_of):
+    table = table_of(("x,g\n" + "1,Paris\n" * 200_000 + "2,Orléans\n").encode("cp1252"))
+    assert table.read(["g"])["g"][-1].as_py() == "Orléans"
+
+
+def test_decomposed_accents_are_composed(table_of):
+    apart = unicodedata.normalize("NFD", "é")
+    table = table_of(f"caf{apart},x\nth{apart},1\nthé,2\n")
+    assert table.read(["café"])["café"].to_pylist() == ["thé", "thé"]
+
+
+def test_another_encoding_can_be_named(table_of):
+    table = table_of("g,x\nшлюз,1\n".encode("cp1251"), encoding="cp1251")
+    assert table.read(["g"])["g"].to_pylist() == ["шлюз"]
+
+
+def test_bad_bytes_matter_only_in_a_used_column(table_of):
+    table = table_of(b"x,g\n1,a\n2,\xff\n", encoding="utf-8")
+    assert table.read(["x"])["x"].to_pylist() == [1, 2]
+    with pytest.raises(OddsmithError, match=r"'g'.*line 3.*--encoding"):
+        table.read(["g"])
+
+
+def test_standard_input_can_be_read_twice(monkeypatch, heart_text, heart_columns):
+    piped = io.BytesIO(gzip.compress(heart_text.encode()))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
+    table = open_table("-")
+    for name in ("age", "sex"):
+        assert table.read([name])[name].to_pylist() == heart_columns[name]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1\n2\n", {"x": [1, 2]}),
+        ("x,g\n1,a", {"x": [1], "g": ["a"]}),
+        ("x,g,z\n,a,\n", {"x": [None], "g": ["a"], "z": [None]}),
+        ("x,g\n", {"x": [], "g": []}),
+        ("g,h\na,b\n\nc,d\n", {"g": ["a", "c"], "h": ["b", "d"]}),
+        ("0,1,y\n5,6,7\n8,9,1\n", {"0": [5, 8], "1": [6, 9], "y": [7, 1]}),
+        ("id,2019,2020\n1,6,7\n2,9,1\n", {"id": [1, 2], "2019": [6, 9], "2020": [7, 1]}),
+        ("By,Ann\n\nx,y\n1,2\n3,4\n5,6\n", {"x": [1, 3, 5], "y": [2, 4, 6]}),
+        ('"max\nrate",y\n1,2\n', {"max rate": [1], "y": [2]}),
+        ('x,g\n1,"a, ""b""\nc"\n', {"x": [1], "g": ['a, "b"\nc']}),
+        ("x;y\n1,5;2,5\n", {"x": [1.5], "y": [2.5]}),
+        ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
+    ],
+)
+def test_small_tables(text, expected, table_of):
+    table = table_of(text)
+    assert table.read(table.names).to_pydict() == expected
+
+
+def test_messages_count_lines_as_an_editor_does(table_of):
+    table = table_of('Title\n\nx,note\n1,"two\nlines"\n\n2,\n3,\noops,\n')
+    with pytest.raises(OddsmithError, match="'oops' on line 9"):
+        table.read(["x"])
+
+
+def test_a_long_line_is_refused_and_can_be_skipped(table_of, small_chunks):
+    text = "x,g\n" + "1,a\n" * 3000 + "2,b,c\n3,d\n"
+    with pytest.raises(OddsmithError, match=r"Line 3002 has 3 cells.*--skip-rows 3002"):
+        table_of(text).read(["x"])
+    assert table_of(text, skip_rows=3002).read(["x"])["x"].to_pylist() == [1] * 3000 + [3]
+
+
+def test_a_late_short_line_loses_and_repeats_no_row(table_of, small_chunks):
+    lines = [f"{i},a,1" for i in range(3000)]
+    lines[10] += "\n\n,,"
+    lines[2000] = "2000,a"
+    with pytest.warns(OddsmithWarning, match="Line 2004 has 2 cells"):
+        read = table_of("\n".join(["x,g,z", *lines])).read(["x", "z"])
+    assert read["x"].to_pylist() == list(range(3000))
+    assert read["z"].null_count == 1
+
+
+def test_a_stray_quote_cannot_swallow_rows(table_of, heart_text):
+    with pytest.raises(OddsmithError, match="quote opened on line 2"):
+        table_of(heart_text.replace("fixed,no", 'fixed,"no', 1)).read(["age"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b" \n,,\n", "empty"),
+        (gzip.compress(b"x,y\n" * 99)[:20], "cannot be read"),
+        (b"PK\x03\x04 no workbook", "cannot be read"),
+        (b"PAR1\x15 no table", "cannot be read"),
+        (bytes(range(256)) * 9, "neither a known table format nor text"),
+    ],
+)
+def test_files_that_hold_no_table(content, message, table_of):
+    with pytest.raises(OddsmithError, match=f"data.csv: .*{message}"):
+        table_of(content).read(["x"])
