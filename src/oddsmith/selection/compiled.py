@@ -8,15 +8,44 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
-from oddsmith.selection import fixed, loops, quadratic, rows, steps, tree
+from oddsmith.selection import fixed, loops, quadratic, reference, rows, steps, tree
+from oddsmith.selection.reference import refer
 
-# Nothing is allocated, so arrays need no reference counts. Division by zero gives inf, as in NumPy.
-_STRICT = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
+
+class _Part(JITCodeLibrary):
+    """Code that is only ever linked into the entry point, which is then optimised as a whole.
+
+    numba would optimise and assemble each function again for every caller above it. If it renames
+    these methods, it will merely do so.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        pass
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, function: FunctionType) -> Any:
+        self.state.library = _Part(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_STRICT = {
+    "_nrt": False,  # nothing is allocated, so arrays need no reference counts
+    "error_model": "numpy",  # division by zero gives inf
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _PartCompiler,
+}
 # Sums over rows may be reordered, so that they vectorise; infinities keep their meaning.
 _VECTORISED = _STRICT | {"fastmath": {"reassoc", "contract", "nsz"}}
-_SOURCES = (fixed, loops, quadratic, rows, tree)
+_SOURCES = (fixed, loops, quadratic, reference, rows, tree)
 
 
 def _functions(module: ModuleType) -> dict[str, FunctionType]:
@@ -38,8 +67,8 @@ def _register() -> None:
         _run_as(function, getattr(loops, name))
 
 
-def _entry(*arguments: Any) -> int:
-    return tree.advance(*arguments)
+def _entry(nodes: Any, q: Any, pinned: Any, dense: Any, limits: Any, budget: int) -> int:
+    return tree.advance(refer(nodes), refer(q), refer(pinned), refer(dense), limits, budget)
 
 
 def _dispatcher() -> Any:
@@ -47,7 +76,7 @@ def _dispatcher() -> Any:
     text = b"".join(Path(inspect.getfile(module)).read_bytes() for module in _SOURCES)
     _entry.__qualname__ = f"advance_{hashlib.sha256(text).hexdigest()[:16]}"
     try:
-        return numba.njit(_entry, nogil=True, cache=True)
+        return numba.njit(_entry, nogil=True, cache=True, no_cfunc_wrapper=True)
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
         return numba.njit(_entry, nogil=True)
 

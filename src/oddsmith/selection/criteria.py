@@ -1,20 +1,15 @@
 """Information criteria, and the weights that they give to models."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from oddsmith.errors import OddsmithError, listing, suggestion
+from oddsmith.model.options import require_choice
+from oddsmith.model.selected import CRITERIA
 
-LABELS = {"aic": "AIC", "bic": "BIC", "aicc": "AICc"}
 
-
-def checked_choice(option: str, value: object, known: Sequence[str]) -> str:
-    """Return the known name that `value` spells, in any letter case."""
-    name = str(value).lower()
-    if name not in known:
-        hint = suggestion(name, known)
-        raise OddsmithError(f"{option} must be one of {listing(known)}, not {value!r}.{hint}")
+def checked_criterion(criterion: str) -> str:
+    """Accept a criterion's name in any letter case."""
+    name = criterion.lower() if isinstance(criterion, str) else criterion
+    require_choice("criterion", name, tuple(CRITERIA))
     return name
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.engine.basis import is_small
 from oddsmith.engine.progress import report_progress
-from oddsmith.selection.criteria import LABELS
+from oddsmith.model.selected import CRITERIA
 from oddsmith.selection.descent import Descent, Terrain
 from oddsmith.selection.expansion import Expansion
 from oddsmith.selection.geometry import Geometry
@@ -73,8 +73,6 @@ class _Search:
     def prove(self) -> None:
         """Return when every model is accounted for."""
         problem = self._problem
-        if problem.forced == problem.everything:
-            return
         if not problem.is_linear and problem.source.n_rows >= _MANY_ROWS:
             self._spare_the_rows()
         proof = self._descent()
@@ -103,7 +101,7 @@ class _Search:
         return Descent(self._terrain, self.board, self._kernel, target)
 
     def _check_in(self) -> None:
-        best, label = self.board.lowest, LABELS[self._problem.criterion]
+        best, label = self.board.lowest, CRITERIA[self._problem.criterion]
         gap = max(best - self.bound, 0)
         done = self._elapsed / self._time_limit if 0 < self._time_limit < np.inf else None
         if self._elapsed >= self._time_limit:

@@ -46,6 +46,11 @@ class Expansion:
         is_in = [True, *(unit in model for unit in self.surface.space.units)]
         return np.repeat(is_in, np.diff(self.surface.starts, prepend=0))
 
+    def estimate(self, value: float) -> float:
+        """The deviance at a value of the quadratic."""
+        twice_loss = self.surface.scale.lowest(np.maximum(value, 0))
+        return float(self.surface.geometry.problem.deviance(twice_loss))
+
     def guess(self, model: Model) -> Guess:
         q, is_used = self._q, self._columns(model)
         quadratic.inherit(q, 1)

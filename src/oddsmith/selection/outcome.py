@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from oddsmith.selection.problem import Model, Score
+from oddsmith.selection.problem import Score
 
 
 @dataclass(frozen=True)
@@ -11,4 +11,3 @@ class Outcome:
     proven: bool
     bound: float  # no model has a lower `Score.value`
     stopped_by: str | None = None  # "time limit" or "interrupt"
-    path: tuple[tuple[Model, float], ...] = ()  # the models that a stepwise search went through

@@ -25,8 +25,16 @@ class Score:
     loglik: float
     loss: float  # -loglik, or RSS / 2
     value: float  # the criterion, except that exact fits get very low values in order of k
-    separated: bool
+    n_infinite: int  # estimates, through separation
     coef: np.ndarray = field(repr=False)  # (m, p), with zeros for the columns left out
+
+    @property
+    def separated(self) -> bool:
+        return self.n_infinite > 0
+
+    @property
+    def criterion(self) -> float:
+        return -np.inf if self.loglik == np.inf and self.value < np.inf else self.value
 
 
 @dataclass(frozen=True)
@@ -115,14 +123,14 @@ class Problem:
             )
         coef = np.zeros((m, self.n_columns))
         coef[:, columns] = solution.coef
-        deviance = float(self.deviance(2 * solution.loss))
+        deviance, found = float(self.deviance(2 * solution.loss)), solution.separation
         return Score(
             model,
             k=m * solution.rank + self.is_linear,
             loglik=np.inf if self.is_linear and solution.loss == 0 else -deviance / 2,
             loss=solution.loss,
             value=deviance + float(self.penalty(m * solution.rank)),
-            separated=solution.separation is not None,
+            n_infinite=0 if found is None else max(int(np.count_nonzero(found.limits)), 1),
             coef=coef,
         )
 

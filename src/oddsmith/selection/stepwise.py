@@ -9,12 +9,12 @@ import numpy as np
 
 from oddsmith.engine.basis import is_small
 from oddsmith.engine.progress import report_progress
-from oddsmith.selection.criteria import LABELS
+from oddsmith.model.selected import CRITERIA
 from oddsmith.selection.expansion import Expansion
 from oddsmith.selection.geometry import Geometry
 from oddsmith.selection.outcome import Outcome
 from oddsmith.selection.problem import Model, Problem, ranked, tie_width
-from oddsmith.selection.surfaces import Surface, linear_bowl
+from oddsmith.selection.surfaces import whole_surface
 
 _DOUBT = 1.5  # on large data, the factor by which a move's estimated effect may be wrong
 
@@ -22,22 +22,20 @@ _DOUBT = 1.5  # on large data, the factor by which a move's estimated effect may
 def search_stepwise(problem: Problem, *, method: str, top: int, time_limit: float) -> Outcome:
     """Walk "backward", "forward" or "both" ways until no move lowers the criterion."""
     deadline, geometry = time.perf_counter() + time_limit, Geometry(problem)
-    surface = Surface(
-        geometry, geometry.whole, linear_bowl(geometry) if problem.is_linear else None
-    )
+    surface = whole_surface(geometry)
     model = problem.forced if method == "forward" else problem.everything
-    path, stopped_by = [], None
+    stopped_by, n_steps = None, 0
     met: dict[Model, float] = {}  # estimates of the criterion
     try:
-        here = Expansion(surface, model) if surface.space.units else None
+        here: Expansion | None = Expansion(surface, model)
         while here is not None:
             model = here.model
             met[model] = _criterion(here)
-            path.append((model, met[model]))
+            n_steps += 1
             if time.perf_counter() > deadline:
                 stopped_by = "time limit"
                 break
-            report_progress(f"Step {len(path)}: {LABELS[problem.criterion]} {met[model]:,.2f}")
+            report_progress(f"Step {n_steps}: {CRITERIA[problem.criterion]} {met[model]:,.2f}")
             here = _step(here, method, met)
     except KeyboardInterrupt:
         stopped_by = "interrupt"
@@ -51,20 +49,14 @@ def search_stepwise(problem: Problem, *, method: str, top: int, time_limit: floa
     full = problem.score(problem.everything)
     bound = float(problem.deviance(2 * full.loss)) + geometry.penalty(problem.forced)
     best = [last, *scores] if last.value < np.inf else []
-    return Outcome(best, False, min(bound, last.value), stopped_by, tuple(path))
+    return Outcome(best, False, min(bound, last.value), stopped_by)
 
 
 def _criterion(here: Expansion) -> float:
     geometry = here.surface.geometry
     if here.highest - here.lowest < 1:
-        return _estimate(here, here.value) + geometry.penalty(here.model)
+        return here.estimate(here.value) + geometry.penalty(here.model)
     return geometry.problem.score(here.model).value
-
-
-def _estimate(here: Expansion, value: float) -> float:
-    """The deviance at a value of the quadratic."""
-    twice_loss = here.surface.scale.lowest(np.maximum(value, 0))
-    return float(here.surface.geometry.problem.deviance(twice_loss))
 
 
 def _step(here: Expansion, method: str, met: dict[Model, float]) -> Expansion | None:
@@ -85,13 +77,13 @@ def _step(here: Expansion, method: str, met: dict[Model, float]) -> Expansion | 
     if not moves:
         return None
     guesses = [here.guess(other) for other in moves]
-    deviances = np.array([_estimate(here, guess.value) for guess in guesses])
+    deviances = np.array([here.estimate(guess.value) for guess in guesses])
     penalties = np.array([geometry.penalty(other) for other in moves])
     if penalties.min() == np.inf:  # too many parameters for AICc, so shed the least useful
         at = int(deviances.argmin())
         return Expansion(surface, moves[at], guesses[at]) if removals else None
     estimates = deviances + penalties
-    met.update({other: value for other, value in zip(moves, estimates, strict=True)} | met)
+    met.update(dict(zip(moves, estimates, strict=True)) | met)
 
     # Staying is the first option, so it wins ties; then come the moves, in R's order.
     options, floors = [model, *moves], np.full(len(moves) + 1, np.inf)
@@ -103,7 +95,7 @@ def _step(here: Expansion, method: str, met: dict[Model, float]) -> Expansion | 
         ceiling = min(ceiling, ahead.highest + penalties[leader])
     is_rival = np.isinf(floors[1:])
     if not surface.is_exact and not is_small(problem.source.n_rows, problem.n_columns):
-        own = _estimate(here, here.value)
+        own = here.estimate(here.value)
         hopes = own + np.minimum((deviances - own) * _DOUBT, (deviances - own) / _DOUBT)
         is_rival &= (hopes + penalties <= ceiling) | np.isinf([guess.error for guess in guesses])
     rivals = np.flatnonzero(is_rival)

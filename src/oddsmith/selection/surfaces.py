@@ -261,3 +261,9 @@ class Surface:
             factors=np.zeros(width + 4),
             tile=np.zeros((3, 4)),
         )
+
+
+def whole_surface(geometry: Geometry) -> Surface:
+    """All of a problem's models, with no approximation."""
+    bowl = linear_bowl(geometry) if geometry.problem.is_linear else None
+    return Surface(geometry, geometry.whole, bowl)

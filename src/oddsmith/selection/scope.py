@@ -1,0 +1,168 @@
+"""A formula as units to choose among: which need which, their columns, and the way back."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.design.expressions import Call, Chain, Constant, Expression, columns_in, spell
+from oddsmith.design.formula import Formula, Term, read_formula, term_label
+from oddsmith.design.functions import basis_size, with_basis_size
+from oddsmith.design.names import folded
+from oddsmith.design.schema import Group, Schema
+from oddsmith.errors import OddsmithError, listing, suggestion
+from oddsmith.selection.problem import Model
+
+_MOST_UNITS = 1_000
+
+
+@dataclass(frozen=True)
+class Unit:
+    term: Term
+    degree: int | None = None  # for one rung of a `poly`
+
+    @property
+    def as_term(self) -> Term:
+        """The term of a model in which this is the highest degree."""
+        call = self.term[0]
+        if isinstance(call, Call) and self.degree not in (None, _degree_of(call)):
+            return (with_basis_size(call, self.degree or 0),)
+        return self.term
+
+    @cached_property
+    def powers(self) -> Counter[Expression]:
+        """The unit as a product of powers. It needs the units that divide it."""
+        if self.degree is not None:
+            return Counter({self.term[0]: self.degree})
+        return sum(map(_powers, self.term), Counter())
+
+
+def _degree_of(part: Expression) -> int | None:
+    return basis_size(part) if isinstance(part, Call) and part.function == "poly" else None
+
+
+def _powers(part: Expression) -> Counter[Expression]:
+    match part:
+        case Call("I", (Chain((base, Constant(power)), ("**",)),)) if (
+            isinstance(power, int | float) and power >= 1 and power % 1 == 0
+        ):
+            return Counter({_bare(base): int(power)})
+        case Call("I", (Chain(factors, signs),)) if set(signs) == {"*"} and len(set(factors)) == 1:
+            return Counter({_bare(factors[0]): len(factors)})
+    return Counter({_bare(part): _degree_of(part) or 1})
+
+
+def _bare(part: Expression) -> Expression:
+    return part.arguments[0] if isinstance(part, Call) and part.function == "I" else part
+
+
+@dataclass(frozen=True)
+class Recoded(Schema):
+    """Each term coded as it would be beside only the terms that it needs."""
+
+    own_groups: tuple[Group, ...]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return list(self.own_groups)
+
+
+class Scope:
+    """The units of a schema, in the order written, but each after all that it needs."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.formula = schema, schema.formula
+        written = list(_units_of(schema.formula))
+        if len(written) > _MOST_UNITS:
+            raise OddsmithError(
+                f"The model has {len(written):,} terms; a search takes at most {_MOST_UNITS:,}. "
+                "Use a lasso penalty to choose among so many."
+            )
+        sharing = defaultdict(list)
+        for unit in written:
+            sharing[next(iter(unit.powers))].append(unit)
+        needs = {
+            unit: [o for base in unit.powers for o in sharing[base] if o.powers < unit.powers]
+            for unit in written
+        }
+        places: dict[Unit, int] = {}
+        for unit in written:
+            for earlier in [*sorted(needs[unit], key=lambda other: other.powers.total()), unit]:
+                places.setdefault(earlier, len(places))
+        self.units = list(places)
+        self.requires = [frozenset(places[other] for other in needs[unit]) for unit in self.units]
+        self.labels = [term_label(unit.as_term) for unit in self.units]
+
+    def formula_of(self, model: Iterable[int]) -> Formula:
+        highest = {self.units[at].term: self.units[at].as_term for at in sorted(model)}
+        terms = (highest[term] for term in self.formula.terms if term in highest)
+        return replace(self.formula, terms=tuple(dict.fromkeys(terms)))
+
+    def with_needs(self, units: Iterable[int]) -> Model:
+        return frozenset(at for unit in units for at in (unit, *self.requires[unit]))
+
+    def model_of(self, names: Iterable[str]) -> Model:
+        """The smallest model with these terms, given as labels, formula text or variables."""
+        return self.with_needs(unit for name in names for unit in self._find(name))
+
+    def _find(self, name: str) -> list[int]:
+        if name in self.labels:
+            return [self.labels.index(name)]
+        places = {frozenset(unit.as_term): at for at, unit in enumerate(self.units)}
+        try:
+            response, columns = spell(self.formula.response), self.formula.predictors
+            columns = list(dict.fromkeys([*columns, *columns_in(self.formula.response)]))
+            terms = read_formula(f"{response} ~ {name}", columns).formula.terms
+        except OddsmithError:
+            terms = ()
+        if terms and all(frozenset(term) in places for term in terms):
+            return [places[frozenset(term)] for term in terms]
+        # A variable stands for the one term, such as C(x) or log(x), that it enters by.
+        alone = [
+            at
+            for at, unit in enumerate(self.units)
+            if list(map(folded, columns_in(*unit.term))) == [folded(name)] and not self.requires[at]
+        ]
+        if len(alone) == 1:
+            return alone
+        hint = suggestion(name, self.labels) or f" Its terms are {listing(self.labels, 20)}."
+        raise OddsmithError(f"keep names {name!r}, which is not a term of the model.{hint}")
+
+    @cached_property
+    def coding(self) -> Schema:
+        """A schema in which dropping a term's columns is the same as dropping the term.
+
+        That is the model's own, unless a term's coding leans on one that it does not need, as
+        the second factor's does on the first when there is no intercept.
+        """
+        if not self.schema.factors:
+            return self.schema
+        groups, start = [], int(self.formula.intercept)
+        for term in self.formula.terms:
+            within = tuple(other for other in self.formula.terms if set(other) <= set(term))
+            smallest = replace(self.schema, formula=replace(self.formula, terms=within))
+            for group in smallest.groups:
+                if group.term == term:
+                    groups.append(replace(group, start=start))
+                    start += group.width
+        old = self.schema
+        if groups == old.groups:
+            return old
+        return Recoded(old.formula, old.factors, old.transforms, old.variables, tuple(groups))
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        """Each unit's columns in `coding`."""
+        whole = [(self.coding.term_columns[unit.term], unit.degree) for unit in self.units]
+        return [at if degree is None else at[degree - 1 : degree] for at, degree in whole]
+
+
+def _units_of(formula: Formula) -> Iterator[Unit]:
+    for term in formula.terms:
+        degree = _degree_of(term[0]) if len(term) == 1 else None
+        if degree is None:
+            yield Unit(term)
+        else:
+            yield from (Unit(term, rung) for rung in range(1, degree + 1))
