@@ -6,9 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array, like, namespace, zeros
+from oddsmith.engine.arrays import Array, like, namespace, to_float, zeros
 from oddsmith.engine.block import Block
 from oddsmith.engine.matrix import Matrix
+
+_LARGEST_EXPONENT = 700.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,20 +83,17 @@ def _binary_loss(block: Block, eta: Array) -> RowLoss:
     xp, weights = namespace(eta), block.weights
     if block.allowed is not None:
         weights = block.weighted(zeros(eta, eta.shape) + block.allowed.all(axis=0))
-    # Only the smaller odds are formed, since 1 - p rounds to zero beyond a margin of 37.
-    size = xp.abs(eta)
-    odds = xp.exp(-size)
-    likelier = 1 / (1 + odds)
-    rarer = odds * likelier
-    is_positive = ~xp.signbit(eta)
-    miss = zeros(eta, eta.shape) + is_positive - block.y  # 0, or the sign of a wrong guess
-    slope = miss - xp.copysign(rarer, eta)
-    losses = xp.log1p(odds) + miss * eta
-    if weights is None:
-        return RowLoss(losses.sum(), slope[None], lambda: (rarer * likelier)[None])
-    return RowLoss(
-        losses @ weights, (slope * weights)[None], lambda: (rarer * likelier * weights)[None]
-    )
+    # In the odds of the wrong class both tails keep their digits, where 1 - p would round to zero.
+    sign = 1 - 2 * to_float(block.y)
+    lead = sign * eta
+    overflows = len(lead) > 0 and bool(lead.max() > _LARGEST_EXPONENT)
+    odds = xp.exp(xp.clip(lead, None, _LARGEST_EXPONENT) if overflows else lead)
+    losses = xp.maximum(xp.log1p(odds), lead) if overflows else xp.log1p(odds)
+    total = odds + 1
+    miss = odds / total
+    if weights is not None:
+        losses, miss = losses * weights, miss * weights
+    return RowLoss(losses.sum(), (sign * miss)[None], lambda: (miss / total)[None])
 
 
 def _softmax_loss(block: Block, eta: Array) -> RowLoss:

@@ -8,6 +8,7 @@ from scipy.linalg import qr
 from oddsmith.engine.arrays import to_host, zeros
 from oddsmith.engine.basis import Basis, choose_shift, condition_limit
 from oddsmith.engine.block import Block
+from oddsmith.engine.cholesky import Factor
 from oddsmith.engine.families import Logit
 from oddsmith.engine.newton import Minimum, converged, minimise
 from oddsmith.engine.objective import PROBE_ROWS, Likelihood, Restricted
@@ -15,11 +16,12 @@ from oddsmith.engine.progress import quietly
 from oddsmith.engine.rank import find_basis, gram_of, is_plainly_full_rank, triangle_of
 from oddsmith.engine.separation import find_separation
 from oddsmith.engine.solution import Separation, Solution, root_to_original
-from oddsmith.engine.sources import MemorySource, Source, view, with_columns
+from oddsmith.engine.sources import MemorySource, Source, View, view, with_columns
 
 _STALL = 1e-6
 _MOST_ATTEMPTS = 12
-_SAMPLE_ROWS_PER_COLUMN = 80
+_SAMPLE_ROWS_PER_COLUMN = 60
+_SAMPLE_SHARE = 1 / 40
 
 
 @dataclass(frozen=True)
@@ -81,15 +83,16 @@ def solve_logit(
 
 def _prepare(
     source: Source, family: Logit, sample: Block, intercept: bool, start: np.ndarray | None
-) -> tuple[_Problem, np.ndarray, np.ndarray | None]:
+) -> tuple[_Problem, np.ndarray, np.ndarray | Factor | None]:
     """Choose a basis, a start, and perhaps a rough Hessian, from a sample where one will do."""
     p = sample.matrix.n_columns
     wanted = _SAMPLE_ROWS_PER_COLUMN * p * family.n_classes // 2
     is_tall = source.n_rows >= 8 * max(wanted, PROBE_ROWS)
+    wanted = max(wanted, min(int(_SAMPLE_SHARE * source.n_rows), 5 * wanted))
     if is_tall and wanted > PROBE_ROWS:
         sample = source.sample(wanted)
     shift = choose_shift(sample, source.n_rows) if intercept else None
-    basis, sampled = Basis.whole(p, shift), MemorySource(sample)
+    basis, sampled = Basis.whole(p, shift), _beside(source, sample)
     # Columns that are independent on a sample are so on all rows.
     gram = gram_of(basis.view(sampled if is_tall else source))
     if not (is_tall and is_plainly_full_rank(gram, shift, source.n_rows)):
@@ -99,13 +102,18 @@ def _prepare(
     if start is not None:
         return problem, start, None
     start, class_covariance = _null_model(sample, family, intercept)
-    if is_tall:
-        return problem, _fit_sample(problem, start), None
     if basis.triangle is not None:
         gram = np.eye(len(basis.kept))
     elif len(basis.null):
         gram = gram[np.ix_(basis.kept, basis.kept)]
-    return problem, start, np.kron(class_covariance, gram)
+    hessian = np.kron(class_covariance, gram)
+    return (problem, *_fit_sample(problem, start, hessian)) if is_tall else (problem, start, hessian)
+
+
+def _beside(source: Source, sample: Block) -> MemorySource:
+    """A sample as a source, on as many threads as the one that it came from."""
+    root = source.parent if isinstance(source, View) else source
+    return MemorySource(sample, root.threads if isinstance(root, MemorySource) else 1)
 
 
 def _null_model(sample: Block, family: Logit, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -123,17 +131,18 @@ def _null_model(sample: Block, family: Logit, intercept: bool) -> tuple[np.ndarr
     return start, np.diag(shares) - np.outer(shares, shares)
 
 
-def _fit_sample(problem: _Problem, start: np.ndarray) -> np.ndarray:
+def _fit_sample(problem: _Problem, start: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, Factor]:
     """Fit the sample roughly, stopping early if it is separated, as a small one may be."""
-    objective, basis = problem.objective(MemorySource(problem.sample)), problem.basis
+    objective, basis = problem.objective(_beside(problem.source, problem.sample)), problem.basis
     stall = 0.5 * problem.source.n_rows / problem.sample.n_rows
     with quietly():
-        rough = minimise(objective, basis.from_original(start).ravel(), stall=stall, tolerance=0.5)
-    return basis.to_original(rough.coef.reshape(objective.shape))
+        coef = basis.from_original(start).ravel()
+        rough = minimise(objective, coef, hessian=hessian, stall=stall, tolerance=0.2)
+    return basis.to_original(rough.coef.reshape(objective.shape)), rough.factor
 
 
 def _minimise(
-    problem: _Problem, start: np.ndarray, hessian: np.ndarray | None, stall: float
+    problem: _Problem, start: np.ndarray, hessian: np.ndarray | Factor | None, stall: float
 ) -> tuple[Minimum, np.ndarray]:
     """Also returns the coordinates that were free: separation makes some of them redundant."""
     objective, basis = problem.objective(problem.limit_source()), problem.basis

@@ -14,8 +14,10 @@ import numpy as np
 
 from oddsmith.engine.arrays import Array, like, namespace, scatter_sum, to_float, zeros
 
-_BLOCK_NUMBERS = 600_000  # a block and its weighted copy stay in the last-level cache
+_BLOCK_NUMBERS = 560_000  # a block and its weighted copy stay in the last-level cache
 _PRODUCT_NUMBERS = 60_000  # a tile of column products stays in the second-level cache
+_NARROW = 36
+_GIL_FREE_RESULT = 500
 
 
 class Matrix(Protocol):
@@ -58,6 +60,9 @@ class Matrix(Protocol):
 
     def shifted(self, shift: np.ndarray) -> "Matrix":
         """`X - shift`. The shift of the intercept is zero."""
+
+    def squared(self) -> "Matrix":
+        """Every entry squared."""
 
     def dense(self) -> Array:
         """All entries as float64, of shape (n, p). Not to be written to."""
@@ -132,10 +137,17 @@ class DesignMatrix:
         """Whether the numeric columns are simply all those after the intercept."""
         return not self.coded
 
+    @property
+    def _numeric_columns(self) -> slice | np.ndarray:
+        return slice(int(self.intercept), self.n_columns) if self._is_plain else self.numeric_at
+
     def times(self, coef: Array) -> Array:
         coef = like(self.numeric, coef)
-        at = slice(int(self.intercept), None) if self._is_plain else self.numeric_at
-        product = coef[:, at] @ self._floats.T
+        slopes = coef[:, self._numeric_columns]
+        if slopes.any():
+            product = slopes @ self._floats.T
+        else:
+            product = zeros(coef, (len(coef), self.n_rows))
         if self.intercept:
             product += coef[:, :1]
         for part in self.coded:
@@ -147,7 +159,7 @@ class DesignMatrix:
         values = like(self.numeric, values)
         # Reference levels, at column -1, land in a spare last column.
         product = zeros(values, (values.shape[0], self.n_columns + 1))
-        product[:, self.numeric_at] = values @ self._floats
+        product[:, self._numeric_columns] = _sum_over_rows(values, self._floats)
         if self.intercept:
             product[:, 0] = values.sum(axis=1)
         for part in self.coded:
@@ -163,26 +175,33 @@ class DesignMatrix:
             weights = like(floats, weights)
             scaled = floats * xp.sqrt(weights)[:, None]
         if self._is_plain and not self.intercept:
-            return scaled.T @ scaled
+            return _squared(scaled)
         gram = zeros(floats, (self.n_columns + 1, self.n_columns + 1))
         if self._is_plain:
-            gram[1:-1, 1:-1] = scaled.T @ scaled
+            gram[1:-1, 1:-1] = _squared(scaled)
         else:
-            _fill(gram, self.numeric_at, self.numeric_at, scaled.T @ scaled)
+            _fill(gram, self.numeric_at, self.numeric_at, _squared(scaled))
             self._cross_tabulate(gram, weights)
         if self.intercept:
-            gram[0, :-1] = gram[:-1, 0] = self.transposed_times(weights[None])[0]
+            gram[0, 0] = weights.sum()
+            sums = _sum_over_rows(weights[None], floats)[0]
+            gram[0, self._numeric_columns] = gram[self._numeric_columns, 0] = sums
         return gram[:-1, :-1]
 
     def _cross_tabulate(self, gram: Array, weights: Array) -> None:
-        weighted = self._floats * weights[:, None]
+        # Row by row, the intercept and the numbers lie together, so one scatter sums them all.
+        weighted = zeros(weights, (self.n_rows, 1 + len(self.numeric_at)))
+        weighted[:, 0] = weights
+        namespace(weights).multiply(self._floats, weights[:, None], out=weighted[:, 1:])
+        at = np.concatenate([[0 if self.intercept else -1], self.numeric_at])
         for part in self.coded:
             size = len(part.columns)
-            squares = scatter_sum(part.codes, part.scale(part.scale(weights)), size)
+            table = scatter_sum(part.codes, part.scale(weighted.T).T, size)
+            _fill(gram, part.columns, at, table)
+            squares = table[:, 0]
+            if part.values is not None:
+                squares = scatter_sum(part.codes, weights * part.values**2, size)
             gram[part.columns, part.columns] = squares
-            if len(self.numeric_at):
-                table = scatter_sum(part.codes, part.scale(weighted.T).T, size)
-                _fill(gram, part.columns, self.numeric_at, table)
         for first, second in combinations(self.coded, 2):
             shape = len(first.columns), len(second.columns)
             cells = first.codes * shape[1] + second.codes
@@ -191,9 +210,9 @@ class DesignMatrix:
 
     def grams(self, weights: Array) -> Array:
         xp, p = namespace(self.numeric), self.n_columns
-        if self.coded or len(weights) < max(6, p // 4):
+        if self.coded or p > _NARROW or len(weights) < max(6, p // 2):
             return xp.stack([self.gram(row) for row in weights])
-        # With many weightings, form each product of two columns once and share it among them.
+        # BLAS is slow on narrow matrices: form each product of two columns once, for all weights.
         columns = xp.asarray(self.dense().T)
         left, right = np.triu_indices(p)
         packed = zeros(columns, (len(left), len(weights)))
@@ -210,7 +229,8 @@ class DesignMatrix:
 
     def rows(self, which: slice | Array) -> "DesignMatrix":
         coded = tuple(part.rows(which) for part in self.coded)
-        return replace(self, numeric=self.numeric[which], coded=coded)
+        layout = self.numeric_at, self.n_columns, self.intercept
+        return DesignMatrix(self.numeric[which], *layout, coded, self.picked, self.shift)
 
     def columns(self, which: np.ndarray) -> "DesignMatrix":
         if len(which) == self.n_columns:
@@ -235,6 +255,10 @@ class DesignMatrix:
             return DesignMatrix.of(self.dense() - like(self.numeric, shift))
         earlier = 0 if self.shift is None else self.shift
         return replace(self, shift=numeric_shift + earlier)
+
+    def squared(self) -> "DesignMatrix":
+        coded = tuple(p if p.values is None else replace(p, values=p.values**2) for p in self.coded)
+        return replace(self, numeric=self._floats**2, coded=coded, picked=None, shift=None)
 
     def dense(self) -> Array:
         if self._is_plain and not self.intercept:
@@ -261,6 +285,41 @@ class DesignMatrix:
         return replace(self, numeric=join([matrix.numeric for matrix in matrices]), coded=coded)
 
 
+def _sum_over_rows(left: Array, right: Array) -> Array:
+    """`left @ right`. NumPy's `@` keeps the GIL if its result is small, however long the sum."""
+    if not isinstance(right, np.ndarray) or len(right) < 2 * _GIL_FREE_RESULT:
+        return left @ right
+    if right.flags.forc and left.flags.forc:
+        return np.dot(left, right)
+    # `dot` would copy a strided block. Summing it in pieces makes the result large enough.
+    count = _GIL_FREE_RESULT // max(1, len(left) * right.shape[1]) + 1
+    length = len(right) // count
+    end = count * length
+    pieces = left[:, :end].reshape(len(left), count, length).swapaxes(0, 1)
+    sums = pieces @ right[:end].reshape(count, length, right.shape[1])
+    return sums.sum(axis=0) + left[:, end:] @ right[end:]
+
+
+def _squared(values: Array) -> Array:
+    is_small = values.shape[1] ** 2 <= _GIL_FREE_RESULT
+    return _sum_over_rows(values.T, values) if is_small else values.T @ values
+
+
 def _fill(gram: Array, rows: np.ndarray, columns: np.ndarray, table: Array) -> None:
-    gram[rows[:, None], columns] = table
-    gram[columns[:, None], rows] = table.T
+    """Write a table and its transpose. Slices, where they will do, are ten times faster."""
+    down, across = _as_slice(rows), _as_slice(columns)
+    if down is None or across is None:
+        gram[rows[:, None], columns] = table
+        gram[columns[:, None], rows] = table.T
+        return
+    table = table[int(rows[0] < 0) :, int(columns[0] < 0) :]
+    gram[down, across] = table
+    gram[across, down] = table.T
+
+
+def _as_slice(columns: np.ndarray) -> slice | None:
+    """The columns after a leading reference level, if they are consecutive."""
+    used = columns[1:] if len(columns) and columns[0] < 0 else columns
+    if len(used) == 0 or used[0] < 0 or (np.diff(used) != 1).any():
+        return None
+    return slice(int(used[0]), int(used[-1]) + 1)

@@ -10,7 +10,9 @@ from oddsmith.engine.objective import Curvature, Movement, Objective
 from oddsmith.engine.progress import report_progress
 from oddsmith.errors import ConvergenceError
 
-TOLERANCE = 1e-7  # on the last change of any linear predictor, relative to 1 + |eta|
+# On the last change of any linear predictor, relative to 1 + |eta|. That step is still taken, so
+# estimates are off by about its square, and standard errors by about a hundredth of it.
+TOLERANCE = 1e-6
 _POLISHED = 1e-11  # where Hessians are cheap, one more is taken unless the change is below this
 _MOST_STEPS = 400
 _MOST_HALVINGS = 50
@@ -30,10 +32,14 @@ class InverseHessian:
     """A factored Hessian, corrected by the steps taken since (the L-BFGS recursion)."""
 
     factor: Factor
-    is_exact: bool
+    is_from_all_rows: bool
     history: list[tuple[np.ndarray, np.ndarray, float]] = field(default_factory=list)
     age: int = 0
     drift: float = 0.0  # how far the predictors have moved since it was computed
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_from_all_rows and self.age == 0
 
     def times(self, gradient: np.ndarray) -> np.ndarray:
         shares = []
@@ -46,7 +52,7 @@ class InverseHessian:
         return direction
 
     def learn(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
-        self.is_exact, self.age = False, self.age + 1
+        self.age += 1
         curvature = float(step @ gradient_change)
         if curvature > 0:
             self.history.append((step, gradient_change, curvature))
@@ -56,7 +62,7 @@ def minimise(
     objective: Objective,
     start: np.ndarray,
     *,
-    hessian: np.ndarray | None = None,
+    hessian: np.ndarray | Factor | None = None,
     stall: float = 0.0,
     tolerance: float = TOLERANCE,
 ) -> Minimum:
@@ -114,12 +120,13 @@ def converged(minimum: Minimum) -> Minimum:
     return minimum
 
 
-def _invert(hessian: np.ndarray | None, share: float) -> InverseHessian:
+def _invert(hessian: np.ndarray | Factor | None, share: float) -> InverseHessian:
     assert hessian is not None
-    return InverseHessian(factorise(hessian), is_exact=share == 1)
+    factor = hessian if isinstance(hessian, Factor) else factorise(hessian)
+    return InverseHessian(factor, is_from_all_rows=share == 1)
 
 
-def _first_share(objective: Objective, hessian: np.ndarray | None) -> float:
+def _first_share(objective: Objective, hessian: np.ndarray | Factor | None) -> float:
     if not objective.hessian_cost:
         return 1.0
     return objective.sketch_share if hessian is None else 0.0
@@ -134,9 +141,10 @@ def _next_share(
         return 1.0
     # The error left by a fresh exact Hessian is the square of the step.
     rate = min(inverse.drift if inverse.is_exact else size / last_size or 0.5, 0.99)
-    if size * rate < 0.5:
+    if size * rate < (0.2 if inverse.is_from_all_rows else 0.7):
         return 1.0
-    if inverse.drift > 0.1 and objective.sketch_share < 1 and sketches < _MOST_SKETCHES:
+    is_rough = inverse.drift > 0.5 or not (sketches or inverse.is_from_all_rows)
+    if is_rough and objective.sketch_share < 1 and sketches < _MOST_SKETCHES:
         return objective.sketch_share
     steps_left = log(size) / -log(rate)
     is_slow = inverse.age >= max(2, cost / 4) and steps_left > cost + 3

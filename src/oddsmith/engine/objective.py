@@ -13,7 +13,8 @@ from oddsmith.engine.sources import MemorySource, Source, add_each, view
 
 PROBE_ROWS = 4_096
 _CHEAP_HESSIAN = 3e7  # multiplications below which a Hessian costs less than thinking about it
-_SKETCH_ROWS_PER_COLUMN = 1_000
+_NEGLIGIBLE = 9e-7  # a change of a predictor that is within any tolerance in use
+_SKETCH_ROWS_PER_COLUMN = 1_500
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ class Likelihood:
         is_cheap = source.n_rows * per_row + (m * p) ** 3 / 3 < _CHEAP_HESSIAN
         self.hessian_cost = 0.0 if is_cheap else 1 + per_row / (20 * width + 500 * (m + 1))
         share = max(1 / 16, _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1))
-        self.sketch_share = share if share <= 1 / 3 and self.hessian_cost > 3 else 1.0
+        self.sketch_share = share if share <= 0.4 and self.hessian_cost > 3 else 1.0
 
     def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:
         family, coef = self.family, coef.reshape(self.shape)
@@ -75,7 +76,8 @@ class Likelihood:
                 return rows.total, gradient, 0.0
             curvature = rows.curvature()
             if hessian_share < 1 and curvature is not None:
-                drawn, factors = draw_by_importance(curvature.sum(axis=0), hessian_share)
+                importance = curvature[0] if len(curvature) == 1 else curvature.sum(axis=0)
+                drawn, factors = draw_by_importance(importance, hessian_share)
                 matrix, curvature = matrix.rows(drawn), curvature[:, drawn] * factors
             return rows.total, gradient, pair_grams(matrix, curvature)
 
@@ -90,7 +92,13 @@ class Likelihood:
             if block.n_rows == 0:
                 return np.zeros(3)
             xp = namespace(block.y)
-            change, reach = xp.abs(block.matrix.times(step)), block.matrix.times(coef)
+            change = xp.abs(block.matrix.times(step))
+            if (most := float(change.max())) < _NEGLIGIBLE:
+                return np.array([most, most, 0.0])
+            if most < 10 * _NEGLIGIBLE:  # few rows can matter, so spare the others a second product
+                (rows,) = xp.nonzero(xp.max(change, axis=0) >= _NEGLIGIBLE)
+                block, change = block.rows(rows), change[:, rows]
+            reach = block.matrix.times(coef)
             eta = reach if block.offset is None else reach + block.offset
             figures = change, change / (1 + xp.abs(eta)), xp.abs(reach)
             return np.array([float(figure.max()) for figure in figures])

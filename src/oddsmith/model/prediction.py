@@ -52,6 +52,10 @@ class Prediction:
             return probabilities(self.eta, self.allowed)
 
     @property
+    def n_undetermined(self) -> int:
+        return int(np.isnan(self.eta).any(axis=0).sum())
+
+    @property
     def is_decided(self) -> np.ndarray:
         """The usable rows for which separation rules out some class."""
         if self.allowed is None:
@@ -85,13 +89,17 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
 
 
 def warn_about(model: Model, prediction: Prediction) -> None:
-    if undetermined := int(np.isnan(prediction.eta).any(axis=0).sum()):
+    warn_of_rows(model, prediction.n_undetermined, int(prediction.is_decided.sum()))
+
+
+def warn_of_rows(model: Model, undetermined: int, decided: int) -> None:
+    if undetermined:
         warn(
             f"{undetermined:,} of the rows get no prediction: they break the exact relation that "
             f"{listing(model.aliased)} had with other columns in the training rows.",
             AliasWarning,
         )
-    if decided := int(prediction.is_decided.sum()):
+    if decided:
         warn(
             f"{decided:,} of the rows get a probability of exactly 0 or 1, because the "
             "training rows were separated. That is overconfident; a fit with firth=True is not.",
