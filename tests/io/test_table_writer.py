@@ -8,7 +8,7 @@ import pytest
 
 import oddsmith.io.table_writer
 from oddsmith.errors import OddsmithError
-from oddsmith.io.table_writer import write_csv, write_table
+from oddsmith.io.table_writer import csv_blocks, write_table
 from oddsmith.io.tables.source import Dialect
 
 READERS = {
@@ -24,9 +24,7 @@ FORMULAS = ["=1+1", "+A1", "-2+3", "-2-3", "@SUM(A1)", " =1", "\t=1", "{=1}"]
 
 
 def csv_text(table, dialect):
-    stream = io.BytesIO()
-    write_csv([table], stream, dialect)
-    return stream.getvalue().decode()
+    return b"".join(csv_blocks([table], dialect)).decode()
 
 
 @pytest.mark.parametrize("extension", READERS)
@@ -45,6 +43,10 @@ def test_csv_text_cannot_become_a_formula_but_numbers_stay_numbers():
     text = csv_text(pa.table({"=name": FORMULAS[:-1] + harmless}), Dialect())
     cells = [row[0] for row in csv.reader(io.StringIO(text))]
     assert cells == ["'=name", *(f"'{formula}" for formula in FORMULAS[:-1]), *harmless]
+
+
+def test_a_sum_hidden_among_negative_numbers_is_found():
+    assert csv_text(pa.table({"x": ["-1", "-2-3"]}), Dialect()) == "x\n-1\n'-2-3\n"
 
 
 def test_excel_text_stays_text(tmp_path):

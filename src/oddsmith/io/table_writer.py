@@ -21,6 +21,7 @@ TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
 _TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 
 _FORMULA_START = r"^([\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
+_FORMULA_BYTES = b"\t\r=+-@\xef"  # the last starts the full-width forms
 _SIGNED_NUMBER = r"^ *[+-]([\d.,' ]*([eE][+-]?\d+)?%?|(?i:inf)) *$"
 
 
@@ -41,26 +42,25 @@ def write_table(
         else:
             dialect = replace(dialect, sep="\t") if ".tsv" in extension else dialect
             with pa.output_stream(temporary, "gzip" if ".gz" in extension else None) as stream:
-                stream.write("\ufeff".encode() if dialect.byte_order_mark else b"")
-                write_csv(batches, stream, dialect)
+                stream.writelines(csv_blocks(batches, dialect))
 
 
-def write_csv(batches: Iterable[pa.Table], stream: IO[bytes], dialect: Dialect) -> None:
-    """Write UTF-8 CSV in which no text can become a spreadsheet formula.
+def csv_blocks(batches: Iterable[pa.Table], dialect: Dialect) -> Iterator[bytes]:
+    """Yield whole lines of UTF-8 CSV in which no text can become a spreadsheet formula.
 
     Arrow's own writer is not used because it quotes either all text or none.
     """
     for index, batch in enumerate(batches):
         if index == 0:
             names = _csv_cells(pa.array(batch.column_names, pa.string()), dialect)
-            stream.write((dialect.sep.join(names.to_pylist()) + "\n").encode())
+            mark = "\ufeff" if dialect.byte_order_mark else ""
+            yield f"{mark}{dialect.sep.join(names.to_pylist())}\n".encode()
         for part in _decoded(batch).to_batches():
             cells = [_csv_cells(column, dialect) for column in part.columns]
             lines = pc.binary_join_element_wise(*cells, dialect.sep)
             if len(lines):
                 text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-                stream.write(text[0].as_buffer())
-                stream.write(b"\n")
+                yield text[0].as_buffer().to_pybytes() + b"\n"
 
 
 def _decoded(batch: pa.Table) -> pa.Table:
@@ -84,21 +84,25 @@ def _csv_cells(column: pa.Array, dialect: Dialect) -> pa.Array:
         if dialect.decimal == ".":
             return cells
         cells = pc.replace_substring(cells, ".", dialect.decimal)
-    # Most columns hold nothing special, which one look at their bytes shows.
+    # Most columns hold nothing special, which a look at their bytes shows faster than a pattern.
     raw = bytes(cells.buffers()[2] or b"")
-    if not raw.translate(None, b"0123456789+-. ") and b"+" not in raw and b"-" not in raw:
-        return cells
-    risky = pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA_START),
-        pc.match_substring_regex(cells, _SIGNED_NUMBER),
-    )
-    if risky.true_count:
+    if any(byte in raw for byte in _FORMULA_BYTES) and not _are_numbers(cells, raw):
+        risky = pc.and_not(
+            pc.match_substring_regex(cells, _FORMULA_START),
+            pc.match_substring_regex(cells, _SIGNED_NUMBER),
+        )
         cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
     if any(special.encode() in raw for special in f'{dialect.sep};\t"\r\n'):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         needed = pc.match_substring_regex(cells, f'[{dialect.sep};\t"\r\n]')
         cells = pc.if_else(needed, quoted, cells)
     return cells
+
+
+def _are_numbers(cells: pa.Array, raw: bytes) -> bool:
+    """Say whether the cells hold only digits and marks, with a minus sign at most in front."""
+    rest = raw.translate(None, b"0123456789.,")
+    return rest == b"-" * pc.starts_with(cells, "-").true_count
 
 
 def _write_arrow(batches: Iterator[pa.Table], file: IO[bytes], *, parquet: bool) -> None:

@@ -1,0 +1,108 @@
+"""Adding predictions to the rows of a file, one batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.design.frame import Frame
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.io.inputs import NamedColumns, wanted_by
+from oddsmith.io.tables import TableFile
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import (
+    Prediction,
+    Unseen,
+    needed_columns,
+    outside_range,
+    predict_frame,
+    predicted_values,
+    probability_table,
+)
+
+
+@dataclass
+class Counts:
+    """What a user should know about the rows scored so far."""
+
+    rows: int = 0
+    incomplete: int = 0
+    undetermined: int = 0  # by an aliased fit
+    decided: int = 0  # by separation
+    outside: int = 0
+    outside_by_column: Counter[str] = field(default_factory=Counter)
+
+    def add(self, model: Model, frame: Frame, prediction: Prediction) -> None:
+        self.rows += frame.n_rows
+        self.incomplete += frame.n_rows - len(prediction.usable)
+        self.undetermined += prediction.n_undetermined
+        self.decided += int(prediction.is_decided.sum())
+        masks = outside_range(model, frame)
+        self.outside += int(np.any(list(masks.values()), axis=0).sum())
+        self.outside_by_column.update({name: int(mask.sum()) for name, mask in masks.items()})
+
+    def describe(self) -> list[str]:
+        lines = [f"Rows: {self.rows:,}."]
+        if self.incomplete:
+            lines.append(f"Not predicted, for missing or unknown values: {self.incomplete:,}.")
+        columns = [name for name, _ in self.outside_by_column.most_common()]
+        where = f", in {listing(columns)}. Their predictions are extrapolations" if columns else ""
+        return [*lines, f"Outside the training range: {self.outside:,}{where}."]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: Model
+    threshold: float
+    unseen: Unseen
+    counts: Counts = field(default_factory=Counts)
+
+    def scored(self, file: TableFile, *, typed: bool) -> Iterator[pa.Table]:
+        """Yield the file's rows with predictions after their own columns.
+
+        With `typed`, the numbers that the model uses come as numbers, not as the file's text.
+        """
+        if self.model.options.offset == "(offset)":
+            raise OddsmithError(
+                "The model's offset was an array, which a file cannot supply. Predict in Python, "
+                "with offset=, or fit the model with the offset as a column."
+            )
+        wanted = wanted_by(self.model, needed_columns(self.model), file.names)
+        names, labels, levels = wanted.in_file(file)
+        for parsed, cells in file.batches_with_cells(names, labels=labels, levels=levels):
+            start = self.counts.rows
+            frame = NamedColumns(parsed).frame(wanted)
+            frame = replace(frame, positions=range(start, start + len(parsed)))
+            prediction = predict_frame(self.model, frame, self.unseen)
+            self.counts.add(self.model, frame, prediction)
+            for name in wanted.spellings.values() if typed else ():
+                if cells[name].type == pa.string() and parsed[name].type == pa.float64():
+                    cells = cells.set_column(cells.column_names.index(name), name, parsed[name])
+            for name, column in self._results(prediction):
+                cells = cells.append_column(_unused(name, cells.column_names), column)
+            yield cells
+        if not self.counts.rows:
+            raise OddsmithError(f"{file.path} has a header but no rows to predict.")
+
+    def _results(self, prediction: Prediction) -> Iterator[tuple[str, pa.Array]]:
+        model = self.model
+        values = predicted_values(model, prediction, self.threshold)
+        if model.classes is None:
+            yield "predicted", pa.array(values, from_pandas=True)
+            return
+        labels = list(model.classes.labels)
+        codes = pd.Index(labels, dtype=object).get_indexer(values)
+        is_one_type = len(set(map(type, labels))) == 1
+        written = pa.array(labels if is_one_type else map(str, labels))
+        yield "predicted", written.take(pa.array(codes, mask=codes < 0))
+        for label, shares in probability_table(model, prediction).items():
+            yield f"p_{label}", pa.array(shares, from_pandas=True)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    """Number a name that the file already has, as it does when it was scored before."""
+    numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
+    return next(candidate for candidate in numbered if candidate not in taken)

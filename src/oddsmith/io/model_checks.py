@@ -1,0 +1,145 @@
+"""Whether the parts of a loaded model agree, so that using it cannot fail obscurely.
+
+The checksum catches accidents. These checks hold even for a file whose checksum was redone.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith.design import limits
+from oddsmith.design.columns import Level
+from oddsmith.design.expressions import Call, Name, spell, walk
+from oddsmith.design.formula import check_formula
+from oddsmith.design.functions import basis_size, keyword_of
+from oddsmith.design.schema import Schema
+from oddsmith.design.transforms import Polynomial, Scaling, Spline, Transform
+from oddsmith.design.variables import Levels
+from oddsmith.errors import OddsmithError
+from oddsmith.model.model import Model
+
+
+def check_model(model: Model) -> None:
+    _check_classes(model)
+    _check_counts(model)
+    _check_schema(model.schema)
+    _check_solution(model)
+    width = model.options.array_width
+    if width is not None:
+        names = (name.removeprefix("x") for name in model.schema.formula.predictors)
+        fits = all(name.isdecimal() and len(name) < 10 and int(name) < width for name in names)
+        _require(fits, "array_width and the terms")
+
+
+def _require(condition: object, subject: str) -> None:
+    if not condition:
+        raise OddsmithError(f"there is an impossible value in {subject}.")
+
+
+def _is_finite(*values: float) -> bool:
+    return all(map(math.isfinite, values))
+
+
+def _are_levels(levels: Sequence[Level], fewest: int) -> bool:
+    return len(set(levels)) == len(levels) >= fewest and all(level == level for level in levels)
+
+
+def _are_totals(totals: Sequence[float], levels: Sequence[Level]) -> bool:
+    return len(totals) == len(levels) and all(0 < total < math.inf for total in totals)
+
+
+def _check_classes(model: Model) -> None:
+    classes = model.classes
+    _require((classes is None) == (model.options.kind == "linear"), "kind and classes")
+    if classes is not None:
+        labels = classes.labels
+        _require(_are_levels(labels, 2) and len(labels) <= limits.CLASSES, "classes.labels")
+        _require(_are_totals(classes.totals, labels), "classes.totals")
+        _require(0 <= classes.baseline < len(labels), "classes.baseline")
+
+
+def _check_counts(model: Model) -> None:
+    census = model.census
+    _require(1e-300 < census.n < 1e300 and census.n_rows > 0, "census.n")
+    _require(0 < census.mean_weight < math.inf and _is_finite(census.log_weight_sum), "census")
+    _require(min(census.dropped_rows, census.weightless_rows) >= 0, "census")
+    _require(not model.options.cluster or (census.n_clusters or 0) > 1, "census.n_clusters")
+    for loss in (model.solution.loss, model.null_loss):
+        _require(loss == 0 or 0 < loss / census.n < math.inf, "loss or null_loss")
+
+
+def _check_schema(schema: Schema) -> None:
+    formula = schema.formula
+    _require(len(formula.terms) <= limits.COLUMNS, "the number of terms")
+    for term in formula.terms:
+        _require(0 < len(set(term)) == len(term) <= limits.INTERACTION_ORDER, "the terms")
+    _require(len(set(map(frozenset, formula.terms))) == len(formula.terms), "the terms")
+    check_formula(formula)
+    for name, factor in schema.factors.items():
+        is_valid = _are_levels(factor.levels, 2) and 0 <= factor.reference < len(factor.levels)
+        _require(is_valid, f"the factor {name}")
+    for name, found in schema.variables.items():
+        if isinstance(found, Levels):
+            is_valid = _are_levels(found.levels, 1) and _are_totals(found.totals, found.levels)
+        else:
+            numbers = (found.low, found.high, found.mean, *(found.whole_values or ()))
+            is_valid = _is_finite(*numbers) and found.low <= found.high
+        _require(is_valid, f"the variable {name}")
+    _require(schema.variables.keys() <= set(formula.predictors), "the variables")
+    for part in formula.parts:
+        has_factor = schema.factor_of(part) is not None
+        if isinstance(part, Name):
+            is_valid = has_factor == isinstance(schema.variables.get(part.name), Levels)
+        else:
+            function = part.function if isinstance(part, Call) else None
+            is_valid = function == "I" or has_factor == (function == "C")
+        _require(is_valid, f"the levels of {spell(part)}")
+    for outer in (*formula.parts, formula.response, *formula.offsets):
+        for call in walk(outer):
+            if isinstance(call, Call):
+                transform = schema.transforms.get(spell(call))
+                _require(_suits(transform, call), f"the transform {spell(call)}")
+
+
+def _suits(transform: Transform | None, call: Call) -> bool:
+    match call.function, transform:
+        case "scale" | "center", Scaling(centre, scale):
+            return _is_finite(centre, scale) and scale > 0
+        case "poly", Polynomial(centre, means, norms):
+            is_sized = len(means) == basis_size(call) == len(norms) - 1
+            return is_sized and _is_finite(centre, *means, *norms) and min(norms) > 0
+        case "ns", Spline(knots):
+            is_sized = len(knots) == basis_size(call) + 1
+            is_sorted = is_sized and knots == tuple(sorted(knots)) and _is_finite(*knots)
+            return is_sorted and knots[0] < knots[1] and knots[-2] < knots[-1]
+        case "poly", None:
+            return bool(keyword_of(call, "raw"))
+    return transform is None and call.function not in ("scale", "center", "ns")
+
+
+def _check_solution(model: Model) -> None:
+    solution, m, p = model.solution, model.family.n_predictors, model.schema.n_columns
+
+    def require_matrix(name: str, array: np.ndarray, rows: int | None, columns: int | None) -> None:
+        is_matrix = array.ndim == 2 and array.dtype.kind == "f"
+        fits = is_matrix and rows in (None, len(array)) and columns in (None, array.shape[1])
+        _require(fits, f"the shape of {name}")
+
+    require_matrix("coef", solution.coef, m, p)
+    _require(np.isfinite(solution.coef).all(), "coef")
+    aliased = solution.aliased
+    _require(aliased.ndim == 1 and aliased.dtype.kind == "i", "aliased")
+    _require(len(np.unique(aliased[(aliased >= 0) & (aliased < p)])) == len(aliased), "aliased")
+    require_matrix("dependencies", solution.dependencies, len(aliased), p)
+    for name, root in (("root", solution.root), ("robust_root", model.robust_root)):
+        if root is not None:
+            require_matrix(name, root, m * p, None)
+    if (separation := solution.separation) is not None:
+        _require(model.classes is not None, "separation")
+        require_matrix("separation.direction", separation.direction, m, p)
+        require_matrix("separation.limits", separation.limits, m, p)
+        require_matrix("separation.null", separation.null, None, m * p)
+        _require(np.isfinite(separation.direction).all(), "separation.direction")
+    if model.penalised is not None:
+        _require(0 <= model.penalised.degrees_of_freedom < math.inf, "penalised")

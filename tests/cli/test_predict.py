@@ -1,0 +1,171 @@
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import oddsmith as om
+import oddsmith.io.tables.delimited
+from oddsmith.cli.main import main
+
+HEART = Path(__file__).parents[2] / "examples" / "heart.csv"
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return om.logistic("disease ~ age + sex + chest_pain + st_depression + C(vessels)", HEART)
+
+
+@pytest.fixture
+def run(fit, tmp_path, monkeypatch):
+    """Run `oddsmith predict` in a folder that holds model.json."""
+    monkeypatch.chdir(tmp_path)
+    fit.save("model.json")
+
+    def invoke(*arguments, text=None, ok=True):
+        result = CliRunner().invoke(main, ["predict", *map(str, arguments)], input=text)
+        assert (result.exit_code == 0) == ok, result.stderr
+        assert result.exception is None or isinstance(result.exception, SystemExit)
+        return result
+
+    return invoke
+
+
+def table(result, **options):
+    return pd.read_csv(io.StringIO(result.stdout), **options)
+
+
+def rows(*lines):
+    return "\n".join(["age,sex,chest_pain,st_depression,vessels", *lines])
+
+
+def test_each_row_comes_back_as_it_was_with_the_fits_predictions(run, fit):
+    result = run("model.json", HEART)
+    given, scored = HEART.read_text().splitlines(), result.stdout.splitlines()
+    assert scored[0] == given[0] + ",predicted,p_no,p_yes"
+    assert all(new.startswith(old + ",") for old, new in zip(given, scored, strict=True))
+    np.testing.assert_allclose(table(result)[["p_no", "p_yes"]], fit.predict_proba(HEART), 1e-14)
+    assert table(result)["predicted"].fillna("").tolist() == fit.predict(HEART).fillna("").tolist()
+    assert "missing or unknown values: 4." in result.stderr
+    assert "Outside the training range: 0." in result.stderr
+
+
+def test_streaming_changes_neither_rows_nor_counts(run, monkeypatch):
+    text = rows(*(f"{20 + i % 70},male,typical,{i % 9},0" for i in range(1000)))
+    whole = run("model.json", "-", text=text)
+    monkeypatch.setattr(oddsmith.io.tables.delimited, "CHUNK_BYTES", 2048)
+    streamed = run("model.json", "-", text=text)
+    pd.testing.assert_frame_equal(table(streamed), table(whole), rtol=1e-14)
+    new = table(whole)
+    outside = ((new.age < 29) | (new.age > 77) | (new.st_depression > 6.2)).sum()
+    assert f"range: {outside}, in 'age', 'st_depression'" in streamed.stderr
+    late = run("model.json", "-", text=text + "\n50,other,typical,1,0", ok=False)
+    assert "'other' in data row 1,001" in late.stderr
+
+
+def test_names_and_labels_may_be_spelled_otherwise(run):
+    clean = table(run("model.json", "-", text=rows("60,male,typical,1.5,1")))
+    text = "Id;VESSELS; Sex ;Chest_Pain;ST_depression;Age\n\n007;1,0; MALE ;Typical.;1,5;60\n;;;;;"
+    result = run("model.json", "-", text=text)
+    assert result.stdout.splitlines()[1].startswith("007;1,0; MALE ;Typical.;1,5;60;")
+    assert table(result, sep=";", decimal=",")["p_yes"].tolist() == clean["p_yes"].tolist()
+
+
+@pytest.mark.parametrize("line", [",male,typical,1,0", "60,,typical,1,0", "60,NA,typical,1,?"])
+def test_missing_in_missing_out_even_if_a_whole_column_is_empty(run, line):
+    assert run("model.json", "-", text=rows(line)).stdout.splitlines()[1:] == [line + ",,,"]
+
+
+def test_an_unknown_label_is_an_error_or_on_request_a_gap(run):
+    text = rows("60,male,typical,1,0", "60,male,sharp,1,0")
+    assert re.search("'chest_pain' has 'sharp'", run("model.json", "-", text=text, ok=False).stderr)
+    lenient = table(run("model.json", "-", "--unseen", "nan", text=text))
+    assert lenient["p_yes"].isna().tolist() == [False, True]
+
+
+def test_the_threshold_moves_the_class(run):
+    scored = table(run("model.json", HEART, "--threshold", 0.2)).dropna()
+    assert ((scored["p_yes"] > 0.2) == (scored["predicted"] == "yes")).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out.csv", pd.read_csv),
+        ("out.xlsx", lambda path: pd.read_excel(path, engine="openpyxl")),
+        ("out.parquet", pd.read_parquet),
+    ],
+)
+def test_workbook_in_and_any_format_out(run, name, read):
+    pd.read_csv(HEART).to_excel("in.xlsx", index=False)
+    assert run("model.json", "in.xlsx", "-o", name).stdout == ""
+    expected = table(run("model.json", HEART))
+    pd.testing.assert_frame_equal(read(name).replace("", np.nan), expected, check_dtype=False)
+
+
+def test_the_models_numbers_are_numbers_in_a_typed_output(run):
+    run("model.json", HEART, "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")["age"].tolist() == pd.read_csv(HEART)["age"].tolist()
+
+
+def test_scoring_a_scored_file_keeps_the_old_columns(run):
+    run("model.json", HEART, "-o", "once.csv")
+    twice = table(run("model.json", "once.csv"))
+    assert list(twice)[-4:] == ["p_yes", "predicted_2", "p_no_2", "p_yes_2"]
+
+
+@pytest.mark.parametrize(
+    ("fit_model", "formula", "added"),
+    [
+        (om.linear, "cholesterol ~ poly(age, 2)", ["predicted"]),
+        (om.linear, "cholesterol ~ 1", ["predicted"]),
+        (om.logistic, "I(age > 50) ~ sex", ["predicted", "p_False", "p_True"]),
+        (om.logistic, "vessels ~ age", ["predicted", "p_0", "p_1", "p_2", "p_3"]),
+    ],
+)
+def test_other_kinds_of_model(run, fit_model, formula, added):
+    other = fit_model(formula, HEART)
+    other.save("other.json")
+    scored = table(run("other.json", HEART))
+    assert list(scored)[14:] == added
+    np.testing.assert_allclose(scored["predicted"], other.predict(HEART).astype(float), 1e-14)
+
+
+def test_separation_is_reported_once_with_its_total(run, monkeypatch):
+    with pytest.warns(om.SeparationWarning):
+        om.logistic("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).save("separated.json")
+    monkeypatch.setattr(oddsmith.io.tables.delimited, "CHUNK_BYTES", 512)
+    warned = run("separated.json", "-", text="x\n" + "4\n" * 1000).stderr
+    assert re.findall(r"Warning: (\S+) of the rows", warned) == ["1,000"]
+
+
+def test_text_cannot_become_a_formula(run):
+    text = "note,age,sex,chest_pain,st_depression,vessels\n=1+1,60,male,typical,-1,0"
+    assert run("model.json", "-", text=text).stdout.splitlines()[1].startswith("'=1+1,60,")
+
+
+def test_inputs_are_never_overwritten_and_a_failure_keeps_the_old_output(run):
+    Path("new.csv").write_text(rows("60,male,sharp,1,0"))
+    for output in ("./new.csv", "model.json"):
+        assert "overwrite" in run("model.json", "new.csv", "-o", output, ok=False).stderr
+    Path("out.csv").write_text("old")
+    run("model.json", "new.csv", "-o", "out.csv", ok=False)
+    assert Path("out.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "message"),
+    [
+        ((HEART, "model.json"), None, "not an oddsmith model"),
+        (("absent.json", HEART), None, "Cannot load absent.json"),
+        (("model.json", "-"), "age,sex\n60,male", "no column 'chest_pain'"),
+        (("model.json", "-"), rows(), "no rows"),
+        (("model.json", "-"), rows("old,male,typical,1,0"), "'age' held numbers"),
+        (("model.json", HEART, "-o", "out.pdf"), None, "Cannot tell a format"),
+    ],
+)
+def test_bad_input_gets_one_message(run, arguments, text, message):
+    assert message in run(*arguments, text=text, ok=False).stderr
