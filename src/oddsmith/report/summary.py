@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.expressions import label
+from oddsmith.inference.wald import reference_df
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
@@ -22,9 +23,9 @@ def summary(
 ) -> list[Content]:
     """`table` holds the coefficients, with intervals of this level and method."""
     document: list[Content] = [Heading(title(model)), Paragraph(list(about_rows(model)))]
-    document += _coefficients(model, table, level)
-    document.append(Paragraph(list(_how_to_read(model, ci))))
-    document.append(Paragraph(list(_quality(model))))
+    document += coefficient_grids(model, table, level)
+    document.append(Paragraph(list(how_to_read(model, ci))))
+    document.append(Paragraph(list(quality(model))))
     return document + [Paragraph([f"Note: {caution}"]) for caution in cautions(model)]
 
 
@@ -68,14 +69,14 @@ def about_rows(model: Model) -> Iterator[str]:
             yield note.describe()
 
 
-def _coefficients(model: Model, table: pd.DataFrame, level: float) -> Iterator[Content]:
+def coefficient_grids(model: Model, table: pd.DataFrame, level: float) -> Iterator[Content]:
     classes, p = model.classes, model.schema.n_columns
     header = ["Term", "Estimate", "Std. error", f"{level * 100:g}% interval", "p"]
     if classes is not None:
         ratio_name = "Odds ratio" if len(classes.labels) == 2 else "Risk ratio"
         header = ["Term", ratio_name, header[3], "p", "Log-odds", "Std. error"]
     shown = [at for at, name in enumerate(header) if model.root is not None or name in _ALWAYS]
-    layout, m = list(_layout(model)), model.family.n_predictors
+    lines, m = list(layout(model)), model.family.n_predictors
     n_classes = m if m * p <= 4 * _MOST_ROWS else min(m, 2)
     most = _MOST_ROWS if n_classes == m else _MOST_ROWS // 4
     for number in range(n_classes):
@@ -85,11 +86,11 @@ def _coefficients(model: Model, table: pd.DataFrame, level: float) -> Iterator[C
             )
         records = table.iloc[number * p : number * p + min(p, most)].to_dict("records")
         rows = []
-        for text, at in layout:
+        for text, at in lines:
             if at is not None and at >= most:
                 rows.append([f"... and {p - at:,} more columns, in table()"])
                 break
-            cells = [] if at is None else [text, *_cells(model, records[at], at)]
+            cells = [] if at is None else [_per(text, records[at]), *_cells(model, records[at], at)]
             rows.append([cells[column] for column in shown] if cells else [text])
         yield Grid([header[at] for at in shown], rows)
     if n_classes < m:
@@ -99,7 +100,7 @@ def _coefficients(model: Model, table: pd.DataFrame, level: float) -> Iterator[C
 _ALWAYS = ("Term", "Estimate", "Odds ratio", "Risk ratio", "Log-odds")
 
 
-def _layout(model: Model) -> Iterator[tuple[str, int | None]]:
+def layout(model: Model) -> Iterator[tuple[str, int | None]]:
     """The rows of a table: their text, and the column of the design that each shows."""
     schema = model.schema
     if schema.formula.intercept:
@@ -122,6 +123,10 @@ def _layout(model: Model) -> Iterator[tuple[str, int | None]]:
         yield from ((f"  {name}", at) for at, name in enumerate(names, group.start))
 
 
+def _per(text: str, row: dict[Any, Any]) -> str:
+    return text if row.get("per", 1) == 1 else f"{text} (per {row['per']:g})"
+
+
 def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     estimate, error, p = figure(row["estimate"]), figure(row["se"]), p_value(row["p"])
     is_aliased = column in model.solution.aliased
@@ -136,7 +141,7 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     return [absent or odds, interval(low, high), p, estimate, error]
 
 
-def _how_to_read(model: Model, ci: str) -> Iterator[str]:
+def how_to_read(model: Model, ci: str) -> Iterator[str]:
     classes, formula = model.classes, model.schema.formula
     step = "for 1 more unit of the term"
     if model.schema.factors:
@@ -152,7 +157,10 @@ def _how_to_read(model: Model, ci: str) -> Iterator[str]:
         yield "A term in an interaction holds where its partners are 0 or at their reference."
     if model.root is not None:
         method = "Wald" if classes else "t"
-        method = "profile likelihood and likelihood ratio" if ci == "profile" else method
+        if model.options.cluster:
+            method = f"t, with {counted(reference_df(model), 'degree')} of freedom"
+        elif ci == "profile" and classes:
+            method = f"{'penalised ' * model.options.firth}profile likelihood and likelihood ratio"
         yield f"Standard errors: {_kind_of_errors(model)}. Intervals and p-values: {method}."
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
@@ -169,7 +177,7 @@ def _kind_of_errors(model: Model) -> str:
     return "robust, for sampling weights" if options.is_robust else "model-based"
 
 
-def _quality(model: Model) -> Iterator[str]:
+def quality(model: Model) -> Iterator[str]:
     fit = f"Log-likelihood {model.loglik:,.2f} with {counted(model.k, 'parameter')}."
     if reason := model.options.why_no_criteria:
         yield f"{fit} No AIC or BIC: {reason}."

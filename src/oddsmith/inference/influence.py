@@ -1,0 +1,129 @@
+"""Residuals, leverage and Cook's distance, row by row.
+
+A row with a frequency weight is described as one of its copies. A row of trials is one
+binomial observation, as in R.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import rel_entr
+
+from oddsmith.design.evaluation import evaluate_numbers
+from oddsmith.design.expressions import Name
+from oddsmith.design.frame import Frame
+from oddsmith.engine.arrays import to_host
+from oddsmith.engine.block import Block
+from oddsmith.engine.families import is_own_class, probabilities
+from oddsmith.engine.leverage import (
+    FULL_LEVERAGE,
+    by_class,
+    deleted_residuals,
+    leverage,
+    predictor_covariance,
+)
+from oddsmith.engine.sources import view
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.inference.wald import require_root
+from oddsmith.model.model import Model
+from oddsmith.model.response import successes
+from oddsmith.model.rows import Rows, limit_source
+
+_Columns = dict[str, np.ndarray]
+
+
+def residual_table(model: Model, rows: Rows) -> pd.DataFrame:
+    """`observed, fitted, residual, pearson, deviance` for each row used.
+
+    With over two classes, `observed` is the label, and the rest are about that class.
+    """
+    return _by_row(model, rows, "Residuals", None)
+
+
+def influence_table(model: Model, rows: Rows) -> pd.DataFrame:
+    """The residuals, and `hat, cooks, standardized`, as R's `rstandard` gives the last."""
+    require_root(model, "Influence")
+    assert model.solution.root is not None
+    axes = by_class(model.solution.root, model.family.n_predictors)
+    return _by_row(model, rows, "Influence", axes)
+
+
+def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> pd.DataFrame:
+    frame, classes = rows.table.in_memory(purpose), model.classes
+    m = model.family.n_predictors
+    width = m * (4 * m + (0 if axes is None else 4 * len(axes)))
+
+    def in_block(block: Block) -> list[tuple[np.ndarray, ...]]:
+        eta = block.predictor(model.solution.coef)
+        fitted = eta if classes is None else probabilities(eta, block.allowed)
+        covariance = eta[:0].T if axes is None else predictor_covariance(block.matrix, axes)
+        return [(to_host(block.y), to_host(fitted).T, to_host(covariance))]
+
+    with steady_arithmetic():
+        parts = view(limit_source(model, rows.source), width=width).map_reduce(in_block)
+        y, fitted, covariance = map(np.concatenate, zip(*parts, strict=True))
+        observed = y[None] if classes is None else 1.0 * is_own_class(y, m + 1)
+        sizes = np.ones(frame.n_rows)
+        if model.options.trials:
+            observed, sizes, first = _grouped(model, frame, model.options.trials)
+            fitted, covariance = fitted[first], covariance[first]
+        elif model.options.weight_kind != "frequency":
+            sizes = sizes * rows.encoder.weights(frame)
+        columns = _residuals(model, observed, fitted.T, sizes)
+        if axes is not None:
+            covariance = covariance * sizes[:, None, None]
+            columns |= _influence(model, observed, fitted.T, sizes, covariance, columns["deviance"])
+    if classes is not None and m > 1:
+        columns["observed"] = pd.Index(classes.coded).take(y).to_numpy()
+    return pd.DataFrame(columns, frame.labels())
+
+
+def _grouped(model: Model, frame: Frame, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's shares of failures and successes, its trials, and its first row in the blocks."""
+    counts, _ = successes(model.schema, frame, column)
+    trials = evaluate_numbers(Name(column), frame, {})
+    n_outcomes = (counts > 0).astype(int) + (counts < trials)
+    shares = np.stack([trials - counts, counts]) / trials
+    return shares, trials, np.cumsum(n_outcomes) - n_outcomes
+
+
+def _residuals(
+    model: Model, observed: np.ndarray, fitted: np.ndarray, sizes: np.ndarray
+) -> _Columns:
+    gap = observed - fitted
+    if model.classes is None:
+        gap = gap if model.solution.loss else np.zeros_like(gap)
+        pearson = deviance = gap[0] * np.sqrt(sizes)
+    else:
+        squares = np.where(fitted > 0, gap**2 / fitted, 0).sum(axis=0)
+        losses = np.maximum(rel_entr(observed, fitted).sum(axis=0), 0)
+        signs = np.sign(gap[1]) if len(gap) == 2 else 1
+        pearson, deviance = signs * np.sqrt(sizes * squares), signs * np.sqrt(2 * sizes * losses)
+    shown = (observed.argmax(axis=0), np.arange(len(sizes))) if len(gap) > 2 else -1
+    return {
+        "observed": observed[shown],
+        "fitted": fitted[shown],
+        "residual": gap[shown],
+        "pearson": pearson,
+        "deviance": deviance,
+    }
+
+
+def _influence(
+    model: Model,
+    observed: np.ndarray,
+    fitted: np.ndarray,
+    sizes: np.ndarray,
+    covariance: np.ndarray,
+    deviance: np.ndarray,
+) -> _Columns:
+    m, shares = model.family.n_predictors, None if model.classes is None else fitted
+    variance = np.float64(model.sigma**2 or np.nan if shares is None else 1)
+    hat = covariance[:, 0, 0] if shares is None else leverage(covariance, shares)
+    deleted = deleted_residuals((observed - fitted)[-m:], covariance, shares, 1.0)
+    shift = sizes * np.einsum("an,nab,bn->n", deleted, covariance, deleted)
+    left = np.where(hat / m < FULL_LEVERAGE, 1 - hat / m, np.nan)
+    return {
+        "hat": hat,
+        "cooks": shift / (variance * model.n_coefficients),
+        "standardized": deviance / np.sqrt(variance * left),
+    }

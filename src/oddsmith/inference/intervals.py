@@ -1,0 +1,132 @@
+"""Intervals for predictions. They need the model only, not its training rows."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from oddsmith.engine.arrays import to_host
+from oddsmith.engine.block import row_slices
+from oddsmith.engine.leverage import by_class, predictor_covariance
+from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.errors import OddsmithError
+from oddsmith.inference.wald import critical_value, require_root
+from oddsmith.model.model import Model
+from oddsmith.model.options import require_choice
+from oddsmith.model.prediction import Prediction
+
+IntervalKind = Literal["confidence", "prediction"]
+
+_TILE_NUMBERS = 1_000_000
+
+
+def prediction_bounds(
+    model: Model,
+    prediction: Prediction,
+    level: float = 0.95,
+    kind: IntervalKind = "confidence",
+    weights: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the estimates, lower and upper bounds, each of shape (classes, all rows).
+
+    Classes are in the order of their labels; a linear model has one. A probability's interval
+    is made on its own log-odds, so it stays inside 0 to 1. `weights` are the rows' precisions.
+    """
+    require_choice("kind", kind, ("confidence", "prediction"))
+    root, classes = require_root(model, "An interval"), model.classes
+    reach, axes = critical_value(model, level), by_class(root, model.family.n_predictors)
+    noise = _noise(model, kind, None if weights is None else weights[prediction.usable])
+    with steady_arithmetic():
+        if classes is None:
+            estimate, tiles = prediction.eta, _tiles(prediction.matrix, axes)
+            variances = [to_host(predictor_covariance(tile, axes))[:, 0, 0] for _, tile in tiles]
+            half = reach * np.sqrt(np.concatenate(variances) + noise)
+            bounds = np.stack([estimate, estimate - half, estimate + half])
+        else:
+            bounds = _probability_bounds(model, prediction, axes, reach)
+            bounds = bounds[:, np.argsort(classes.order)]
+    estimate, low, high = prediction.spread(bounds)
+    return estimate, low, high
+
+
+def interval_table(
+    model: Model,
+    prediction: Prediction,
+    level: float = 0.95,
+    kind: IntervalKind = "confidence",
+    weights: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """`estimate, low, high` for each row: for the event, or under each of over two classes."""
+    bounds = np.stack(prediction_bounds(model, prediction, level, kind, weights), axis=1)
+    names, classes = ["estimate", "low", "high"], model.classes
+    if classes is None or len(classes.labels) == 2:
+        shown = 0 if classes is None else classes.order[1]
+        return pd.DataFrame(bounds[shown].T, prediction.index, names)
+    columns = pd.MultiIndex.from_product([classes.labels, names], names=["class", None])
+    return pd.DataFrame(bounds.reshape(len(columns), -1).T, prediction.index, columns)
+
+
+def _noise(model: Model, kind: IntervalKind, weights: np.ndarray | None) -> np.ndarray | float:
+    """The variance of a new observation about its mean."""
+    is_needed = kind == "prediction" and model.options.weight_kind == "precision"
+    if kind == "prediction" and model.classes is not None:
+        raise OddsmithError(
+            "A prediction interval is for a linear model's new values. For the uncertainty of a "
+            "probability, ask for a confidence interval."
+        )
+    if is_needed and weights is None:
+        raise OddsmithError(
+            "Under precision weights, a new row's spread depends on its own weight. "
+            "Give the new rows' weights, or ask for a confidence interval."
+        )
+    if weights is None:
+        return model.sigma**2 if kind == "prediction" else 0.0
+    if not is_needed or (weights <= 0).any():
+        raise OddsmithError(
+            "New rows take weights only for the prediction intervals of a fit with precision "
+            "weights, and those must be positive."
+        )
+    return model.sigma**2 / weights
+
+
+def _tiles(matrix: Matrix, axes: np.ndarray) -> Iterator[tuple[slice, Matrix]]:
+    size, m, _ = axes.shape
+    for rows in row_slices(matrix.n_rows, max(16, _TILE_NUMBERS // ((size + m + 1) * m))):
+        yield rows, matrix.rows(rows)
+
+
+def _probability_bounds(
+    model: Model, prediction: Prediction, axes: np.ndarray, reach: float
+) -> np.ndarray:
+    shares = prediction.probabilities()
+    log_odds, half = np.empty_like(shares), np.empty_like(shares)
+    for rows, tile in _tiles(prediction.matrix, axes):
+        log_odds[:, rows], gradient = _own_log_odds(prediction.eta[:, rows])
+        covariance = to_host(predictor_covariance(tile, axes))
+        variance = ((gradient @ covariance) * gradient).sum(axis=2).T
+        half[:, rows] = np.where(_is_unbounded(model, tile), np.nan, reach * np.sqrt(variance))
+    half[:, prediction.is_decided] = np.nan
+    return np.stack([shares, expit(log_odds - half), expit(log_odds + half)])
+
+
+def _own_log_odds(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's log-odds against the rest, (K, n), and its gradient in eta, (n, K, m)."""
+    full = np.vstack([np.zeros(eta.shape[1]), eta])
+    is_own = np.eye(len(full), dtype=bool)[:, :, None]
+    rivals = np.where(is_own, -np.inf, full)
+    top = rivals.max(axis=1)
+    odds = np.exp(rivals - top[:, None])
+    total = odds.sum(axis=1)
+    gradient = is_own - odds / total[:, None]
+    return full - top - np.log(total), gradient[:, 1:].transpose(2, 0, 1)
+
+
+def _is_unbounded(model: Model, matrix: Matrix) -> np.ndarray:
+    """The rows that some separating direction moves, even if the widest one does not."""
+    if (separation := model.solution.separation) is None:
+        return np.zeros(matrix.n_rows, bool)
+    null, values = separation.null.reshape(-1, matrix.n_columns), to_host(matrix.dense()).T
+    return (np.abs(null @ values) > 1e-8 * (np.abs(null) @ np.abs(values))).any(axis=0)

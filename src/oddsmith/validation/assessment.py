@@ -1,0 +1,218 @@
+"""Sums that compare predictions with outcomes. Every metric and curve is read from them."""
+
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Literal
+
+import numpy as np
+from scipy.special import logit
+
+from oddsmith.design.columns import Numbers
+from oddsmith.design.encoding import UnseenLevelError
+from oddsmith.design.expressions import columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.engine.arrays import to_host
+from oddsmith.engine.block import Block, row_slices
+from oddsmith.engine.families import is_own_class, with_baseline
+from oddsmith.engine.keyed import KeyedSums
+from oddsmith.engine.sources import add_each, view
+from oddsmith.engine.threads import steady_arithmetic, tree_reduce
+from oddsmith.errors import OddsmithError
+from oddsmith.model.encoder import Encoder
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import Prediction, predict_frame
+from oddsmith.model.rows import Rows, limit_source
+
+Basis = Literal["training rows", "new data", "cross-validation"]
+
+OWN_WEIGHTS = "(scoring weights)"  # a column that no data has
+
+_MOST_TESTED_CLASSES = 12  # for the Hosmer-Lemeshow test
+_FINE_STEP = 2.0**-32  # of log-odds: equal rows must tie, although BLAS may round them apart
+_EXACT_SCORES = 2_000_000  # beyond this many, scores share bins, so that memory stays bounded
+_BINS_PER_LOG_ODDS = 2**16  # over all classes
+
+
+@dataclass(frozen=True)
+class ClassSums:
+    """Classes are in the engine's order, the baseline first."""
+
+    confusion: np.ndarray  # (observed, predicted)
+    log_loss: float
+    brier: float
+    # By log-odds, for the event or for each class: the weights of the other rows and of its own,
+    # then the same with each weight squared, unless it counts repeats.
+    risks: tuple[KeyedSums, ...]
+    # With several classes, by the log-odds against the baseline: observed, then expected, weights.
+    outcomes: tuple[KeyedSums, ...]
+
+    def __add__(self, other: "ClassSums") -> "ClassSums":
+        return ClassSums(
+            self.confusion + other.confusion,
+            self.log_loss + other.log_loss,
+            self.brier + other.brier,
+            add_each(self.risks, other.risks),
+            add_each(self.outcomes, other.outcomes),
+        )
+
+
+@dataclass(frozen=True)
+class ValueSums:
+    """Moments of (observed, predicted), about their means so that no digits cancel."""
+
+    weight: float
+    means: np.ndarray  # (2,)
+    products: np.ndarray  # (2, 2)
+    errors: np.ndarray  # the sums of absolute and of squared errors
+
+    def __add__(self, other: "ValueSums") -> "ValueSums":
+        weight, gap = self.weight + other.weight, other.means - self.means
+        share = other.weight / weight if weight else 0.0
+        products = self.products + other.products + np.outer(gap, gap) * self.weight * share
+        return ValueSums(weight, self.means + gap * share, products, self.errors + other.errors)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    model: Model
+    basis: Basis
+    sums: ClassSums | ValueSums
+    n: float  # observations scored
+    unscored: float = 0  # observations with a missing value, or that the model cannot predict
+    threshold: float = 0.5
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scorer:
+    threshold: float
+    step: float
+    counts_repeats: bool
+
+    @classmethod
+    def of(cls, model: Model, n_rows: int, threshold: float) -> "Scorer":
+        m = model.family.n_predictors
+        if threshold != 0.5 and (model.classes is None or m > 1):
+            raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
+        if not 0 <= threshold <= 1:
+            raise OddsmithError(f"threshold is {threshold!r}, but it must lie between 0 and 1.")
+        step = _FINE_STEP if n_rows * m <= _EXACT_SCORES else min(m / _BINS_PER_LOG_ODDS, 2**-8)
+        return cls(threshold, step, model.options.weight_kind == "frequency")
+
+    def __call__(
+        self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray | None
+    ) -> ClassSums | ValueSums:
+        """`scores` are fitted values, (1, n); or log-probabilities up to a constant, (K, n)."""
+        weights = np.ones(len(y)) if weights is None else weights
+        if len(scores) > 1:
+            return self._of_classes(y.astype(int), scores, weights)
+        pair, weight = np.stack([y, scores[0]]), float(weights.sum())
+        means, gap = pair @ weights / (weight or 1), np.abs(y - scores[0])
+        centred = pair - means[:, None]
+        errors = np.array([gap @ weights, gap**2 @ weights])
+        return ValueSums(weight, means, centred * weights @ centred.T, errors)
+
+    def assess(
+        self, model: Model, basis: Basis, y: np.ndarray, scores: np.ndarray, weights: np.ndarray
+    ) -> Assessment:
+        """Score rows that are all at hand, and count those whose scores are NaN."""
+        (scored,) = np.nonzero(~np.isnan(scores[0]))
+        if len(scored) == 0:
+            raise OddsmithError(
+                "No row has both an outcome and a prediction, so there is nothing to score. "
+                "Check the data for missing values, and the model for factors of rare levels."
+            )
+        tiles = (scored[rows] for rows in row_slices(len(scored), 500_000 // len(scores)))
+        sums = tree_reduce((self(y[at], scores[:, at], weights[at]) for at in tiles), add)
+        counts = weights if self.counts_repeats else np.ones(len(y))
+        n, unscored = float(counts[scored].sum()), float(np.delete(counts, scored).sum())
+        return Assessment(model, basis, sums, n, unscored, self.threshold)
+
+    def _of_classes(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> ClassSums:
+        n_classes, likeliest = len(scores), scores.argmax(axis=0)
+        is_own, is_top = is_own_class(y, n_classes), is_own_class(likeliest, n_classes)
+        lead = scores - scores.max(axis=0)
+        odds = np.exp(lead)
+        # The likeliest class's rivals are summed by themselves, so that 1 - p keeps its digits.
+        rivals = (odds * ~is_top).sum(axis=0)
+        shares = odds / (1 + rivals)
+        log_odds = lead - np.log(np.where(is_top, rivals, 1 + rivals - odds))
+        if n_classes == 2:
+            log_odds[1] = scores[1] - scores[0]
+            likeliest = (log_odds[1] > logit(self.threshold)).astype(int)
+        keys = np.round(log_odds / self.step) * self.step
+        squares = weights if self.counts_repeats else weights**2
+        risks = []
+        for at in range(n_classes == 2, n_classes):
+            sides = np.stack([~is_own[at], is_own[at]])
+            risks.append(KeyedSums.of(keys[at], np.vstack([sides * weights, sides * squares]).T))
+        outcomes = []
+        if 2 < n_classes <= _MOST_TESTED_CLASSES:
+            outcomes.append(KeyedSums.of(-keys[0], (np.vstack([is_own, shares]) * weights).T))
+        confusion = np.bincount(y * n_classes + likeliest, weights, n_classes**2)
+        return ClassSums(
+            confusion.reshape(n_classes, n_classes),
+            float((np.log1p(rivals) - lead[y, np.arange(len(y))]) @ weights),
+            float(((shares - is_own)[int(n_classes == 2) :] ** 2).sum(axis=0) @ weights),
+            tuple(risks),
+            tuple(outcomes),
+        )
+
+
+def scores_of(model: Model, eta: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    """What a `Scorer` takes, from linear predictors."""
+    if model.classes is None:
+        return eta
+    return with_baseline(eta) + (0 if allowed is None else np.where(allowed, 0, -np.inf))
+
+
+def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessment:
+    """Score the training rows, in one pass."""
+    scorer = Scorer.of(model, rows.source.n_rows, threshold)
+
+    def in_block(block: Block) -> ClassSums | ValueSums:
+        weights, allowed = (
+            None if part is None else to_host(part) for part in (block.weights, block.allowed)
+        )
+        scores = scores_of(model, to_host(block.predictor(model.solution.coef)), allowed)
+        return scorer(to_host(block.y), scores, weights)
+
+    with steady_arithmetic():
+        source = view(limit_source(model, rows.source), width=8 * model.family.n_predictors)
+        sums = source.map_reduce(in_block)
+    return Assessment(model, "training rows", sums, model.census.n, 0, threshold)
+
+
+def predicted_scores(model: Model, prediction: Prediction) -> np.ndarray:
+    """Scores for all rows of a frame, with NaN for those that have no prediction."""
+    scores = prediction.spread(scores_of(model, prediction.eta, prediction.allowed))
+    return np.where(np.isnan(scores).any(axis=0), np.nan, scores)
+
+
+def assess_frame(
+    model: Model, frame: Frame, weights: np.ndarray | None, threshold: float = 0.5
+) -> Assessment:
+    """Score new rows, which hold the response too."""
+    scorer = Scorer.of(model, frame.n_rows, threshold)
+    weights = np.ones(frame.n_rows) if weights is None else weights
+    trials = filter(None, [model.options.trials])
+    is_known = ~np.isnan(weights)
+    for name in [*columns_in(model.schema.formula.response), *trials]:
+        is_known &= ~frame[name].missing()
+    if not ((weights[is_known] >= 0) & np.isfinite(weights[is_known])).all():
+        raise OddsmithError("The new rows' weights must be finite and not negative. Correct them.")
+    known = frame.rows(is_known & (weights > 0)).with_columns(
+        {OWN_WEIGHTS: Numbers(weights[is_known & (weights > 0)])}
+    )
+    options = replace(model.options, weights=OWN_WEIGHTS)
+    with steady_arithmetic():
+        try:
+            outcomes, y, sizes = Encoder(model.schema, model.classes, options).outcomes(known)
+        except UnseenLevelError as error:
+            cause = str(error).split(" Correct it, or pass")[0]
+            raise OddsmithError(f"{cause} Correct it, or leave such rows out.") from None
+        assert sizes is not None
+        scores = predicted_scores(model, predict_frame(model, outcomes))
+        found = scorer.assess(model, "new data", y, scores, sizes)
+    lacking = np.nan_to_num(weights[~is_known], nan=1) if scorer.counts_repeats else ~is_known
+    return replace(found, unscored=found.unscored + float(lacking.sum()))
