@@ -1,9 +1,23 @@
 """Ridge and lasso penalties: what was asked, and what was used."""
 
 from dataclasses import dataclass
+from math import inf
+from numbers import Real
 from typing import Literal
 
-Strength = float | Literal["cv", "aic", "bic"]
+import numpy as np
+
+from oddsmith.errors import OddsmithError
+
+Criterion = Literal["cv", "aic", "bic", "validation"]
+Strength = float | Criterion
+
+_CHOSEN_BY = {
+    "cv": "cross-validation",
+    "aic": "AIC",
+    "bic": "BIC",
+    "validation": "a validation split",
+}
 
 
 @dataclass(frozen=True)
@@ -11,6 +25,30 @@ class Penalty:
     ridge: Strength = 0.0
     lasso: Strength = 0.0
     standardize: bool = True
+    unit: float = 1.0  # without `standardize`, columns are penalised as if divided by this
+    tolerance: float | None = None  # on the objective, relative; used if below the default
+
+    @property
+    def criterion(self) -> Criterion | None:
+        """How a strength is to be chosen, if one is."""
+        return next((s for s in (self.ridge, self.lasso) if isinstance(s, str)), None)
+
+
+@dataclass(frozen=True)
+class Path:
+    """The fits among which a strength was chosen, from the strongest penalty down."""
+
+    varied: Literal["ridge", "lasso"]
+    criterion: Criterion
+    score_name: str
+    strengths: np.ndarray  # (L,)
+    scores: np.ndarray  # (L,): lower is better
+    score_errors: np.ndarray | None  # (L,): standard errors over the folds
+    degrees_of_freedom: np.ndarray  # (L,)
+    columns: np.ndarray  # (c,): the positions of the few columns with the largest effects
+    coef: np.ndarray  # (L, m, c): against the baseline, on the data's scale
+    spreads: np.ndarray  # (c,): the standard deviations of those columns
+    chosen: int
 
 
 @dataclass(frozen=True)
@@ -18,14 +56,63 @@ class Penalised:
     ridge: float
     lasso: float
     degrees_of_freedom: float  # effective; without a linear model's variance
+    asked: Penalty
+    tolerance: float  # the estimated distance of the objective from its minimum, relative
+    iterations: int
+    is_freedom_exact: bool = True
+    baseline_coef: np.ndarray | None = None  # (p,): add it to every class for the symmetric form
+    path: Path | None = None
 
     def describe(self) -> str:
-        """One or two sentences for the summary."""
-        return f"Penalty: ridge {self.ridge:.4g}, lasso {self.lasso:.4g}."
+        """A few sentences for the summary."""
+        asked = self.asked
+        parts = [
+            f"{name} {used:.4g}" + (f" (chosen by {_CHOSEN_BY[how]})" if how in _CHOSEN_BY else "")
+            for name, used, how in [
+                ("ridge", self.ridge, str(asked.ridge)),
+                ("lasso", self.lasso, str(asked.lasso)),
+            ]
+            if used or how in _CHOSEN_BY
+        ]
+        scale = "as given" if asked.unit == 1 else f"divided by {asked.unit:g}"
+        freedom = (
+            f"{round(self.degrees_of_freedom, 2):,g}"
+            if self.is_freedom_exact
+            else f"about {self.degrees_of_freedom:,.0f}"
+        )
+        text = (
+            f"Penalty: {' and '.join(parts)}, on columns "
+            f"{'at unit variance' if asked.standardize else scale}. "
+            f"Effective degrees of freedom: {freedom}."
+        )
+        if self.tolerance > 1e-12:
+            text += f" The objective is minimised to a relative {self.tolerance:.0e}."
+        return text
 
 
 def requested_penalty(
     ridge: Strength | None, lasso: Strength | None, standardize: bool
 ) -> Penalty | None:
     """No penalty, or one of zero, means maximum likelihood."""
-    return Penalty(ridge or 0.0, lasso or 0.0, bool(standardize)) if ridge or lasso else None
+    if not isinstance(standardize, bool | np.bool_):
+        raise OddsmithError(f"standardize is {standardize!r}, but it must be True or False.")
+    ridge, lasso = _strength("ridge", ridge), _strength("lasso", lasso)
+    if isinstance(ridge, str) and isinstance(lasso, str) and ridge != lasso:
+        raise OddsmithError(
+            f"ridge is {ridge!r} and lasso is {lasso!r}, but one criterion must choose both. "
+            "Make them the same, or give one as a number."
+        )
+    return Penalty(ridge, lasso, bool(standardize)) if ridge or lasso else None
+
+
+def _strength(name: str, value: object) -> Strength:
+    if value is None:
+        return 0.0
+    if isinstance(value, str) and value.lower() in _CHOSEN_BY:
+        return value.lower()  # type: ignore[return-value]
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < inf:
+        return float(value)
+    raise OddsmithError(
+        f"{name} is {value!r}, but it must be a finite number that is not negative, "
+        'or "cv", "aic" or "bic" to have it chosen.'
+    )

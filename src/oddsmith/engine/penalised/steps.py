@@ -1,0 +1,130 @@
+"""Find a step: the minimum of a quadratic model of the loss, plus the penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.penalised.metrics import Metric
+
+
+@dataclass(frozen=True)
+class Secants:
+    """Past steps, oldest first, and what they did to the gradient. Each pair's product is 1."""
+
+    steps: np.ndarray
+    changes: np.ndarray
+
+
+def smooth_step(
+    precondition: Callable[[np.ndarray], np.ndarray], past: Secants, slope: np.ndarray
+) -> np.ndarray:
+    """The L-BFGS step, with the two loops of the recursion written as triangular solves."""
+    if len(past.steps) == 0:
+        return -precondition(slope)
+    upper = np.triu(past.steps @ past.changes.T)
+    shares = np.linalg.solve(upper, past.steps @ slope)
+    direction = precondition(slope - shares @ past.changes)
+    return -(direction + np.linalg.solve(upper.T, shares - past.changes @ direction) @ past.steps)
+
+
+class Corrected:
+    """A scaled metric with the BFGS corrections, in the compact form of Byrd, Nocedal and Schnabel.
+
+    The matrix is `scale * metric - sides.T @ inverse(middle) @ sides`.
+    """
+
+    def __init__(self, metric: Metric, scale: float, past: Secants) -> None:
+        self.metric, self.scale = metric, scale
+        moved = scale * metric.times(past.steps)
+        below = np.tril(past.steps @ past.changes.T, -1)
+        self.sides = np.vstack([moved, past.changes])
+        self.middle = np.block([[past.steps @ moved.T, below], [below.T, -np.eye(len(below))]])
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        product = self.scale * self.metric.times(vector[None])[0]
+        if len(self.sides):
+            product -= np.linalg.solve(self.middle, self.sides @ vector) @ self.sides
+        return product
+
+    def solve(self, vector: np.ndarray, free: np.ndarray) -> np.ndarray:
+        solved = self.metric.solve(np.vstack([vector, self.sides]), free) / self.scale
+        if len(self.sides) == 0:
+            return solved[0]
+        products = self.sides @ solved.T
+        shares = np.linalg.solve(self.middle - products[:, 1:], products[:, 0])
+        return solved[0] + shares @ solved[1:]
+
+
+def lasso_step(
+    model: Corrected,
+    slope: np.ndarray,
+    coef: np.ndarray,
+    lasso: np.ndarray,
+    *,
+    rounds: int,
+    is_wary: bool,
+) -> tuple[np.ndarray, float]:
+    """Minimise the model plus `lasso @ abs(coef)` by an active-set method.
+
+    Each round solves for the coefficients that are not zero, with their signs held, and cuts
+    off those that would cross zero. `is_wary` admits new ones a few at a time, which matters
+    where columns may be dependent. Returns the step and the fall that the model promises; if
+    the rounds run out, that includes what the last one hoped for.
+    """
+    here, is_penalised, promise, hoped, is_settled = coef, lasso > 0, 0.0, 0.0, False
+    for done in range(rounds):
+        is_held = (here == 0) & is_penalised
+        excess = np.where(is_held, np.abs(slope) - lasso * (1 + 1e-12), 0)
+        entering = (excess > 0) & (is_settled or done == 0 or not is_wary)
+        if is_settled and not entering.any():
+            return here - coef, promise
+        most = max(10, np.count_nonzero(here) // 2)
+        if is_wary and np.count_nonzero(entering) > most:
+            entering &= excess >= np.partition(excess, -most)[-most]
+        signs = np.where(entering, -np.sign(slope), np.sign(here)) * is_penalised
+        pull, free = slope + lasso * signs, ~is_held | entering
+        step = -model.solve(pull, free)
+        while (is_wrong := entering & (step * signs < 0)).any():
+            free = free & ~is_wrong
+            step = -model.solve(pull, free)
+        hoped = -float(pull @ step) / 2
+        if not hoped > 0:
+            return here - coef, promise
+        is_settled = not ((here + step) * signs < 0).any()
+        there = here + step if is_settled else _cut_off(model, here, step, signs, pull)
+        change = model.times(there - here)
+        promise -= float((pull + change / 2) @ (there - here))
+        here, slope = there, slope + change
+    return here - coef, promise + hoped
+
+
+def _cut_off(
+    model: Corrected, here: np.ndarray, step: np.ndarray, signs: np.ndarray, pull: np.ndarray
+) -> np.ndarray:
+    """Go past the first zero, stopping each coefficient at its own, if that gains more."""
+    reach = np.where(step * signs < 0, -here / step, np.inf)
+    first = float(reach.min())
+    to_beat = (first - first**2 / 2) * float(pull @ step)
+    for length in (1, 0.5, 0.2, 0.05, first**0.5, 4 * first):
+        if first < length <= 1:
+            there = np.where(reach <= length, 0, here + length * step)
+            if (pull + model.times(there - here) / 2) @ (there - here) < to_beat:
+                return there
+    return np.where(reach <= first, 0, here + first * step)
+
+
+def best_shift(coef: np.ndarray, ridge: np.ndarray, lasso: np.ndarray) -> np.ndarray:
+    """For each column, what to take from all classes alike so that its penalty is least.
+
+    That is a median of the coefficients and of the points where the penalty would be level
+    between them (Li and Osher, 2009). Of several such shifts, the smallest is taken.
+    """
+    n_classes = len(coef)
+    ordered = np.sort(coef, axis=0)
+    plain = np.clip(0, ordered[(n_classes - 1) // 2], ordered[n_classes // 2])
+    if not ridge.any():
+        return plain
+    imbalance = np.linspace(-1, 1, n_classes + 1)[:, None]
+    level = coef.mean(axis=0) + imbalance * np.where(ridge > 0, lasso / ridge, 0)
+    return np.sort(np.vstack([coef, level]), axis=0)[n_classes]

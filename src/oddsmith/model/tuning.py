@@ -1,0 +1,186 @@
+"""Choose the strength of a penalty by AIC, BIC, cross-validation or one validation split."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import inf, log, log10
+from typing import Literal
+
+import numpy as np
+
+from oddsmith.engine.families import Gaussian
+from oddsmith.engine.penalised.folds import deal
+from oddsmith.engine.penalised.freedom import degrees_of_freedom
+from oddsmith.engine.penalised.path import (
+    N_STRENGTHS,
+    Grid,
+    follow,
+    held_out_loss,
+    lasso_strengths,
+    ridge_range,
+)
+from oddsmith.engine.penalised.problem import Problem
+from oddsmith.engine.penalised.solver import Estimate, Solver
+from oddsmith.errors import OddsmithError
+from oddsmith.model.census import Census
+from oddsmith.model.model import loglik_of
+from oddsmith.model.penalty import Criterion, Path, Penalty
+from oddsmith.model.rows import Rows
+
+_SHOWN_COLUMNS = 30
+_VALIDATION_FOLDS = 6
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """A path as it is found, with the coefficients in the problem's coordinates."""
+
+    grid: Grid
+    coefs: list[np.ndarray]
+    freedoms: np.ndarray
+    scores: np.ndarray
+    errors: np.ndarray | None = None
+
+
+def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float, float, Path]:
+    """Return the best ridge and lasso, and leave the solver near their estimate."""
+    options, problem = rows.encoder.options, solver.problem
+    asked = options.penalty
+    assert asked is not None and asked.criterion is not None
+    criterion, are_repeats = asked.criterion, options.weight_kind == "frequency"
+    best: tuple[_Walk, Solver] | None = None
+    for grid in _grids(solver, asked):
+        walker = solver if best is None else Solver(problem)
+        if criterion == "validation":
+            training, held_out = next(_splits(problem, _VALIDATION_FOLDS, are_repeats))
+            walker = Solver(training)
+            walk = _walk(walker, grid, lambda fit, _: held_out_loss(held_out)(fit), False)
+        elif criterion == "cv":
+            n_folds = 5 if census.n > 20_000 else 10
+            walk = _cross_validated(walker, grid, _splits(problem, n_folds, are_repeats))
+        else:
+            walk = _walk(walker, grid, _information(criterion, problem, rows, census), True)
+        if best is None or walk.scores.min() < best[0].scores.min():
+            best = walk, walker
+    assert best is not None
+    walk, walker = best
+    path = _recorded(walk, problem, asked)
+    solver.continue_from(walker, walk.coefs[path.chosen].astype(float))
+    return float(walk.grid.ridges[path.chosen]), float(walk.grid.lassos[path.chosen]), path
+
+
+def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
+    """One grid; or, if both strengths are to be chosen, a lasso grid for each of a few ridges."""
+    is_quick = asked.criterion == "validation"
+    is_dear = is_quick or solver.is_wide
+    tolerances = (1e-4, 1e-3) if is_quick else (1e-8 if solver.is_large else 1e-12, 1e-5)
+    strongest, weakest = ridge_range(solver.problem)
+    if isinstance(asked.lasso, str):
+        lassos = lasso_strengths(solver)[:: 4 if is_dear else 1]
+        typical = strongest / (10 * solver.problem.shape[1])
+        ridges = (
+            typical * np.array([0, 1e-3, 1e-2, 0.1, 1, 10])
+            if isinstance(asked.ridge, str)
+            else [asked.ridge]
+        )
+        pairs = [(np.full(len(lassos), ridge), lassos) for ridge in ridges]
+    else:
+        strongest /= 100 if is_quick else 1
+        per_decade = 2 if is_quick else 3 if is_dear else 8
+        count = min(N_STRENGTHS, 1 + int(per_decade * log10(strongest / weakest)))
+        pairs = [(np.geomspace(strongest, weakest, count), np.full(count, asked.lasso))]
+    patience = (1 if solver.is_large else 3) if is_quick else 3 if is_dear else None
+    return [Grid(*pair, *tolerances, patience) for pair in pairs]
+
+
+def _information(
+    criterion: Criterion, problem: Problem, rows: Rows, census: Census
+) -> Callable[[Estimate, float], float]:
+    classes, n = rows.encoder.classes, census.n
+    if reason := rows.encoder.options.why_no_criteria:
+        raise OddsmithError(f'{criterion.upper()} is not valid here: {reason}. Use "cv" instead.')
+    price = 2 if criterion == "aic" else log(n)
+    # A linear model that can pass through every row has a likelihood without bound.
+    can_interpolate = classes is None and problem.shape[1] >= census.n_rows - 1
+    most = census.n_rows / 2 if can_interpolate else inf
+
+    def score(estimate: Estimate, freedom: float) -> float:
+        loglik = loglik_of(estimate.loss * problem.weight, classes, census)
+        return price * (freedom + (classes is None)) - 2 * loglik if freedom <= most else inf
+
+    return score
+
+
+def _walk(
+    solver: Solver, grid: Grid, score: Callable[[Estimate, float], float], needs_freedom: bool
+) -> _Walk:
+    freedoms = []
+
+    def scored(estimate: Estimate) -> float:
+        is_skipped = solver.is_wide and estimate.ridge > 0 and not needs_freedom
+        freedoms.append(np.nan if is_skipped else degrees_of_freedom(solver, estimate, 0.005)[0])
+        return score(estimate, freedoms[-1])
+
+    coefs, scores = [], []
+    for estimate, found in follow(solver, grid, scored, "Choosing the penalty"):
+        coefs.append(estimate.coef.astype(np.float32 if solver.is_wide else float))
+        scores.append(found)
+    return _Walk(grid, coefs, np.array(freedoms[: len(scores)]), np.array(scores))
+
+
+def _splits(problem: Problem, n_folds: int, are_repeats: bool) -> Iterator[tuple[Problem, Problem]]:
+    """The training and the held-out rows of each fold that has any."""
+    folds = deal(problem, n_folds, are_repeats)
+    if folds.totals.max() < 2:
+        raise OddsmithError(
+            "There are too few rows to hold any out. Give the penalty's strength as a number."
+        )
+    splits = (folds.split(problem, fold) for fold in range(n_folds))
+    return (split for split in splits if split[1].weight > 0)
+
+
+def _cross_validated(
+    solver: Solver, grid: Grid, splits: Iterator[tuple[Problem, Problem]]
+) -> _Walk:
+    curves, weights = [], []
+    for training, held_out in splits:
+        activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
+        fits = follow(Solver(training), grid, held_out_loss(held_out), activity)
+        curves.append([score for _, score in fits])
+        weights.append(held_out.weight)
+        grid = grid.first(len(curves[-1]))
+    walk = _walk(solver, replace(grid, patience=None), lambda fit, freedom: 0.0, False)
+    losses = np.array([curve[: len(walk.coefs)] for curve in curves])
+    scores = np.average(losses, axis=0, weights=weights)
+    variances = np.average((losses - scores) ** 2, axis=0, weights=weights)
+    return replace(walk, scores=scores, errors=np.sqrt(variances / max(len(curves) - 1, 1)))
+
+
+def _recorded(walk: _Walk, problem: Problem, asked: Penalty) -> Path:
+    criterion, chosen = asked.criterion, int(np.argmin(walk.scores))
+    assert criterion is not None
+
+    def against_baseline(coef: np.ndarray) -> np.ndarray:
+        return problem.for_caller(coef[1:] - coef[0] if problem.is_symmetric else coef)
+
+    # Columns that matter at the chosen strength come first, then those that do at the weakest.
+    spreads, first = problem.moments.spreads, int(problem.intercept)
+    sizes = [np.abs(against_baseline(walk.coefs[at])).max(axis=0) * spreads for at in (-1, chosen)]
+    columns = np.sort(np.lexsort(np.array(sizes)[:, first:])[-_SHOWN_COLUMNS:]) + first
+    name, scale = criterion.upper(), 1
+    if criterion in ("cv", "validation"):
+        is_linear = isinstance(problem.family, Gaussian)
+        name, scale = ("Held-out mean squared error", 2) if is_linear else ("Held-out log loss", 1)
+    varied: Literal["ridge", "lasso"] = "lasso" if isinstance(asked.lasso, str) else "ridge"
+    return Path(
+        varied,
+        criterion,
+        name,
+        (walk.grid.lassos if varied == "lasso" else walk.grid.ridges)[: len(walk.coefs)],
+        scale * walk.scores,
+        None if walk.errors is None else scale * walk.errors,
+        walk.freedoms,
+        columns,
+        np.array([against_baseline(coef)[:, columns] for coef in walk.coefs]),
+        spreads[columns],
+        chosen,
+    )
