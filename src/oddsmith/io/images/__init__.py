@@ -1,0 +1,1 @@
+"""Image sets and image files. Start at `reading.py`."""

@@ -1,0 +1,176 @@
+import subprocess
+import sys
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import oddsmith as om
+from oddsmith.sklearn import BestSubsetSelector, LinearRegression, LogisticRegression
+
+
+def problem(n_classes=2, n=150, p=6, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + 0.3
+    scores = X[:, :3] @ rng.normal(size=(3, n_classes)) + rng.gumbel(size=(n, n_classes))
+    return X, np.array(list("abcd"))[scores.argmax(axis=1)], rng.uniform(0, 3, n)
+
+
+@parametrize_with_checks([LogisticRegression(), LinearRegression(), BestSubsetSelector()])
+@pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning", "ignore:No features were")
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])  # with 4, the lasso has ties
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"C": np.inf},
+        {"C": 0.05, "fit_intercept": False},
+        {"class_weight": "balanced"},
+        {"class_weight": {"a": 3.5}},
+        {"C": 0.1, "l1_ratio": 1},
+        {"C": 0.1, "l1_ratio": 0.4},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:Setting penalty=None")
+def test_logistic_is_scikit_learns_model(n_classes, storage, options):
+    X, y, weights = problem(n_classes)
+    solver = "saga" if "l1_ratio" in options else "newton-cg"
+    peer = linear_model.LogisticRegression(solver=solver, tol=1e-11, max_iter=10**5, **options)
+    peer.set_params(random_state=0).fit(X, y, weights)
+
+    ours = LogisticRegression(**options).fit(storage(X), y, weights)
+
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-6)
+    assert_array_equal(ours.coef_ == 0, peer.coef_ == 0)
+    assert_allclose(ours.predict_proba(storage(X)), peer.predict_proba(X), atol=1e-6)
+    assert_allclose(ours.fit_.predict_proba(X), peer.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ({"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1}),
+        ({"penalty": "l2", "l1_ratio": None, "max_iter": 1, "tol": 1}, {}),
+        ({"penalty": None}, {"C": np.inf}),
+    ],
+)
+def test_older_spellings_give_the_same_converged_model(older, newer):
+    X, y, _ = problem()
+    first, second = (LogisticRegression(**options).fit(X, y) for options in (older, newer))
+    assert_array_equal(first.coef_, second.coef_)
+
+
+def test_the_second_sorted_class_is_the_event_whatever_its_name():
+    X = pd.DataFrame({"max hr": np.arange(1.0, 9)})
+    y = np.where([0, 0, 1, 0, 1, 0, 1, 1], "no", "maybe")
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    assert model.coef_[0, 0] == pytest.approx(0.594084, abs=1e-6)
+    assert model.fit_.se.iloc[1] == pytest.approx(0.432242, abs=1e-6)
+    assert "max hr" in model.fit_.coef.index[1]
+
+
+def test_separated_classes_warn_and_still_predict():
+    X, y = np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2]
+    with pytest.warns(om.SeparationWarning, match="finite C"):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    assert_allclose(model.predict_proba(X), np.eye(3)[y], atol=1e-12)
+
+
+def test_a_class_without_weight_is_as_good_as_absent():
+    X, y, _ = problem(4)
+    weighted = LogisticRegression().fit(X, y, y != "a")
+    dropped = LogisticRegression().fit(X[y != "a"], y[y != "a"])
+    assert_array_equal(weighted.classes_, dropped.classes_)
+    assert_allclose(weighted.coef_, dropped.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options", [{"C": 0}, {"C": "1"}, {"l1_ratio": 2}, {"penalty": "l0"}, {"solver": "x"}], ids=str
+)
+def test_bad_parameters_are_named(options):
+    with pytest.raises(om.OddsmithError, match=f"^{next(iter(options))} is"):
+        LogisticRegression(**options).fit(*problem())
+
+
+@pytest.mark.parametrize("n", [5, 12, 13, 80])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_linear_slopes_have_the_least_norm(n, storage, intercept):
+    X, _, weights = problem(n=n, p=12)
+    X[:, 3], X[:, 4] = 2 * X[:, 0] + X[:, 1], 7
+    Y = np.random.default_rng(1).normal(size=(n, 2)) + X[:, :2]
+    centre, level = (intercept * np.average(A, 0, weights) for A in (X, Y))
+    roots = np.sqrt(weights)[:, None]
+    expected = np.linalg.pinv((X - centre) * roots, 1e-10) @ ((Y - level) * roots)
+
+    model = LinearRegression(fit_intercept=intercept).fit(storage(X), Y, weights)
+
+    assert_allclose(model.coef_, expected.T, atol=1e-7)
+    assert_allclose(model.intercept_, level - centre @ expected, atol=1e-7)
+
+
+def test_wide_slopes_ignore_a_large_shift():
+    X, _, y = problem(n=8, p=20)
+    assert_allclose(*(LinearRegression().fit(X + shift, y).coef_ for shift in (0, 1e6)), atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "linear"])
+def test_the_selector_keeps_the_best_of_all_subsets(kind):
+    X, labels, noise = problem()
+    y = (labels == "b") * 1 if kind == "logistic" else np.round(9 * (X[:, 1] - X[:, 4] + noise))
+
+    def bic(subset):
+        design = sm.add_constant(X[:, subset])
+        return (
+            sm.Logit(y, design).fit(disp=0) if kind == "logistic" else sm.OLS(y, design).fit()
+        ).bic
+
+    best = min((list(c) for size in range(1, 7) for c in combinations(range(6), size)), key=bic)
+    selector = BestSubsetSelector().fit(X, y)
+    assert selector.get_support(indices=True).tolist() == best
+    assert selector.selection_.proven
+
+
+def test_the_selector_keeps_features_by_name_or_position():
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=["a", "b", "c", "d d", "e-1", "f"])
+    selector = BestSubsetSelector(keep=["d d", 4]).set_output(transform="pandas")
+    assert list(selector.fit_transform(frame, y))[-2:] == ["d d", "e-1"]
+    with pytest.raises(om.OddsmithError, match="keep has 6"):
+        BestSubsetSelector(keep=[6]).fit(X, y)
+
+
+def test_a_grid_search_over_a_pipeline_scores_as_scikit_learns_does():
+    X, y, _ = problem(3)
+    grid = {"bestsubsetselector__criterion": ["aic", "bic"], "logisticregression__C": [0.01, 1]}
+    ours, theirs = (
+        GridSearchCV(
+            make_pipeline(StandardScaler(), BestSubsetSelector(), last),
+            grid,
+            cv=2,
+            scoring="neg_log_loss",
+            error_score="raise",
+        ).fit(X, y)
+        for last in (LogisticRegression(), linear_model.LogisticRegression(tol=1e-10))
+    )
+    assert_allclose(*(search.cv_results_["mean_test_score"] for search in (ours, theirs)), 1e-6)
+
+
+def test_importing_oddsmith_imports_nothing_heavy():
+    code = "import sys, oddsmith.images; print({'sklearn', 'torch', 'pooch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
