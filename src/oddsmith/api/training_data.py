@@ -7,29 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oddsmith.api.resources import Resources
 from oddsmith.design.expressions import Call, Name, columns_in
 from oddsmith.design.formula import Formula, read_formula
-from oddsmith.design.frame import Frame
 from oddsmith.design.names import match_names
-from oddsmith.design.tables import MemoryTable, Table
-from oddsmith.engine.threads import available_cores
+from oddsmith.design.tables import Table
 from oddsmith.errors import OddsmithError
-from oddsmith.io.inputs import Wanted, aligned_column, array_frame, as_matrix, named_columns
-
-
-@dataclass(frozen=True)
-class Resources:
-    threads: int | None = None
-    memory: str | int | None = None
-    device: str | None = None
-
-    def __post_init__(self) -> None:
-        threads = self.threads
-        if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
-            raise OddsmithError(f"threads is {threads!r}, but it must be a whole number from 1 up.")
-
-    def table_of(self, frame: Frame) -> Table:
-        return MemoryTable(frame, self.threads or available_cores())
+from oddsmith.io.inputs import array_frame, as_matrix, is_dask, named_columns
+from oddsmith.io.wanted import Wanted
 
 
 @dataclass(frozen=True)
@@ -53,25 +38,21 @@ def training_data(
     }
     if second is None:
         raise OddsmithError('Give a formula and data, as in ("y ~ x", data), or X and y.')
-    swept, width = frozenset[str](), None
     if isinstance(first, str):
-        formula, frame, swept = _from_formula(first, second, named)
+        data = _from_formula(first, second, named, arrays, resources)
     elif isinstance(second, str):
         raise OddsmithError(
             f'y is the text {second[:60]!r}. A formula comes first, as in ("y ~ x", data).'
         )
     else:
-        formula, frame, width = _from_arrays(first, second, list(named.values()))
-        swept = frozenset(formula.predictors).intersection(frame.columns)
-    frame = frame.with_columns({name: aligned_column(v, name, frame) for name, v in arrays.items()})
-    columns = named | {name.strip("()"): name for name in arrays}
-    formula = formula if intercept else replace(formula, intercept=False)
-    return TrainingData(formula, resources.table_of(frame), columns, swept, width)
+        data = _from_arrays(first, second, list(named.values()), arrays, resources)
+    formula = data.formula if intercept else replace(data.formula, intercept=False)
+    return replace(data, formula=formula, roles=named | {name.strip("()"): name for name in arrays})
 
 
 def _from_formula(
-    text: str, data: Any, named: dict[str, str]
-) -> tuple[Formula, Frame, frozenset[str]]:
+    text: str, data: Any, named: dict[str, str], arrays: Mapping[str, Any], resources: Resources
+) -> TrainingData:
     table = named_columns(data)
     if table is None:
         raise OddsmithError(
@@ -89,34 +70,49 @@ def _from_formula(
         if isinstance(part, Call) and part.function == "C" and isinstance(part.arguments[0], Name)
     ]
     vouched += [column for role, column in named.items() if role == "cluster"]
-    return formula, table.frame(Wanted(spellings, vouched)), reading.swept
+    loaded = resources.load(table.table, Wanted(spellings, vouched), arrays)
+    return TrainingData(formula, loaded, {}, reading.swept)
 
 
-def _from_arrays(X: Any, y: Any, named: list[str]) -> tuple[Formula, Frame, int | None]:
+def _from_arrays(
+    X: Any, y: Any, named: list[str], arrays: Mapping[str, Any], resources: Resources
+) -> TrainingData:
+    is_series = isinstance(X, pd.Series) or (is_dask(X) and hasattr(X, "to_frame") and X.ndim == 1)
+    X = X.to_frame() if is_series and (X.name is not None or is_dask(X)) else X
     is_unnamed = isinstance(X, pd.DataFrame) and isinstance(X.columns, pd.RangeIndex)
     # A data frame of one float type is as good as an array, and need not be copied.
-    types = set(map(str, set(X.dtypes))) if isinstance(X, pd.DataFrame) else set()
+    types = set(map(str, set(X.dtypes))) if isinstance(X, pd.DataFrame) and not is_series else set()
     is_numeric = types in ({"float64"}, {"float32"})
-    X = X.to_frame() if isinstance(X, pd.Series) and X.name is not None else X
-    table, width = named_columns(X), None
-    if table is None or (is_unnamed and is_numeric):
-        frame = array_frame(as_matrix(X))
-        names, width = list(frame.matrix_at), len(frame.matrix_at)
+    data, frame, wanted, width = named_columns(X), None, None, None
+    if data is None or (is_unnamed and is_numeric):
         if named:
             raise OddsmithError(f"An array has no column {named[0]!r}. Pass its values instead.")
+        frame = array_frame(as_matrix(np.zeros((0, *X.shape[1:]), X.dtype) if is_dask(X) else X))
+        names, width = list(frame.matrix_at), len(frame.matrix_at)
     else:
-        reserved = match_names(named, table.names)
-        names = [name for name in table.names if name not in reserved.values()]
-        spellings = match_names(names, table.names) | reserved
-        is_whole = is_numeric and not named
-        frame = array_frame(as_matrix(X), names) if is_whole else table.frame(Wanted(spellings))
-    if isinstance(X, pd.DataFrame):
-        frame = replace(frame, index=X.index)
-    response = getattr(y, "name", None)
-    if isinstance(response, str) and response in names and width is None:
-        raise OddsmithError(f"X holds the response {response!r} too. Drop that column from X.")
-    response = response if isinstance(response, str) and response not in [*names, ""] else "y"
-    while response in names:
-        response += "_"
-    frame = frame.with_columns({response: aligned_column(y, response, frame)})
-    return Formula(Name(response), tuple((Name(name),) for name in names)), frame, width
+        reserved = match_names(named, data.names)
+        names = [name for name in data.names if name not in reserved.values()]
+        spellings = match_names(names, data.names) | reserved
+        if is_numeric and not named:
+            frame = array_frame(as_matrix(X), names)
+        else:
+            wanted = Wanted(spellings)
+    response = _response_name(y, names, has_names=width is None)
+    beside = {response: y, **arrays}
+    if frame is None or is_dask(X):
+        table = resources.load(X if data is None else data.table, wanted, beside)
+    else:
+        frame = replace(frame, index=X.index) if isinstance(X, pd.DataFrame) else frame
+        table = resources.table_of(frame, beside)
+    formula = Formula(Name(response), tuple((Name(name),) for name in names))
+    return TrainingData(formula, table, {}, frozenset(() if wanted is None else names), width)
+
+
+def _response_name(y: Any, names: list[str], *, has_names: bool) -> str:
+    name = None if is_dask(y) and not hasattr(y, "to_frame") else getattr(y, "name", None)
+    if isinstance(name, str) and name in names and has_names:
+        raise OddsmithError(f"X holds the response {name!r} too. Drop that column from X.")
+    name = name if isinstance(name, str) and name not in [*names, ""] else "y"
+    while name in names:
+        name += "_"
+    return name

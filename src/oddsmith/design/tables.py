@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from oddsmith.design.frame import Frame
 from oddsmith.engine.block import Block
+from oddsmith.engine.device import DeviceSource, move_block
+from oddsmith.engine.partitions import PartitionedSource, Partitions
 from oddsmith.engine.sources import MemorySource, Source
+from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
 
@@ -41,3 +44,48 @@ class MemoryTable:
 
     def in_memory(self, purpose: str) -> Frame:
         return self.frame
+
+
+@dataclass(frozen=True)
+class DeviceTable:
+    """Levels and transforms are learned on the host; the design goes to the device once."""
+
+    frame: Frame
+    device: Any
+
+    def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
+        return function(self.frame)
+
+    def changed(self, change: Callable[[Frame], Frame]) -> "DeviceTable":
+        return replace(self, frame=change(self.frame))
+
+    def source(self, encode: Callable[[Frame], Block]) -> Source:
+        return DeviceSource(move_block(encode(self.frame), self.device))
+
+    def in_memory(self, purpose: str) -> Frame:
+        return self.frame
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    """Frames on disk or on a cluster."""
+
+    frames: Partitions
+    whereabouts: str  # completes "the rows are ...", and says what to do instead
+    change: Callable[[Frame], Frame] = lambda frame: frame  # made at every visit, never kept
+
+    def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
+        return self.frames.map_reduce(self._after_change(function), combine)
+
+    def changed(self, change: Callable[[Frame], Frame]) -> "PartitionedTable":
+        return replace(self, change=self._after_change(change))
+
+    def source(self, encode: Callable[[Frame], Block]) -> Source:
+        return PartitionedSource(self.frames.mapped(self._after_change(encode)))
+
+    def in_memory(self, purpose: str) -> Frame:
+        raise OddsmithError(f"{purpose} needs all rows in memory, but they are {self.whereabouts}.")
+
+    def _after_change(self, function: Callable[[Frame], T]) -> Callable[[Frame], T]:
+        change = self.change  # `self` must not travel to a worker
+        return lambda frame: function(change(frame))

@@ -1,9 +1,10 @@
-"""The few array operations that differ between back ends.
+"""The few array operations that differ between NumPy and torch.
 
-Code that runs on a block takes its functions from `namespace(array)`. Everything that is
-summed over blocks comes back to the host as NumPy.
+Code that runs on a block takes its functions from `namespace(array)`. Sums over blocks stay
+where the blocks are until `to_host` fetches them.
 """
 
+from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -14,32 +15,58 @@ Array: TypeAlias = Any  # a NumPy array, or one on the device of its block
 EPS = float(np.finfo(float).eps)
 
 
+def is_on_device(array: Array) -> bool:
+    """Whether this is a torch tensor, which only torch may compute with."""
+    return hasattr(array, "is_cuda")
+
+
 def namespace(array: Array) -> ModuleType:
     """Return the array API module that operates on `array`."""
-    return np
+    return import_module("array_api_compat.torch") if is_on_device(array) else np
+
+
+def to_device(values: Array, device: Any) -> Array:
+    """Copy values to a torch device, unless they are there."""
+    import torch
+
+    if is_on_device(values):
+        return values.to(device)
+    values = np.asarray(values)
+    if min(values.strides, default=0) < 0:
+        values = values.copy()
+    return torch.tensor(values, device=device)
 
 
 def like(reference: Array, values: Array) -> Array:
     """Put host values where `reference` lives."""
-    return values
+    return to_device(values, reference.device) if is_on_device(reference) else values
 
 
 def to_host(array: Array) -> np.ndarray:
-    return np.asarray(array)
+    return array.numpy(force=True) if is_on_device(array) else np.asarray(array)
 
 
 def to_float(array: Array) -> Array:
     """Convert to float64, without a copy if it is that already."""
-    return array.astype(float, copy=False)
+    return array.double() if is_on_device(array) else array.astype(float, copy=False)
 
 
 def zeros(reference: Array, shape: tuple[int, ...]) -> Array:
     """Make float64 zeros where `reference` lives."""
+    if is_on_device(reference):
+        return reference.new_zeros(shape, dtype=namespace(reference).float64)
     return np.zeros(shape)
+
+
+def count_codes(codes: Array) -> np.ndarray:
+    """How often each code from 0 up occurs, on the host."""
+    return to_host(codes.bincount()) if is_on_device(codes) else np.bincount(codes)
 
 
 def scatter_sum(codes: Array, values: Array, size: int) -> Array:
     """Sum the rows of `values`, of shape (n,) or (n, k), that share a code."""
+    if is_on_device(codes):
+        return zeros(values, (size, *values.shape[1:])).index_add_(0, codes, to_float(values))
     if values.ndim == 1:
         return np.bincount(codes, values, size)
     from scipy.sparse import csc_array
@@ -50,4 +77,6 @@ def scatter_sum(codes: Array, values: Array, size: int) -> Array:
 
 def upper_triangle(matrix: Array) -> np.ndarray:
     """Return R of the Householder QR decomposition, on the host."""
+    if is_on_device(matrix):
+        return to_host(namespace(matrix).linalg.qr(matrix, mode="r")[1])
     return np.asarray(np.linalg.qr(matrix, mode="r"))

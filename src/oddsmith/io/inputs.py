@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,31 +12,21 @@ import pyarrow as pa
 
 from oddsmith.design.columns import Column
 from oddsmith.design.conversion import to_column
+from oddsmith.design.deferred import tensor_column
 from oddsmith.design.expressions import Call, Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import match_names
 from oddsmith.design.variables import Levels
+from oddsmith.engine.arrays import is_on_device, to_host
+from oddsmith.engine.device import find_device
 from oddsmith.engine.matrix import DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError
+from oddsmith.io.files import Files
+from oddsmith.io.streaming import read_whole
 from oddsmith.io.tables import TableFile, open_table
+from oddsmith.io.wanted import Wanted
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import needed_columns
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """Which columns to take from a table, and what is known of them. Keys are our names."""
-
-    spellings: Mapping[str, str]  # the table's name for each
-    labels: Collection[str] = ()  # those that hold categories, whatever they look like
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a model's text levels
-
-    def in_file(self, file: TableFile) -> tuple[list[str], list[str], dict[str, Sequence[str]]]:
-        """The `columns`, `labels` and `levels` to read. Some column is needed to count the rows."""
-        spellings = self.spellings
-        columns = list(dict.fromkeys(spellings.values())) or list(file.names[:1])
-        labels = [spellings[name] for name in self.labels] if spellings else columns
-        return columns, labels, {spellings[name]: known for name, known in self.levels.items()}
 
 
 def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Wanted:
@@ -61,43 +51,40 @@ def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Want
 class NamedColumns:
     """A table whose columns are converted only if they are asked for."""
 
-    table: TableFile | pd.DataFrame | pa.Table
+    table: Any  # `Files`, or a pandas, Arrow or Dask table
 
     @property
     def names(self) -> list[str]:
         table = self.table
-        if isinstance(table, TableFile):
-            return list(table.names)
-        return (
-            [str(name) for name in table.columns]
-            if isinstance(table, pd.DataFrame)
-            else table.column_names
-        )
+        if isinstance(table, Files):
+            return table.names
+        return table.column_names if isinstance(table, pa.Table) else list(map(str, table.columns))
 
     @property
     def empty_names(self) -> frozenset[str]:
         """Columns that a file names but never fills."""
-        return self.table.empty_names if isinstance(self.table, TableFile) else frozenset()
+        return self.table.empty_names if isinstance(self.table, Files) else frozenset()
 
     def frame(self, wanted: Wanted) -> Frame:
-        table, spellings = self.table, wanted.spellings
-        if isinstance(table, TableFile):
-            names, labels, levels = wanted.in_file(table)
-            table = table.read(names, labels=labels, levels=levels)
-        if isinstance(table, pa.Table):
-            columns = {name: to_column(table[theirs], name) for name, theirs in spellings.items()}
-            return Frame(columns, range(table.num_rows))
-        keys = dict(zip(self.names, table.columns, strict=True))
-        columns = {name: to_column(table[keys[theirs]], name) for name, theirs in spellings.items()}
-        return Frame(columns, range(len(table)), table.index)
+        if isinstance(self.table, Files):
+            return read_whole(self.table, wanted)
+        return wanted.taken_from(self.table)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "to_delayed")
 
 
 def named_columns(data: Any) -> NamedColumns | None:
     """Recognise a path or a table; anything else may be an array."""
     if isinstance(data, str | os.PathLike):
-        return NamedColumns(open_table(data))
-    if isinstance(data, TableFile | pd.DataFrame | pa.Table):
+        data = open_table(data)
+    if isinstance(data, TableFile):
+        return NamedColumns(Files(data))
+    if isinstance(data, Files | pd.DataFrame | pa.Table):
         return NamedColumns(data)
+    if is_dask(data):
+        return NamedColumns(data) if hasattr(data, "iloc") and data.ndim == 2 else None
     if isinstance(data, Mapping):
         is_one_row = all(np.ndim(value) == 0 for value in data.values())
         return NamedColumns(pd.DataFrame([data] if is_one_row else data))
@@ -116,21 +103,39 @@ def as_matrix(X: Any) -> Matrix:
         from oddsmith.engine.sparse import SparseMatrix
 
         return SparseMatrix.of(X, intercept=True)
+    X = _unless_on_gpu(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     try:
-        array = np.asarray(X)
-        array = array if array.dtype.kind in "biufcmM" else array.astype(float)
+        array: Any = X if is_on_device(X) else np.asarray(X)
+        array = array if _kind(array) in "biufcmM" else array.astype(float)
     except (TypeError, ValueError) as error:
         raise OddsmithError(
             f"X must be a table or an array of numbers ({error}). Pass labels in a data frame."
         ) from None
-    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
+    if array.ndim not in (1, 2) or _kind(array) not in "biuf":
         raise OddsmithError(
-            f"X has the shape {array.shape} and the type {array.dtype}, but it must hold real "
-            "numbers, with one row for each observation. Reshape it to (rows, columns)."
+            f"X has the shape {tuple(array.shape)} and the type {array.dtype}, but it must hold "
+            "real numbers, with one row for each observation. Reshape it to (rows, columns)."
         )
     return DesignMatrix.of(array[:, None] if array.ndim == 1 else array, intercept=True)
+
+
+def _unless_on_gpu(values: Any) -> Any:
+    """Turn a tensor into a NumPy array, which is faster on a CPU."""
+    if not is_on_device(values):
+        return values
+    values = values.detach()
+    if values.is_sparse or values.is_sparse_csr:
+        raise OddsmithError("A sparse tensor cannot be used. Pass a SciPy sparse matrix instead.")
+    if values.is_cuda:
+        find_device(values.device)
+        return values
+    return to_host(values.float() if str(values.dtype) == "torch.bfloat16" else values)
+
+
+def _kind(array: Any) -> str:
+    return ("c" if array.is_complex() else "f") if is_on_device(array) else array.dtype.kind
 
 
 def array_frame(matrix: Matrix, names: list[str] | None = None) -> Frame:
@@ -141,13 +146,12 @@ def array_frame(matrix: Matrix, names: list[str] | None = None) -> Frame:
 
 def aligned_column(values: Any, name: str, frame: Frame) -> Column:
     """Convert values that were passed beside a table, one for each of its rows."""
-    column = to_column(values, name)
-    count = len(column.missing())
-    if count != frame.n_rows:
-        raise OddsmithError(
-            f"{name.strip('()')} has {count:,} values, but the data has {frame.n_rows:,} rows. "
-            "Give one value for each row."
-        )
+    values = values.compute() if is_dask(values) else _unless_on_gpu(values)
+    if is_on_device(values) and values.ndim == 1 and not values.is_complex():
+        column: Column = tensor_column(values)
+    else:
+        column = to_column(_unless_on_gpu(values.cpu()) if is_on_device(values) else values, name)
+    require_length(name, len(column.missing()), frame.n_rows)
     theirs, ours = values.index if isinstance(values, pd.Series) else None, frame.index
     if theirs is None or ours is None or theirs.equals(ours):
         return column
@@ -157,6 +161,14 @@ def aligned_column(values: Any, name: str, frame: Frame) -> Column:
             ".loc[data.index], or pass .to_numpy() to match rows by position."
         )
     return column
+
+
+def require_length(name: str, count: int, n_rows: int) -> None:
+    if count != n_rows:
+        raise OddsmithError(
+            f"{name.strip('()')} has {count:,} values, but the data has {n_rows:,} rows. "
+            "Give one value for each row."
+        )
 
 
 def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool = False) -> Frame:
@@ -169,6 +181,15 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
         raise OddsmithError("The model was fitted without the offset option. Leave offset out.")
     if offset is None and options.offset == "(offset)":
         raise OddsmithError("The model's offset was an array. Pass the new rows' values as offset.")
+    if model.pictures is not None:
+        from oddsmith.io.images.columns import image_frame
+
+        return image_frame(model, data, with_outcome=with_outcome)
+    if is_dask(data):
+        raise OddsmithError(
+            "This needs the new rows in memory, and would have to collect the Dask data. Pass "
+            "data.compute() if it fits, or a sample. predict and predict_proba take it as it is."
+        )
     needed = [name for name in needed if offset is None or name != options.offset]
     if with_outcome:
         needed += [*columns_in(model.schema.formula.response), *filter(None, [options.trials])]
@@ -195,7 +216,7 @@ def _new_array_frame(model: Model, X: Any) -> Frame:
         )
     width = width or len(formula.predictors)
     is_one_row = np.ndim(X) == 1 and width > 1
-    matrix = as_matrix(np.asarray(X)[None] if is_one_row else X)
+    matrix = as_matrix((X if is_on_device(X) else np.asarray(X))[None] if is_one_row else X)
     if matrix.n_columns - 1 != width:
         raise OddsmithError(
             f"X has {matrix.n_columns - 1:,} columns, but the model was fitted to {width:,}. "

@@ -1,0 +1,195 @@
+"""Turn Dask collections, or files that workers read, into frames that stay on the workers."""
+
+import threading
+import warnings
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import distributed
+import pandas as pd
+from dask.sizeof import sizeof
+
+from oddsmith.design.columns import Labels, Numbers
+from oddsmith.design.conversion import to_column
+from oddsmith.design.frame import Frame
+from oddsmith.design.joining import KindsSeen, join_frames, kinds_in
+from oddsmith.engine.cluster import ClusterPartitions, register_sizes
+from oddsmith.errors import OddsmithError
+from oddsmith.io.files import Files, Member
+from oddsmith.io.inputs import aligned_column, array_frame, as_matrix, is_dask, require_length
+from oddsmith.io.spool import Spool
+from oddsmith.io.streaming import with_one_kind
+from oddsmith.io.tables import TableFile
+from oddsmith.io.wanted import Wanted
+
+_SMALL_BYTES = 16_000_000  # a task for a part smaller than this costs more than its sums
+_catching_warnings = threading.Lock()
+
+register_sizes(Frame, Numbers, Labels)
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """Delayed frames, and where each begins."""
+
+    frames: Sequence[Any]
+    starts: list[int]  # with the total at the end
+    sizes: Sequence[int]  # in bytes
+
+    def between(self, start: int, stop: int) -> tuple[Sequence[Any], slice]:
+        """The frames that hold these rows, and the place of the rows among theirs."""
+        first = min(bisect_right(self.starts, start), len(self.frames)) - 1
+        last = max(bisect_right(self.starts, stop - 1), first + 1)
+        return self.frames[first:last], slice(start - self.starts[first], stop - self.starts[first])
+
+
+def spread_frames(
+    data: Any, wanted: Wanted | None, beside: Mapping[str, Any], threads: int
+) -> ClusterPartitions | Spool:
+    """`data` is a Dask table or array, or `Files`; `beside` are further columns, by position.
+
+    Without a client there are no workers to hold the rows, so they go to a spool.
+    """
+    try:
+        client = distributed.get_client()
+    except ValueError:
+        client = None
+    lazy = {
+        name: _column_frames(values, name) for name, values in beside.items() if is_dask(values)
+    }
+
+    def measured(asked: Any) -> list[_Pieces]:
+        return _measure([_main_frames(data, asked), *lazy.values()], client)
+
+    main, *others = with_one_kind(wanted, measured) if isinstance(data, Files) else measured(wanted)
+    n_rows, sides = main.starts[-1], dict(zip(lazy, others, strict=True))
+    for name, side in sides.items():
+        require_length(name, side.starts[-1], n_rows)
+    everything = Frame({}, range(n_rows))
+    local = everything.with_columns(
+        {
+            name: aligned_column(v, name, everything)
+            for name, v in beside.items()
+            if name not in lazy
+        }
+    )
+
+    def assembled(start: int, stop: int) -> Any:
+        runs = [pieces.between(start, stop) for pieces in (main, *sides.values())]
+        task = partial(_assemble, local.rows(slice(start, stop)), [rows for _, rows in runs])
+        return dask.delayed(task)([list(frames) for frames, _ in runs])
+
+    n_slots = threads if client is None else sum(client.nthreads().values())
+    joined = [assembled(start, stop) for start, stop in pairwise(_cuts(main, n_slots))]
+    if client is None:
+        return Spool.of((frame.compute() for frame in joined), threads)
+    return ClusterPartitions(client, client.compute(joined), n_rows)
+
+
+def _main_frames(data: Any, wanted: Any) -> list[Any]:
+    if isinstance(data, Files):
+        return [dask.delayed(partial(_read, _absolute(m), wanted))() for m in data.members()]
+    if wanted is None:
+        blocks = data.rechunk({1: -1}) if data.ndim == 2 else data
+        return _each(blocks.to_delayed().ravel(), _array_frame)
+    keys = {str(key): key for key in data.columns}
+    data = data[[keys[theirs] for theirs in dict.fromkeys(wanted.spellings.values())]]
+    wanted.taken_from(data._meta_nonempty)  # refuses dates and the like before any work
+    undeclared = [name for name, theirs in wanted.spellings.items() if _is_open(data[keys[theirs]])]
+    return _each(data.to_delayed(), partial(_table_frame, wanted, undeclared))
+
+
+def _column_frames(values: Any, name: str) -> list[Any]:
+    if values.ndim != 1 and not (values.ndim == 2 and values.shape[1] == 1):
+        raise OddsmithError(f"{name.strip('()')} must have one value for each row, not several.")
+    parts = values.to_delayed()
+    parts = parts if isinstance(parts, list) else parts.ravel()
+    return _each(parts, partial(_column_frame, name, _is_open(values)))
+
+
+def _each(parts: Sequence[Any], convert: Callable[[Any], Frame]) -> list[Any]:
+    return list(map(dask.delayed(convert), parts))
+
+
+def _is_open(values: Any) -> bool:
+    """Whether each partition has categories of its own, in an order that nobody chose."""
+    return isinstance(getattr(values, "dtype", None), pd.CategoricalDtype) and not values.cat.known
+
+
+def _absolute(member: Member) -> Member:
+    if not member.file.path.is_file():
+        raise OddsmithError(
+            f"{member.file.path}: There is no such file. On a cluster, the data must be in files "
+            "that this machine and every worker find at the same path."
+        )
+    return replace(member, file=TableFile(member.file.path.resolve(), member.file.options))
+
+
+def _read(member: Member, wanted: Wanted) -> Frame:
+    with _catching_warnings, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        frame = member.whole(wanted)
+    for warning in caught:
+        distributed.warn(warning.message, warning.category)
+    return frame
+
+
+def _array_frame(block: Any) -> Frame:
+    return array_frame(as_matrix(block))
+
+
+def _table_frame(wanted: Wanted, undeclared: Sequence[str], table: pd.DataFrame) -> Frame:
+    frame = replace(wanted.taken_from(table), index=None)
+    return frame.with_columns(
+        {name: replace(frame[name].as_labels, is_declared=False) for name in undeclared}
+    )
+
+
+def _column_frame(name: str, is_open: bool, values: Any) -> Frame:
+    column = to_column(values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values, name)
+    column = replace(column.as_labels, is_declared=False) if is_open else column
+    return Frame({name: column}, range(len(values)))
+
+
+def _describe(frame: Frame) -> tuple[int, int, dict[str, str]]:
+    return frame.n_rows, sizeof(frame), kinds_in(frame)
+
+
+def _measure(collections: list[list[Any]], client: Any) -> list[_Pieces]:
+    """Compute every partition once, in one round, and learn its length and its kinds."""
+    if client is not None:
+        (collections,) = dask.persist(collections, scheduler=client)
+    (described,) = dask.compute([_each(frames, _describe) for frames in collections])  # type: ignore[arg-type]
+    seen, measured = KindsSeen(), []
+    for frames, descriptions in zip(collections, described, strict=True):
+        lengths, sizes, kinds = zip(*descriptions, strict=True)
+        for number, found in enumerate(kinds, 1):
+            seen.add(found, f"part {number} of {len(frames)}")
+        measured.append(_Pieces(frames, [0, *accumulate(lengths)], sizes))
+    return measured
+
+
+def _cuts(pieces: _Pieces, n_slots: int) -> list[int]:
+    """Where parts begin and end. Small neighbours are joined, while every thread keeps work."""
+    enough = min(_SMALL_BYTES, sum(pieces.sizes) / max(n_slots, 1))
+    cuts, size = [0], 0
+    for stop, more in zip(pieces.starts[1:], pieces.sizes, strict=True):
+        size += more
+        if size >= enough and cuts[-1] < stop < pieces.starts[-1]:
+            cuts, size = [*cuts, stop], 0
+    return [*cuts, pieces.starts[-1]]
+
+
+def _assemble(
+    local: Frame, places: Sequence[slice], collections: Sequence[Sequence[Frame]]
+) -> Frame:
+    filled = ([frame for frame in frames if frame.n_rows] or frames[:1] for frames in collections)
+    main, *sides = (join_frames(f).rows(rows) for f, rows in zip(filled, places, strict=True))
+    for side in (local, *sides):
+        main = main.with_columns(side.columns)
+    return replace(main, positions=local.positions)
