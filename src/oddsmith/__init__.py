@@ -1,5 +1,6 @@
 """Logistic and linear regression that also chooses the model."""
 
+from oddsmith.api.choosing import compare, select
 from oddsmith.api.fitting import linear, logistic
 from oddsmith.api.loading import load
 from oddsmith.errors import (
@@ -10,6 +11,7 @@ from oddsmith.errors import (
     SeparationWarning,
 )
 from oddsmith.fit.fit import Fit
+from oddsmith.fit.selection import Selection
 from oddsmith.io.tables import open_table
 
 __all__ = [
@@ -18,9 +20,12 @@ __all__ = [
     "Fit",
     "OddsmithError",
     "OddsmithWarning",
+    "Selection",
     "SeparationWarning",
+    "compare",
     "linear",
     "load",
     "logistic",
     "open_table",
+    "select",
 ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,7 @@ class Numbers:
     def rows(self, which: np.ndarray | slice) -> "Numbers":
         return Numbers(self.values[which], self.is_boolean)
 
-    @cached_property
+    @property
     def as_labels(self) -> Labels:
         values = self.values
         with np.errstate(invalid="ignore"):

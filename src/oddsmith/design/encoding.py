@@ -25,9 +25,14 @@ def encode(schema: Schema, frame: Frame) -> Matrix:
     if frame.matrix is not None and (columns := _columns_of_array(schema, frame)) is not None:
         return frame.matrix.columns(columns)
     values = {part: part_values(schema, part, frame) for part in schema.formula.parts}
+    return assemble(schema, values, frame.n_rows)
+
+
+def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) -> Matrix:
+    """Multiply the values of the parts out into the columns of the design."""
     dense = [group for group in schema.groups if not any(part.factor for part in group.parts)]
     numeric_at = [at for group in dense for at in range(group.start, group.start + group.width)]
-    numeric, filled, coded = np.empty((len(numeric_at), frame.n_rows)), 0, []
+    numeric, filled, coded = np.empty((len(numeric_at), n_rows)), 0, []
     for group in schema.groups:
         factors = [part for part in group.parts if part.factor]
         if not factors:

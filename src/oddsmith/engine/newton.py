@@ -139,9 +139,12 @@ def _next_share(
     cost = objective.hessian_cost
     if not cost or size < 1 or not np.isfinite(inverse.factor.norm):
         return 1.0
-    # The error left by a fresh exact Hessian is the square of the step.
-    rate = min(inverse.drift if inverse.is_exact else size / last_size or 0.5, 0.99)
-    if size * rate < (0.2 if inverse.is_from_all_rows else 0.7):
+    rate = size / last_size or 0.5
+    if inverse.is_from_all_rows:
+        # Such a Hessian is off only by as much as the predictors have moved since.
+        rate = inverse.drift / 2 if inverse.is_exact else max(rate, min(inverse.drift / 2, 0.05))
+    rate = min(rate, 0.99)
+    if size * rate < 0.8:
         return 1.0
     is_rough = inverse.drift > 0.5 or not (sketches or inverse.is_from_all_rows)
     if is_rough and objective.sketch_share < 1 and sketches < _MOST_SKETCHES:

@@ -81,11 +81,15 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
         )
         eta = _times(matrix, model.solution.coef) + (0 if offset is None else offset)
         eta[:, _is_undetermined(model, matrix)] = np.nan
-        allowed = None
-        if (separation := model.solution.separation) is not None:
-            scores = with_baseline(_times(matrix, separation.direction))
-            allowed = scores >= scores.max(axis=0) - _TIE
-    return Prediction(frame.labels(), usable, matrix, eta, allowed)
+        return Prediction(frame.labels(), usable, matrix, eta, possible_classes(model, matrix))
+
+
+def possible_classes(model: Model, matrix: Matrix) -> np.ndarray | None:
+    """Under separation, the classes that lead along the separating direction; (K, n)."""
+    if model.solution.separation is None:
+        return None
+    scores = with_baseline(_times(matrix, model.solution.separation.direction))
+    return scores >= scores.max(axis=0) - _TIE
 
 
 def warn_about(model: Model, prediction: Prediction) -> None:

@@ -55,8 +55,9 @@ def learn_classes(
         column = evaluate(response, frame, schema.transforms)
         if isinstance(column, Numbers):
             require_finite(column.values, response, frame)
-        found = tally(column.as_labels, weights(frame))
-        if len(column.as_labels.levels) > limits.CLASSES:
+        labels = column.as_labels
+        found = tally(labels, weights(frame))
+        if len(labels.levels) > limits.CLASSES:
             _check_not_continuous(response, _levels(found))
         return found
 
