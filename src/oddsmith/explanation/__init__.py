@@ -1,0 +1,1 @@
+"""The numbers behind plots and plain-sentence findings."""

@@ -1,0 +1,146 @@
+"""Predictions along one input or over two, and the observed outcomes to show beside them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.design.columns import Level
+from oddsmith.engine.families import with_baseline
+from oddsmith.explanation.inputs import Choice, Input, Setting, as_read, frame_at
+from oddsmith.explanation.samples import Sample, group_means, grouped, marked_rows
+from oddsmith.inference.intervals import prediction_bounds
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import predict_frame
+
+_CURVE_POINTS = 160
+_SURFACE_POINTS = 200  # along each side
+_SURFACE_NUMBERS = 10_000_000  # wide models get a coarser grid
+_RULED_OUT = 1e3  # how far below the others separation puts a class's score
+_FEW_GROUPS, _MANY_GROUPS = 10, 25
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Values of shape (K, points), the baseline first; a linear model has one row."""
+
+    x: np.ndarray  # numbers, or positions among the levels
+    values: np.ndarray
+    low: np.ndarray  # NaN where there is no interval
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Surface:
+    x: np.ndarray
+    y: np.ndarray
+    probabilities: np.ndarray  # (K, len(y), len(x)), the baseline first
+    leads: np.ndarray  # the same shape: each class's log-odds against its strongest rival
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Single rows, or the means of groups of them."""
+
+    coordinates: np.ndarray  # (inputs, marks)
+    outcomes: np.ndarray  # (K, marks): the share of each class; or (1, marks): values
+    out_of: int  # rows
+
+
+def single_rows(model: Model, sample: Sample) -> Observed:
+    # A rare class would vanish from a random choice.
+    rarity = None if model.classes is None else 1 / np.bincount(sample.y)[sample.y]
+    marked = sample.rows(marked_rows(len(sample.y), rarity))
+    return Observed(marked.coordinates, _outcomes(model, marked), len(sample.y))
+
+
+def groups_along(model: Model, sample: Sample, along: Input) -> Observed:
+    """Group the rows by their first coordinate. Different levels are never pooled."""
+    x, least = sample.coordinates[0], sample.smallest_group
+    if isinstance(along, Choice):
+        is_large = np.bincount(x.astype(int)) >= least
+        groups = np.where(is_large, np.cumsum(is_large) - 1, -1)[x.astype(int)]
+    else:
+        groups = grouped(x, least, _FEW_GROUPS if len(x) < 5_000 else _MANY_GROUPS)
+    return _means(model, sample, groups)
+
+
+def groups_over(model: Model, sample: Sample) -> Observed:
+    """Cut the rows into strips by their first coordinate, and each strip by their second."""
+    (x, y), least = sample.coordinates, sample.smallest_group
+    most = int(np.clip(np.sqrt(len(x) / least), 1, 12))
+    strips, groups = grouped(x, least, most), np.full(len(x), -1)
+    for strip in range(strips.max() + 1):
+        inside = strips == strip
+        groups[inside] = groups.max() + 1 + grouped(y[inside], least, most)
+    return _means(model, sample, groups)
+
+
+def _outcomes(model: Model, sample: Sample) -> np.ndarray:
+    if model.classes is None:
+        return sample.y[None]
+    return sample.y == np.arange(len(model.classes.labels))[:, None]
+
+
+def _means(model: Model, sample: Sample, groups: np.ndarray) -> Observed:
+    coordinates = group_means(groups, sample.weights, sample.coordinates)
+    outcomes = group_means(groups, sample.weights, _outcomes(model, sample))
+    return Observed(coordinates, outcomes, len(sample.y))
+
+
+def split_by(
+    by: Input, held: Setting, sample: Sample | None, most: int
+) -> list[tuple[Level, Setting, Sample | None]]:
+    """A setting for each of a few values of `by`, with the rows whose second coordinate is nearest."""
+    values = by.values[:most] if isinstance(by, Choice) else by.landmarks
+    nearest = sample and sample.coordinates[1]
+    if nearest is not None and not isinstance(by, Choice):
+        nearest = np.searchsorted(np.convolve(values, [0.5, 0.5])[1:-1], nearest)
+    return [
+        (as_read(by, value), held | {by.name: value}, sample and sample.rows(nearest == at))
+        for at, value in enumerate(values)
+    ]
+
+
+def curve(
+    model: Model, inputs: Mapping[str, Input], held: Setting, along: Input, level: float
+) -> Curve:
+    if isinstance(along, Choice):
+        x, values = np.arange(len(along.levels), dtype=float), np.array(along.values)
+    else:
+        x = values = np.linspace(along.low, along.high, _CURVE_POINTS)
+    prediction = predict_frame(model, frame_at(inputs, held, {along.name: values}), "nan")
+    if model.root is not None:
+        order = [0] if model.classes is None else model.classes.order
+        return Curve(x, *(bound[order] for bound in prediction_bounds(model, prediction, level)))
+    fitted = prediction.spread(prediction.probabilities() if model.classes else prediction.eta)
+    return Curve(x, fitted, fitted * np.nan, fitted * np.nan)
+
+
+def surface(
+    model: Model, inputs: Mapping[str, Input], held: Setting, across: Input, up: Input
+) -> Surface:
+    points = int(np.clip(np.sqrt(_SURFACE_NUMBERS / len(inputs)), 12, _SURFACE_POINTS))
+    (x, x_values), (y, y_values) = _side(across, points), _side(up, points)
+    varied = {across.name: np.tile(x_values, points), up.name: np.repeat(y_values, points)}
+    prediction = predict_frame(model, frame_at(inputs, held, varied), "nan")
+    scores = with_baseline(prediction.eta)
+    if prediction.allowed is not None:
+        scores = np.where(prediction.allowed, scores, scores - _RULED_OUT)
+    second, first = np.sort(scores, axis=0)[-2:]
+    leads = scores - np.where(scores == first, second, first)
+    probabilities, leads = (
+        prediction.spread(values).reshape(-1, points, points)
+        for values in (prediction.probabilities(), leads)
+    )
+    return Surface(x, y, probabilities, leads)
+
+
+def _side(found: Input, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Places along one side of the plot, and the input's value at each."""
+    if isinstance(found, Choice):
+        places = np.linspace(-0.499, len(found.levels) - 0.501, points)
+        return places, np.array(found.values)[np.round(places).astype(int)]
+    margin = 0.04 * (found.high - found.low) or 0.5
+    places = np.linspace(found.low - margin, found.high + margin, points)
+    return places, places

@@ -1,0 +1,208 @@
+"""A model's inputs as a reader meets them: their choices or range, and a typical value."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, floor, log10
+
+import numpy as np
+
+from oddsmith.design.columns import Column, Labels, Level, Numbers, find_levels, plain_level
+from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.design.learning import survey
+from oddsmith.design.names import folded
+from oddsmith.design.variables import Levels, Range
+from oddsmith.errors import OddsmithError, listing, suggestion
+from oddsmith.model.encoder import offset_terms
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import needed_columns
+from oddsmith.model.rows import Rows
+
+_SMALL_CODE = 20  # whole numbers up to here are counts or codes, not somebody's measurement
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A numeric input. Its extremes each belong to one row, so a report shows them rounded."""
+
+    name: str
+    low: float
+    high: float
+    mean: float
+    few_values: tuple[float, ...] = ()
+
+    @property
+    def typical(self) -> float:
+        if self.few_values:
+            return min(self.few_values, key=lambda value: abs(value - self.mean))
+        return self._rounded(self.mean, min(self.mean - self.low, self.high - self.mean) / 10)
+
+    @property
+    def inner_range(self) -> tuple[float, float]:
+        """Round values just inside the extremes."""
+        if self.few_values or self.low == self.high:
+            return self.low, self.high
+        below, above = self._steps
+        return _tidy(ceil(self.low / below) * below), _tidy(floor(self.high / above) * above)
+
+    @property
+    def outer_range(self) -> tuple[float, float]:
+        """Round values just outside the extremes."""
+        if self.few_values or self.low == self.high:
+            return self.low, self.high
+        below, above = self._steps
+        return _tidy(floor(self.low / below) * below), _tidy(ceil(self.high / above) * above)
+
+    @property
+    def landmarks(self) -> list[float]:
+        """A lowish, the typical and a highish value, to quote effects at."""
+        if self.few_values:
+            return sorted({self.low, self.typical, self.high})
+        ends = [(self.low + self.mean) / 2, (self.high + self.mean) / 2]
+        rounded = [self._rounded(end, abs(end - self.mean) / 2) for end in ends]
+        return sorted({*rounded, self.typical})
+
+    @property
+    def _steps(self) -> tuple[float, float]:
+        least = (self.high - self.low) * 1e-6
+        below, above = max(self.mean - self.low, least), max(self.high - self.mean, least)
+        return round_step(below / 4), round_step(above / 4)
+
+    @staticmethod
+    def _rounded(value: float, within: float) -> float:
+        step = round_step(within) if within > 0 else 0.0
+        return _tidy(round(value / step) * step) if step else value
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An input with a list of values. One that holds labels is set by a position in the list."""
+
+    name: str
+    levels: tuple[Level, ...]
+    reference: int
+    commonest: int
+    holds_labels: bool
+
+    @property
+    def values(self) -> list[float]:
+        """The number that stands for each level."""
+        return list(map(float, range(len(self.levels)) if self.holds_labels else self.levels))
+
+    @property
+    def typical(self) -> float:
+        return self.values[self.commonest]
+
+
+Input = Quantity | Choice
+Setting = dict[str, float]  # a value for each of some inputs
+
+
+def as_read(found: Input, value: float) -> Level:
+    """The level that a number stands for, or the number itself."""
+    return found.levels[found.values.index(value)] if isinstance(found, Choice) else value
+
+
+def round_step(at_most: float) -> float:
+    """The largest of 1, 2 or 5 times a power of ten that is no larger than this."""
+    power = 10.0 ** floor(log10(at_most))
+    return _tidy(max((k for k in (2, 5) if k * power <= at_most), default=1) * power)
+
+
+def _tidy(value: float) -> float:
+    return float(f"{value:.14g}")
+
+
+def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) -> dict[str, Input]:
+    """Describe every column that a prediction needs.
+
+    A model does not record the range of an offset or of a sparse column. Offsets, and the
+    columns in `also`, are measured on the rows if there are any; the others are held at zero.
+    """
+    schema, known = model.schema, dict(model.schema.variables)
+    offsets = offset_terms(schema, model.options)
+    unknown = [name for name in [*columns_in(*offsets), *also] if name not in known]
+    if rows is not None:
+        found = survey(list(map(Name, unknown)), rows.table, rows.encoder.weights, {})
+        known |= dict(zip(unknown, found, strict=True))
+    # An offset is often a logarithm, which has no value at zero.
+    computed = set(columns_in(*(term for term in offsets if not isinstance(term, Name))))
+    factors = {}
+    for part in schema.formula.parts if schema.factors else []:
+        inner = part.arguments[0] if isinstance(part, Call) else part
+        if isinstance(inner, Name) and (factor := schema.factor_of(part)):
+            factors[inner.name] = factor
+
+    def described(name: str) -> Input:
+        found, factor = known.get(name), factors.get(name)
+        if isinstance(found, Levels):
+            reference = found.levels.index(factor.levels[factor.reference]) if factor else 0
+            return Choice(name, found.levels, reference, int(np.argmax(found.totals)), True)
+        if factor is not None:
+            return Choice(name, factor.levels, factor.reference, factor.reference, False)
+        if found is None:
+            held = float(name in computed)
+            return Quantity(name, held, held, held)
+        return _numeric(name, found)
+
+    return {name: described(name) for name in needed_columns(model)}
+
+
+def _numeric(name: str, found: Range) -> Input:
+    if found.is_boolean:
+        return Choice(name, (False, True), 0, int(found.mean > 0.5), False)
+    are_codes = max(abs(found.low), abs(found.high)) <= _SMALL_CODE
+    few_values = found.whole_values if are_codes and found.whole_values else ()
+    return Quantity(name, found.low, found.high, found.mean, few_values)
+
+
+def find_input(model: Model, wanted: str | int) -> str:
+    """The model's spelling of a name; a number is a position among an array's columns."""
+    names = needed_columns(model)
+    text = f"x{wanted}" if isinstance(wanted, int) else str(wanted)
+    alike = [name for name in names if folded(name) == folded(text)]
+    if text in names or alike:
+        return text if text in names else alike[0]
+    hint = suggestion(text, names) or (f" It has {listing(names, 20)}." if names else "")
+    raise OddsmithError(f"The model has no variable {text!r}.{hint}")
+
+
+def held_values(model: Model, inputs: Mapping[str, Input], at: Mapping[str, Level]) -> Setting:
+    """Each input's typical value, or the one that `at` gives."""
+    held = {name: found.typical for name, found in inputs.items()}
+    for given, value in at.items():
+        found = inputs[find_input(model, given)]
+        if isinstance(found, Choice):
+            (position,) = find_levels([plain_level(value)], found.levels)
+            if position < 0:
+                raise OddsmithError(
+                    f"at gives {found.name!r} the value {value!r}, but the model knows only "
+                    f"{listing(found.levels)}."
+                )
+            held[found.name] = found.values[position]
+        elif isinstance(number := plain_level(value), str) or not np.isfinite(number):
+            raise OddsmithError(f"at gives {found.name!r} the value {value!r}. Give a number.")
+        else:
+            held[found.name] = float(number)
+    return held
+
+
+def frame_at(
+    inputs: Mapping[str, Input], held: Setting, varied: Mapping[str, Sequence[float] | np.ndarray]
+) -> Frame:
+    """Made-up rows, in which some inputs vary and the others are held."""
+    n_rows = len(next(iter(varied.values())))
+
+    def column(found: Input) -> Column:
+        values = np.broadcast_to(varied.get(found.name, held[found.name]), n_rows).astype(float)
+        if isinstance(found, Choice) and found.holds_labels:
+            return Labels(values.astype(int), found.levels)
+        return Numbers(values, isinstance(found, Choice) and found.levels[0] is False)
+
+    return Frame({name: column(found) for name, found in inputs.items()}, range(n_rows))
+
+
+def widened(found: Quantity, values: np.ndarray) -> Quantity:
+    """The same input with its range cut to round values, but still covering these."""
+    low, high = found.inner_range
+    return replace(found, low=float(values.min(initial=low)), high=float(values.max(initial=high)))

@@ -1,0 +1,89 @@
+"""Assess a model for a report: cross-validated where that is quick, and honest where it is not."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.design.columns import Column, Labels, Numbers
+from oddsmith.design.frame import Frame
+from oddsmith.design.tables import MemoryTable
+from oddsmith.engine.threads import available_cores
+from oddsmith.errors import OddsmithError
+from oddsmith.explanation.samples import thinned
+from oddsmith.model.model import Model
+from oddsmith.model.rows import Rows
+from oddsmith.validation.assessment import Assessment, assess_training
+from oddsmith.validation.cross_validation import cross_validate
+
+# The effort is set by the size of the problem, not by a clock, so that a report can be repeated.
+_MOST_ROWS = 100_000
+_PRODUCTS_PER_FOLD = 1e9
+_SEARCH_COST = 20  # how many fits a search, or a penalty's path, is taken to cost
+_FEW_TERMS = 16  # a search among these is quick enough to repeat ten times
+_ROWS_PER_COEFFICIENT = 50  # in a smaller sample, a model would look worse than it is
+_FEWEST_OF_A_CLASS = 100
+SECONDS_PER_SEARCH = 1.0
+
+
+@dataclass(frozen=True)
+class Performance:
+    training: Assessment
+    validated: Assessment | None = None
+    folds: int = 0
+    sampled_rows: int | None = None  # if not all were cross-validated
+    has_failed: bool = False  # without `validated`: whether it was tried
+
+
+def performance(model: Model, rows: Rows) -> Performance:
+    training, share = assess_training(model, rows), _affordable_share(model)
+    if share == 0:
+        return Performance(training)
+    selected = model.selected
+    folds = 5 if selected and len(selected.scope.terms) > _FEW_TERMS else 10
+    folds = min(folds, model.census.n_clusters or folds, int(model.census.n))
+    frame = _joined(thinned(rows.table, share).map_reduce(lambda frame: [frame], list.__add__))
+    some = replace(rows, table=MemoryTable(frame, available_cores()))
+    limit = SECONDS_PER_SEARCH if selected else None
+    try:
+        validated = cross_validate(model, some, folds=folds, time_limit=limit).assessment
+    except OddsmithError:
+        return Performance(training, has_failed=True)
+    return Performance(training, validated, folds, frame.n_rows if share < 1 else None)
+
+
+def _affordable_share(model: Model) -> float:
+    """The share of the rows to cross-validate; 0 if a quick sample would be too small to trust."""
+    n_rows, selected, penalty = model.census.n_rows, model.selected, model.options.penalty
+    columns = max(model.schema.n_columns, len(selected.scope.terms) if selected else 0)
+    size = columns * model.family.n_predictors
+    cost = size * (min(size, n_rows, 200) if penalty else size)
+    cost *= _SEARCH_COST if selected or (penalty and penalty.criterion) else 1
+    share = min(_MOST_ROWS, _PRODUCTS_PER_FOLD / max(cost, 1)) / n_rows
+    if share >= 1:
+        return 1.0
+    rarest = min(model.classes.totals) * n_rows / model.census.n if model.classes else np.inf
+    is_enough = share * n_rows >= _ROWS_PER_COEFFICIENT * size
+    return share if is_enough and share * rarest >= _FEWEST_OF_A_CLASS else 0.0
+
+
+def _joined(frames: list[Frame]) -> Frame:
+    first, *rest = [frame for frame in frames if frame.n_rows] or frames
+    if not rest:
+        return first
+    frames = [first, *rest]
+    matrix = first.matrix and first.matrix.stacked([frame.matrix for frame in rest])  # type: ignore[misc]
+    columns = {name: _joined_column([frame[name] for frame in frames]) for name in first.columns}
+    positions = np.concatenate([frame.position_array() for frame in frames])
+    return Frame(columns, positions, None, matrix, first.matrix_at)
+
+
+def _joined_column(parts: list[Column]) -> Column:
+    first = parts[0]
+    if isinstance(first, Numbers):
+        values = [part.values for part in parts if isinstance(part, Numbers)]
+        return Numbers(np.concatenate(values), first.is_boolean)
+    labels = [part.as_labels for part in parts]
+    levels = tuple(dict.fromkeys(level for part in labels for level in part.levels))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = [np.array([*map(code_of.get, part.levels), -1])[part.codes] for part in labels]
+    return Labels(np.concatenate(codes), levels, first.is_declared)

@@ -1,0 +1,204 @@
+"""Gather the sections of a fit's report, and write it."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from oddsmith.design.expressions import Call, columns_in
+from oddsmith.errors import OddsmithError
+from oddsmith.explanation.findings import findings, notable_variables
+from oddsmith.explanation.inputs import Choice, Input, Quantity, inputs_of
+from oddsmith.explanation.performance import Performance, performance
+from oddsmith.explanation.samples import SMALLEST_GROUP
+from oddsmith.fit.fit import Fit
+from oddsmith.fit.plotter import Plotter
+from oddsmith.io.atomic import atomic_write
+from oddsmith.model.cautions import cautions
+from oddsmith.report import summary
+from oddsmith.report.document import Heading, Paragraph
+from oddsmith.report.figures import counted
+from oddsmith.report.page.blocks import Block, Caution, Code, Gallery, Omission, Section
+from oddsmith.report.page.calculator import calculator
+from oddsmith.report.page.findings import finding_blocks
+from oddsmith.report.page.html import page_html
+from oddsmith.report.page.performance import performance_blocks, verdict
+from oddsmith.report.page.reproduction import python_call, without_folders
+from oddsmith.report.pictures import picture_summary
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.progress import showing_progress
+from oddsmith.report.selection_text import selection_summary
+from oddsmith.validation.metrics import metric_series
+
+_LEVEL = 0.95
+_MOST_FINDINGS = 20
+_MOST_EFFECTS = 4
+_MOST_LADDERS = 2
+_WIDEST_DRAWN = 2_000  # variables
+_NO_ROWS = Omission("This needs the training rows, which a saved model does not hold.")
+
+
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], *, include_rows: bool, command: str | None = None
+) -> None:
+    """`command` is the command line that made the fit, if one did."""
+    if not isinstance(include_rows, bool):
+        raise OddsmithError(f"include_rows is {include_rows!r}, but it must be True or False.")
+    with atomic_write(path) as temporary, showing_progress():
+        plotter = Plotter(fit, include_rows, _LEVEL)
+        report = _ImageReport(plotter) if fit._model.pictures else _TableReport(plotter)
+        reproduction = Section("reproduce", "To reproduce", _reproduction(plotter, command))
+        sections = [*report.sections(), reproduction]
+        page = page_html(report.title, report.lead, sections, _closing(plotter))
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+def _reproduction(plotter: Plotter, command: str | None) -> list[Block]:
+    call = Code(python_call(plotter.fit._model))
+    if command is None:
+        return [Paragraph(["In Python, with the same data:"]), call]
+    return [Paragraph(["In the folder that holds the data:"]), Code(command)]
+
+
+def _closing(plotter: Plotter) -> str:
+    if plotter.include_rows:
+        return "This report shows individual rows. Share it only as you would share the data."
+    closing = (
+        "This report shows no individual rows: observed values are plotted in groups of "
+        f"{SMALLEST_GROUP} or more."
+    )
+    parts = plotter.fit._model.schema.formula.parts
+    if any(isinstance(part, Call) and part.function == "ns" for part in parts):
+        closing += " The calculator holds each spline's knots, which include its range's two ends."
+    return closing
+
+
+def _drawn(*makers: Callable[[], Plot]) -> list[Block]:
+    """The plots that apply, and the reason for each that does not."""
+    plots, omissions = [], []
+    for make in makers:
+        try:
+            plots.append(make())
+        except OddsmithError as error:
+            omissions.append(Omission(str(error)))
+    return [*[Gallery(plots)] * bool(plots), *omissions]
+
+
+class _TableReport:
+    def __init__(self, plotter: Plotter) -> None:
+        self.plotter, self.model, self.rows = plotter, plotter.model, plotter.rows_if_any
+        self.title = summary.title(self.model)
+        self.variables = notable_variables(self.model)
+        shown = self.variables[:_MOST_FINDINGS]
+        self.inputs = inputs_of(self.model, self.rows, shown)
+        self.findings = findings(self.model, self.inputs, shown, _LEVEL)
+
+    @cached_property
+    def performance(self) -> Performance | None:
+        return self.rows and performance(self.model, self.rows)
+
+    @cached_property
+    def metrics(self) -> list:
+        found = self.performance
+        assessments = [found.validated, found.training] if found else []
+        return [metric_series(each, _LEVEL) for each in assessments if each]
+
+    @property
+    def lead(self) -> str:
+        variables, rows = counted(len(self.variables), "variable"), self.model.census.n_rows
+        size = f"A model of {variables}, fitted to {counted(rows, 'row')}."
+        return f"{size} {verdict(self.model, self.metrics[0])}" if self.metrics else size
+
+    def sections(self) -> Iterator[Section]:
+        model = self.model
+        about: list[Block] = [Paragraph(list(summary.about_rows(model)))]
+        yield Section("modelled", "What was modelled", [*about, *map(Caution, cautions(model))])
+        unlisted = max(0, len(self.variables) - _MOST_FINDINGS)
+        sentences = finding_blocks(model, self.findings, unlisted, _LEVEL)
+        yield Section("findings", "Findings", [*sentences, *self._curves()])
+        yield Section("estimates", "Estimates", list(self._estimates()))
+        name = "Risk calculator" if model.classes else "Calculator"
+        yield Section("calculator", name, [calculator(model, self.inputs, _LEVEL)])
+        yield Section("choice", "How the model was chosen", list(self._choice()))
+        yield Section("performance", "Performance", self._performance())
+        yield Section("diagnostics", "Diagnostics", self._diagnostics())
+
+    def _curves(self) -> list[Block]:
+        if len(self.inputs) > _WIDEST_DRAWN:
+            return [Omission("With so many variables, the curve of any one of them is left out.")]
+        inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS]]
+        numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
+        plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]
+        plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:_MOST_EFFECTS]]
+        continuous = [each.name for each in numeric if not each.few_values]
+        if self.model.classes and len(continuous) >= 2:
+            plots.append(self.plotter.boundary(continuous[0], continuous[1]))
+        return [Gallery(plots)] * bool(plots)
+
+    def _partner(self, found: Input) -> str | None:
+        """The first variable that this one interacts with, where a curve for each can be drawn."""
+        terms = self.model.schema.formula.terms if self.model.family.n_predictors == 1 else ()
+        together = (columns_in(*term) for term in terms if found.name in columns_in(*term))
+        return next((name for names in together for name in names if name != found.name), None)
+
+    def _estimates(self) -> Iterator[Block]:
+        model = self.model
+        yield from summary.coefficient_grids(model, self.plotter.fit.table(_LEVEL), _LEVEL)
+        yield Paragraph([" ".join(summary.how_to_read(model, "wald"))])
+        yield Paragraph([" ".join(summary.quality(model))])
+        yield from _drawn(self.plotter.forest)
+
+    def _choice(self) -> Iterator[Block]:
+        model, plotter = self.model, self.plotter
+        if model.selected is not None:
+            yield from selection_summary(model)
+            yield Gallery([plotter.criterion(), plotter.terms()])
+            ladders = plotter.by_degree["variable"].unique() if self.rows else []
+            yield from (Gallery([plotter.degree(name)]) for name in ladders[:_MOST_LADDERS])
+        elif model.penalised is not None and model.penalised.path is not None:
+            yield Paragraph([model.penalised.describe()])
+            yield Gallery([plotter.path()])
+        else:
+            yield Paragraph(["The model was fitted as it was given. No search was made."])
+
+    def _performance(self) -> list[Block]:
+        found, plotter = self.performance, self.plotter
+        if found is None:
+            return [_NO_ROWS]
+        blocks = performance_blocks(self.model, found, self.metrics)
+        if self.model.classes is None:
+            return blocks
+        drawn = found.validated or found.training
+        plots = [plotter.roc(drawn), plotter.calibration(drawn), plotter.confusion(drawn)]
+        return [*blocks, Gallery(plots)]
+
+    def _diagnostics(self) -> list[Block]:
+        if self.rows is None:
+            return [_NO_ROWS]
+        return _drawn(self.plotter.residuals, self.plotter.influence)
+
+
+class _ImageReport:
+    def __init__(self, plotter: Plotter) -> None:
+        self.plotter, self.model = plotter, plotter.fit._model
+        heading, about, *self.results = picture_summary(without_folders(self.model))
+        assert isinstance(heading, Heading) and isinstance(about, Paragraph)
+        self.title, self.about = heading.text, about
+        tested = self.results[0].lines[:1] if self.results else []  # type: ignore[union-attr]
+        self.lead = " ".join([about.lines[0], *tested])
+
+    def sections(self) -> Iterator[Section]:
+        model, plotter = self.model, self.plotter
+        yield Section("modelled", "What was modelled", [self.about])
+        yield Section("findings", "What the model looks for", _drawn(plotter.weights))
+        yield Section("calculator", "Risk calculator", [calculator(model, {}, _LEVEL)])
+        if model.penalised and model.penalised.path:
+            yield Section("choice", "How the model was chosen", _drawn(plotter.path))
+        if self.results:
+            blocks = [*self.results, *_drawn(plotter.test_confusion)]
+            yield Section("performance", "Performance", blocks)
+        withheld = Omission(
+            "The most confident mistakes are individual images, so they are left out. "
+            "include_rows=True (--include-rows) adds them."
+        )
+        mistakes = _drawn(plotter.mistakes) if plotter.include_rows else [withheld]
+        yield Section("diagnostics", "Diagnostics", mistakes)

@@ -1,0 +1,213 @@
+"""A model as the plain data that the page's calculator interprets.
+
+In the page every value is a number: an input that holds labels is a position among its levels.
+"""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from math import factorial
+from typing import Any
+
+import numpy as np
+
+from oddsmith.design.columns import Level, as_number, find_levels, plain_level
+from oddsmith.design.expressions import (
+    Call,
+    Chain,
+    Constant,
+    Expression,
+    Name,
+    Unary,
+    columns_in,
+    label,
+    spell,
+)
+from oddsmith.design.functions import basis_size, keyword_of
+from oddsmith.design.schema import Part, Schema
+from oddsmith.design.transforms import Polynomial, Scaling, Spline
+from oddsmith.design.variables import Levels
+from oddsmith.explanation.inputs import Choice, Input
+from oddsmith.inference.wald import critical_value
+from oddsmith.model.encoder import offset_terms
+from oddsmith.model.model import Model
+from oddsmith.report.naming import class_name, outcome
+from oddsmith.report.page.blocks import Block, Calculator, Omission
+
+_MOST_INPUTS = 300
+_MOST_NUMBERS = 500_000  # in one array, which then takes 5 MB of the page
+
+Node = dict[str, Any]
+
+
+def _why_no_calculator(model: Model) -> str | None:
+    if model.pictures is not None:
+        return "This model reads images. To score new ones, save it and use oddsmith predict."
+    if (count := len(model.schema.formula.predictors)) > _MOST_INPUTS:
+        return (
+            f"The model has {count:,} variables, too many for a form. "
+            "To score new rows, save it and use oddsmith predict."
+        )
+    return None
+
+
+def _why_no_interval(model: Model) -> str | None:
+    if model.root is None:
+        return "A penalised fit has no standard errors, so there is no interval."
+    if model.root.size > _MOST_NUMBERS:
+        return "The model's covariance is too large for this page, so there is no interval."
+    return None
+
+
+def calculator(model: Model, inputs: Mapping[str, Input], level: float) -> Block:
+    if reason := _why_no_calculator(model):
+        return Omission(reason)
+    data, classes = _model_data(model, inputs, level), model.classes
+    if classes is None:
+        results = [(0, f"Mean {model.response}"), (1, "For one individual")]
+        results = results[: 1 if data["sigma"] is None else 2]
+    elif len(classes.labels) == 2:
+        results = [(1, f"Probability of {outcome(model)}")]
+    else:
+        results = [(classes.coded.index(at), class_name(model, at)) for at in classes.labels]
+    notes = [
+        "The form starts at typical values. Under each number is the range of the training rows, "
+        "rounded outwards. Nothing that you enter leaves this page.",
+        _why_no_interval(model)
+        or "An interval reflects sampling error only, and assumes that the model is right.",
+        "Predictions hold for cases like the training rows.",
+    ]
+    fields, interval_name = _form_fields(inputs), f"{level * 100:g}% interval"
+    return Calculator(fields, results, classes is not None, interval_name, " ".join(notes), data)
+
+
+def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node:
+    schema, solution, separation = model.schema, model.solution, model.solution.separation
+    compiler = _Compiler(schema, {name: at for at, name in enumerate(inputs)})
+    part_at = {part: at for at, part in enumerate(schema.formula.parts)}
+    root = None if _why_no_interval(model) else model.root
+    null = [] if separation is None or root is None else separation.null
+    has_spread = model.classes is None and model.options.weight_kind != "precision"
+
+    def placed(part: Part) -> Node:
+        left_out = part.factor.reference if part.factor and part.is_reduced else None
+        return {"part": part_at[part.expression], "width": part.width, "leftOut": left_out}
+
+    return {
+        "parts": [compiler.part(part) for part in part_at],
+        "offsets": [compiler.part(term) for term in offset_terms(schema, model.options)],
+        "groups": [{"start": g.start, "parts": list(map(placed, g.parts))} for g in schema.groups],
+        "intercept": schema.formula.intercept,
+        "columns": schema.n_columns,
+        "isLinear": model.classes is None,
+        "coef": _packed(solution.coef),
+        "root": None if root is None else _packed(root.T),
+        "dependencies": [_nonzero(row) for row in solution.dependencies],
+        "direction": None if separation is None else _packed(separation.direction),
+        "separating": [_nonzero(row) for row in np.reshape(null, (-1, schema.n_columns))],
+        "reach": None if root is None else critical_value(model, level),
+        "sigma": model.sigma if has_spread and root is not None else None,
+    }
+
+
+def _form_fields(inputs: Mapping[str, Input]) -> list[Node]:
+    def field(found: Input) -> Node:
+        common = {"name": found.name, "value": found.typical}
+        if isinstance(found, Choice):
+            return common | {"options": list(zip(found.values, found.levels, strict=True))}
+        return common | {"range": found.outer_range if found.low < found.high else None}
+
+    return [field(found) for found in inputs.values()]
+
+
+def _packed(rows: np.ndarray) -> Node:
+    """Eight bytes for each number are exact, and take half the room of decimals."""
+    return {"rows": len(rows), "bytes": b64encode(rows.astype("<f8").tobytes()).decode()}
+
+
+def _nonzero(values: np.ndarray) -> list[tuple[int, float]]:
+    return [(int(at), float(values[at])) for at in np.flatnonzero(values)]
+
+
+class _Compiler:
+    def __init__(self, schema: Schema, input_at: Mapping[str, int]) -> None:
+        self.schema, self.input_at = schema, input_at
+
+    def part(self, expression: Expression) -> Node:
+        """What turns a part's value into its columns, and what to blame if it has none."""
+        inputs = [self.input_at[name] for name in columns_in(expression)]
+        common = {"name": label(expression), "inputs": inputs}
+        if factor := self.schema.factor_of(expression):
+            own = self.labels(expression)
+            codes = factor.levels if own is None else find_levels(factor.levels, own)
+            kind: Node = {"kind": "factor", "codes": list(map(float, codes))}
+            return common | kind | {"value": self.node(expression)}
+        if isinstance(expression, Call) and Part(expression).is_basis:
+            return common | self.basis(expression) | {"value": self.node(expression.arguments[0])}
+        return common | {"kind": "number", "value": self.node(expression)}
+
+    def basis(self, call: Call) -> Node:
+        if keyword_of(call, "raw"):
+            return {"kind": "powers", "degree": basis_size(call)}
+        learned = self.schema.transforms[spell(call)]
+        if isinstance(learned, Spline):
+            return {"kind": "spline", "pieces": _pieces(learned)}
+        assert isinstance(learned, Polynomial)
+        recurrence = {"centre": learned.centre, "means": learned.means, "norms": learned.norms}
+        return {"kind": "polynomial"} | recurrence
+
+    def node(self, expression: Expression) -> Node:
+        match expression:
+            case Name(name):
+                return {"input": self.input_at[name]}
+            case Constant(value):
+                # As text, since JSON has no infinity.
+                number = 0.0 if isinstance(value, str) else float(value)
+                return {"constant": repr(number).replace("inf", "Infinity")}
+            case Call("I" | "C", (inner,)) | Unary("+", inner):
+                return self.node(inner)
+            case Call("scale" | "center", (inner,)):
+                scaling = self.schema.transforms[spell(expression)]
+                assert isinstance(scaling, Scaling)
+                steps = (inner, Constant(scaling.centre)), ("-",)
+                return self.node(Chain((Chain(*steps), Constant(scaling.scale)), ("/",)))
+            case Call(function, (inner,)) | Unary(function, inner):
+                return {"function": function, "operands": [self.node(inner)]}
+            case Chain(operands, operators):
+                node: Node = {"operators": operators, "operands": list(map(self.node, operands))}
+                if any(self.labels(operand) is not None for operand in operands):
+                    node["equalPairs"] = self.equal_pairs(*operands)
+                return node
+        raise AssertionError(f"A fitted formula cannot hold {spell(expression)}.")
+
+    def labels(self, expression: Expression) -> tuple[Level, ...] | None:
+        """The labels whose positions an expression gives; None if it gives plain numbers."""
+        match expression:
+            case Name(name) if isinstance(found := self.schema.variables.get(name), Levels):
+                return found.levels
+            case Constant(str(text)):
+                return (text,)
+            case Call("I" | "C", (inner,)):
+                return self.labels(inner)
+        return None
+
+    def equal_pairs(self, left: Expression, right: Expression) -> list[tuple[float, float]]:
+        """The values for which two sides match, by the same loose rules as in Python."""
+        first, second = self.labels(left), self.labels(right)
+        if first is None or (second is not None and len(second) > len(first)):
+            return [(a, b) for b, a in self.equal_pairs(right, left)]
+        if second is not None:
+            return [(at, own) for own, at in enumerate(find_levels(second, first)) if at >= 0]
+        numbers = [n for n in map(as_number, first) if n is not None and np.isfinite(n)]
+        found = find_levels(map(plain_level, numbers), first)
+        return [(at, number) for at, number in zip(found, numbers, strict=True) if at >= 0]
+
+
+def _pieces(spline: Spline) -> list[Node]:
+    """Each stretch as a cubic about its origin. The first and the last are straight lines."""
+    curve, knots = spline.curve(), sorted(set(spline.knots))
+
+    def piece(origin: float, degree: int) -> Node:
+        terms = [curve(origin, power) / factorial(power) for power in range(degree + 1)]
+        return {"origin": origin, "columns": np.transpose(terms).tolist()}
+
+    return [piece(knots[0], 1), *(piece(knot, 3) for knot in knots[:-1]), piece(knots[-1], 1)]

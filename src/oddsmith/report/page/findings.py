@@ -1,0 +1,114 @@
+"""Findings in plain sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oddsmith.explanation.findings import Comparison, Finding
+from oddsmith.model.model import Model
+from oddsmith.report.document import Paragraph
+from oddsmith.report.figures import counted, figure, interval, ratio
+from oddsmith.report.naming import class_names, outcome, value_text
+from oddsmith.report.page.blocks import Block, Statement, Statements
+
+_MOST_CLASSES = 4  # in one sentence
+
+
+def finding_blocks(
+    model: Model, findings: list[Finding], unlisted: int, level: float
+) -> list[Block]:
+    """`unlisted` counts the variables that have no finding."""
+    if not findings:
+        return [Paragraph(["The model has no terms: none of the variables is part of it."])]
+    statements = [_statement(model, finding, level) for finding in findings]
+    rest = [Paragraph([f"The table has {counted(unlisted, 'more variable')}."])] * bool(unlisted)
+    return [Paragraph([" ".join(_preface(model))]), Statements(statements), *rest]
+
+
+def _preface(model: Model) -> Iterator[str]:
+    names = class_names(model)
+    if len(names) == 2:
+        yield f"The odds here are those of {outcome(model)}: its probability over that of the rest."
+    elif names:
+        yield f"The odds of a class here are its probability over that of {outcome(model, 0)}."
+    yield "Each comparison holds the other variables fixed, and shows an association, not a cause."
+    if model.root is None:
+        yield "The penalty shrinks these effects, and they have no intervals."
+    else:
+        yield "The clearest come first."
+    if model.selected is not None:
+        yield "The same rows chose the variables, so the intervals are too narrow."
+
+
+def _statement(model: Model, finding: Finding, level: float) -> Statement:
+    notes = []
+    if not finding.comparisons:
+        notes.append("Its terms have no value at the usual points of comparison. See the table.")
+    elif finding.partners:
+        partners = " and ".join(finding.partners)
+        notes.append(f"Its effect depends on {partners}, so no single figure describes it.")
+    if finding.kind == "between":
+        notes.append("The effect is not the same along its whole range.")
+    if finding.more_levels:
+        notes.append(f"The table has {counted(finding.more_levels, 'more level')}.")
+    sentences = [_sentence(model, finding, each, level) for each in finding.comparisons]
+    return Statement(finding.name, " ".join(notes), sentences)
+
+
+def _sentence(model: Model, finding: Finding, comparison: Comparison, level: float) -> str:
+    subject = _subject(finding, comparison)
+    where = " and ".join(f"{name} is {value_text(at)}" for name, at in comparison.context.items())
+    subject = f"Where {where}, {subject}" if where else subject[0].upper() + subject[1:]
+    return f"{subject} {_predicate(model, comparison, level)}."
+
+
+def _subject(finding: Finding, comparison: Comparison) -> str:
+    name, start, end = finding.name, value_text(comparison.start), value_text(comparison.end)
+    return {
+        "step": f"each extra {'unit' if end == '1' else f'{end} units'} of {name}",
+        "doubling": f"each doubling of {name}",
+        "between": f"going from {start} to {end} in {name}",
+        "levels": f"having {name} = {end}, rather than {start},",
+        "condition": f"having {name}",
+    }[finding.kind]
+
+
+def _predicate(model: Model, comparison: Comparison, level: float) -> str:
+    estimates, what = comparison.estimate, "the odds" if model.classes else model.response
+    if (estimates == 0).all():
+        return f"leaves {what} unchanged" + " under this penalty" * (model.root is None)
+    if not np.isfinite(estimates).any():
+        causes = ["the training rows are separated"] * (model.solution.separation is not None)
+        causes += ["it cannot be told apart from other columns"] * bool(model.aliased)
+        return f"has no finite estimate, because {' or '.join(causes)}"
+    if model.classes is None:
+        return f"changes {what} by {_amount(model, comparison, 0, level)}"
+    if len(estimates) == 1:
+        return f"multiplies the odds by {_amount(model, comparison, 0, level)}"
+    names = class_names(model)[1:]
+    largest = np.sort(np.argsort(-np.abs(estimates))[:_MOST_CLASSES])
+    clauses = [
+        f"of {names[at]} by {_amount(model, comparison, at, None if number else level)}"
+        for number, at in enumerate(largest)
+    ]
+    rest = len(names) - len(largest)
+    clauses += [f"the table has {rest:,} more class{'es' * (rest > 1)}"] * bool(rest)
+    return f"multiplies the odds {'; '.join(clauses)}"
+
+
+def _amount(model: Model, comparison: Comparison, at: int, level: float | None) -> str:
+    """An estimate and its interval, whose level is named if it is given."""
+    values = np.array([comparison.estimate[at], comparison.low[at], comparison.high[at]])
+    if np.isnan(values[0]):
+        return "no finite amount"
+    with np.errstate(over="ignore"):
+        estimate, low, high = map(ratio, np.exp(values)) if model.classes else map(_signed, values)
+    if not low:
+        return estimate
+    named = "" if level is None else f"{level * 100:g}% interval "
+    is_unclear = values[1] < 0 < values[2] and len(comparison.estimate) == 1
+    return f"{estimate} ({named}{interval(low, high)}{', so the direction is unclear' * int(is_unclear)})"
+
+
+def _signed(value: float) -> str:
+    return "+" * int(value > 0) + figure(value).replace("-", "−", int(value < 0))

@@ -1,0 +1,76 @@
+"""The Python that fits a model again."""
+
+from collections.abc import Iterator
+from dataclasses import MISSING, fields, replace
+from pathlib import Path
+from typing import Any
+
+from oddsmith.model.model import Model
+from oddsmith.model.options import Options
+from oddsmith.model.pictures import LOCAL_PREFIX
+
+_LONGEST_FORMULA = 5_000  # characters
+
+
+def python_call(model: Model) -> str:
+    lines = _image_call(model) if model.pictures else _table_call(model)
+    return "\n".join(lines)
+
+
+def without_folders(model: Model) -> Model:
+    """The model, with a network that was read from a folder known by that folder's own name."""
+    pictures = model.pictures
+    if not (pictures and pictures.network and pictures.network.name.startswith(LOCAL_PREFIX)):
+        return model
+    name = LOCAL_PREFIX + Path(pictures.network.name.removeprefix(LOCAL_PREFIX)).name
+    return replace(model, pictures=replace(pictures, network=replace(pictures.network, name=name)))
+
+
+def _image_call(model: Model) -> Iterator[str]:
+    pictures, penalty = without_folders(model).pictures, model.options.penalty
+    assert pictures is not None and penalty is not None
+    keywords: dict[str, Any] = {"size": pictures.shape[:2]}
+    if pictures.network:
+        keywords = {"features": pictures.network.name.removeprefix(LOCAL_PREFIX)}
+    keywords |= {} if penalty.ridge == "validation" else {"ridge": penalty.ridge}
+    yield "from oddsmith import images\n"
+    yield f"fit = images.fit({_arguments(['data'], keywords)})"
+
+
+def _table_call(model: Model) -> Iterator[str]:
+    options, selected = model.options, model.selected
+    formula = model.schema.formula if selected is None else selected.scope
+    keywords = _changed_options(options)
+    data = [repr(str(formula)), "data"]
+    if options.array_width or (len(data[0]) > _LONGEST_FORMULA and not model.schema.factors):
+        data, keywords = ["X", "y"], keywords | ({} if formula.intercept else {"intercept": False})
+    yield "import oddsmith as om\n"
+    yield f"fit = om.{options.kind}({_arguments(data, keywords)})"
+    if selected is not None:
+        request = selected.request
+        usual = {"method": "exact", "top": 5, "keep": (), "time_limit": 60}
+        asked = {name: getattr(request, name) for name in usual}
+        asked = {name: value for name, value in asked.items() if value != usual[name]}
+        asked |= {"time_limit": None} if request.time_limit == float("inf") else {}
+        search = _arguments(["fit", repr(request.criterion)], asked)
+        yield f"fit = om.select({search}).best{'.refit()' * selected.is_refitted}"
+
+
+def _changed_options(options: Options) -> dict[str, Any]:
+    changed = {
+        field.name: value
+        for field in fields(options)
+        if field.default is not MISSING and field.name not in ("penalty", "array_width")
+        if (value := getattr(options, field.name)) is not field.default and value != field.default
+    }
+    if penalty := options.penalty:
+        strengths = {"ridge": penalty.ridge, "lasso": penalty.lasso}
+        changed |= {name: strength for name, strength in strengths.items() if strength}
+        changed |= {} if penalty.standardize else {"standardize": False}
+    return changed
+
+
+def _arguments(positional: list[str], keywords: dict[str, Any]) -> str:
+    # What was passed as an array is recorded as "(weights)" and so on, and stands as a variable.
+    named = [f"{k}={k if value == f'({k})' else repr(value)}" for k, value in keywords.items()]
+    return ", ".join([*positional, *named])

@@ -1,0 +1,1 @@
+"""Plots. Each function here lays out numbers that were computed below, and returns a `Plot`."""

@@ -1,0 +1,162 @@
+"""How a model was chosen: by size, by terms, by degree, or along a penalty's path."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.ticker import MaxNLocator
+
+from oddsmith.design.formula import term_label
+from oddsmith.explanation.degrees import Ladder
+from oddsmith.model.model import Model
+from oddsmith.model.penalty import Path
+from oddsmith.model.selected import Selected
+from oddsmith.report.naming import class_names
+from oddsmith.report.plots import style
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour, plain
+
+_MOST_MODELS = 20
+_MOST_TERMS = 80
+_NAMED_PATHS = 8
+
+
+def _ring(ax: Axes, x: float, y: float) -> Artist:
+    return ax.plot(x, y, "o", color=VERMILION, mfc="none", markersize=10, mew=1.6, zorder=4)[0]
+
+
+def _count_along(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.grid(axis="y", color=style.PALE, linewidth=0.6)
+
+
+def criterion(selected: Selected, by_size: pd.DataFrame | None) -> Plot:
+    winner, *others = selected.contenders
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        entries = [(_ring(ax, winner.k, winner.criterion), "Chosen")]
+        sizes, values = np.array([(model.k, model.criterion) for model in [winner, *others]]).T
+        entries += [(ax.plot(sizes, values, "o", color=BLUE, ms=4.5, zorder=3)[0], "Top models")]
+        if by_size is not None:
+            path = by_size["k"], by_size["criterion"]
+            entries += [(ax.plot(*path, ".-", color=GREY, lw=1)[0], "Other sizes")]
+        _count_along(ax)
+        ax.margins(0.06, 0.08)
+        style.name_axes(ax, "Parameters, k", f"{selected.label} (lower is better)")
+        style.legend(ax, entries)
+
+    notes = []
+    if by_size is not None:
+        notes.append(
+            "Other sizes come from adding or removing one term at a time: they are good models, "
+            "not proven best for their size."
+        )
+    if not np.isfinite(winner.criterion):
+        notes.append(f"The chosen model fits exactly, so its {selected.label} is off the scale.")
+    return Plot(f"{selected.label} against model size", draw, (4.6, 3.5), " ".join(notes))
+
+
+def terms(selected: Selected) -> Plot:
+    models = selected.contenders[:_MOST_MODELS]
+    used = dict.fromkeys(term for model in models for term in model.terms)
+    offered = [term_label(term) for term in selected.scope.terms]
+    # A polynomial is offered at its highest degree, but used at any.
+    stems = {term.rpartition(",")[0] for term in used if "poly(" in term}
+    unused = [term for term in offered if term not in used and term.rpartition(",")[0] not in stems]
+    names = sorted(used, key=lambda term: -sum(term in model.terms for model in models))
+    names = [*names, *unused][:_MOST_TERMS] or ["(no terms)"]
+    holds = np.array([[name in model.terms for model in models] for name in names], int)
+    holds[:, 0] *= 2
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        shades = ListedColormap(["#f0f2f5", "#8fc3e4", BLUE])
+        ax.pcolormesh(holds, cmap=shades, vmin=0, vmax=2, edgecolors="white", linewidth=1.5)
+        ax.set_yticks(np.arange(len(names)) + 0.5, [plain(name, 36) for name in names])
+        labels = [f"{model.delta:.1f}{'*' * model.separated}" for model in models]
+        ax.set_xticks(np.arange(len(models)) + 0.5, labels)
+        ax.set(ylim=(len(names), 0), xlabel=f"{selected.label} above the chosen model")
+        ax.tick_params(length=0, labelsize=SMALL)
+        ax.spines[:].set_visible(False)
+
+    note = "Each column is a model, the best on the left; a filled cell means it has the term."
+    if any(model.separated for model in models):
+        note += " A star marks a separated model."
+    if (left_out := len(used) + len(unused) - len(names)) > 0:
+        note += f" {left_out:,} rarer terms are left out."
+    margin = max(len(plain(name, 36)) for name in names) * style.CHARACTER_WIDTH
+    size = (margin + 0.3 + max(2.6, 0.38 * len(models)), 0.7 + 0.21 * max(len(names), 4))
+    return Plot("The terms of the top models", draw, size, note)
+
+
+def degree(model: Model, ladder: Ladder, curves: Sequence[Plot]) -> Plot:
+    """`curves` has an effect plot for each of the ladder's fits."""
+    # Without the variable, the scores are usually so high that they would flatten the rest.
+    scores = ladder.scores[ladder.scores["degree"] >= min(1, ladder.chosen - 1)]
+    titles = {"misfit": "Deviance" if model.classes else "RSS", "aic": "AIC", "bic": "BIC"}
+
+    def draw(axes: list[Axes]) -> None:
+        for ax, (column, title) in zip(axes, titles.items(), strict=False):
+            ax.plot(scores["degree"], scores[column], "o-", color=BLUE, markersize=3.5, lw=1.2)
+            best = scores.loc[scores[column].idxmin()]
+            if column != "misfit":
+                _ring(ax, best["degree"], best[column])
+                title += f": lowest at {best['degree']:g}"
+            _count_along(ax)
+            ax.margins(0.07, 0.1)
+            ax.set(title=title, xlabel=plain(f"Degree in {ladder.variable}", 28, 2))
+        for ax, power, curve in zip(axes[3:], ladder.fits, curves, strict=True):
+            curve.draw([ax])
+            verdict = ["Under-fitted", "Chosen", "Over-fitted"][np.sign(power - ladder.chosen) + 1]
+            ax.set_title(f"{verdict}: degree {power}")
+            if ax is not axes[3]:
+                ax.sharey(axes[3])
+                ax.set_ylabel("")
+            if ax is not axes[-1] and (key := ax.get_legend()):
+                key.remove()
+
+    assert model.selected is not None
+    note = f"The degree was chosen by {model.selected.label}. {curves[-1].note}"
+    width = 7.6 + 1.2 * (model.family.n_predictors > 1)
+    return Plot("Fit against polynomial degree", draw, (width, 5.2), note, 3 + len(curves), 3)
+
+
+def path(model: Model, found: Path) -> Plot:
+    sizes = (found.coef * found.spreads).reshape(len(found.strengths), -1)
+    names = [model.schema.names[at].replace("[T.", "[") for at in found.columns]
+    if found.coef.shape[1] > 1:
+        names = [f"{label}: {name}" for label in class_names(model)[1:] for name in names]
+    order = np.lexsort([-np.abs(sizes[-1]), -np.abs(sizes[found.chosen])])
+
+    def draw(axes: list[Axes]) -> None:
+        estimates, scores = axes
+        estimates.plot(found.strengths, sizes[:, order[_NAMED_PATHS:300]], c="#c5cbd3", lw=0.8)
+        entries: list[tuple[Artist, object]] = [
+            (estimates.plot(found.strengths, sizes[:, at], c=colour(number), lw=1.4)[0], names[at])
+            for number, at in enumerate(order[:_NAMED_PATHS])
+        ]
+        if entries:
+            style.legend(estimates, entries, "Largest")
+        if found.score_errors is not None:
+            low, high = found.scores - found.score_errors, found.scores + found.score_errors
+            scores.fill_between(found.strengths, low, high, color=BLUE, alpha=0.15, linewidth=0)
+        scores.plot(found.strengths, found.scores, color=BLUE)
+        _ring(scores, found.strengths[found.chosen], found.scores[found.chosen])
+        for ax in axes:
+            ax.set_xscale("log")
+            ax.axvline(found.strengths[found.chosen], color=GREY, linestyle=":", linewidth=1)
+        scores.sharex(estimates)
+        estimates.set_ylabel("Coefficient per standard deviation")
+        style.name_axes(scores, f"Strength of the {found.varied} penalty", found.score_name)
+
+    note = f"The dotted line is the chosen strength, {found.strengths[found.chosen]:.3g}."
+    if found.score_errors is not None:
+        note += " The band is one standard error over the folds."
+    if len(found.columns) < model.schema.n_columns - model.schema.formula.intercept:
+        note += f" Only the {len(found.columns)} largest columns are drawn."
+    return Plot("Estimates and score along the penalty's path", draw, (6.4, 5.2), note, 2)

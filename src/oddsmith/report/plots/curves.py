@@ -1,0 +1,224 @@
+"""The fitted model against one variable, and its decision boundary over two."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from oddsmith.design.columns import Level
+from oddsmith.explanation.curves import Curve, Observed, Surface
+from oddsmith.explanation.inputs import Choice, Input, Setting, as_read
+from oddsmith.explanation.samples import SMALLEST_GROUP
+from oddsmith.model.model import Model
+from oddsmith.report.naming import class_names, predicted, value_text
+from oddsmith.report.plots import style
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import DIVERGING, GREY, INK, colour, marker, plain
+
+_MOST_HELD = 14
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One curve of an effect plot, with the data that belongs to it."""
+
+    name: Level
+    curve: Curve
+    row: int  # of the curve's values and the observed outcomes
+    groups: Observed | None
+    rows: Observed | None
+
+
+def held_note(inputs: Mapping[str, Input], held: Setting, varied: Sequence[str]) -> str:
+    others = [found for name, found in inputs.items() if name not in varied]
+    values = [
+        f"{style.shortened(found.name, 40)} = {style.shortened(value_text(shown), 30)}"
+        for found in others[:_MOST_HELD]
+        for shown in [as_read(found, held[found.name])]
+    ]
+    rest = len(others) - _MOST_HELD
+    more = f", and {rest:,} more at typical values" if rest > 0 else ""
+    return f"Held at: {', '.join(values)}{more}." if others else ""
+
+
+def effect(
+    model: Model, along: Input, traces: list[Trace], title: str | None, held: str, level: float
+) -> Plot:
+    """`title` heads the key when there are several traces."""
+    has_band = any(np.isfinite(trace.curve.low).any() for trace in traces)
+    has_groups = any(trace.groups and trace.groups.outcomes.size for trace in traces)
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        entries = [
+            (_draw_trace(ax, model, along, trace, number, len(traces)), value_text(trace.name))
+            for number, trace in enumerate(traces)
+        ]
+        if isinstance(along, Choice):
+            style.name_ticks(ax, along.levels)
+            ax.set_xlim(-0.5, len(along.levels) - 0.5)
+        if model.classes is not None:
+            _scale_probabilities(ax, traces)
+        ax.grid(axis="y", color=style.PALE, linewidth=0.6)
+        style.name_axes(ax, along.name, predicted(model))
+        if title is not None:
+            style.legend(ax, entries, title)
+
+    notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
+    if has_groups:
+        what = "shares" if model.classes else "means"
+        adjusted = ", not adjusted for the other variables" if held else ""
+        notes.append(
+            f"Hollow marks are observed {what} in groups of {SMALLEST_GROUP} rows or more{adjusted}."
+        )
+    notes.append(_rows_note([trace.rows for trace in traces if trace.rows]))
+    if np.isnan([trace.curve.values for trace in traces]).any():
+        notes.append("Gaps are where the model has no prediction.")
+    note = " ".join(filter(None, [*notes, held]))
+    size = (5.2 if title is None else 6.4, 3.5)
+    return Plot(f"{predicted(model)} against {along.name}", draw, size, note)
+
+
+def _rows_note(marked: Sequence[Observed]) -> str:
+    shown, out_of = sum(m.outcomes.shape[1] for m in marked), sum(m.out_of for m in marked)
+    return "Only a sample of the rows is marked." if shown < out_of else ""
+
+
+def _draw_trace(
+    ax: Axes, model: Model, along: Input, trace: Trace, number: int, n_traces: int
+) -> Artist:
+    curve, shade, shape = trace.curve, colour(number), marker(number)
+    values, low, high = curve.values[trace.row], curve.low[trace.row], curve.high[trace.row]
+    dodge = 0.0
+    if isinstance(along, Choice):
+        dodge = (number - (n_traces - 1) / 2) * 0.7 / max(n_traces, 3)
+        ax.vlines(curve.x + dodge, low, high, color=shade, linewidth=1.6)
+        ax.plot(curve.x + dodge, values, shape, color=shade, markersize=5.5, zorder=4)
+    else:
+        opacity = 0.17 if n_traces < 5 else 0.09
+        ax.fill_between(curve.x, low, high, color=shade, alpha=opacity, linewidth=0)
+        ax.plot(curve.x, values, color=shade, zorder=4)
+    if trace.groups is not None:
+        beside = 0.3 / max(n_traces, 3) if isinstance(along, Choice) else 0.0
+        x, y = trace.groups.coordinates[0] + dodge + beside, trace.groups.outcomes[trace.row]
+        edge = INK if n_traces == 1 else shade
+        ax.plot(x, y, shape, mec=edge, mfc="white", markersize=4.5, mew=0.9, zorder=3)
+    if trace.rows is not None:
+        x = _jittered(along, trace.rows.coordinates[0], 0.3 / n_traces) + dodge
+        y, dim = trace.rows.outcomes[trace.row], GREY if n_traces == 1 else shade
+        look = ("o", 3) if model.classes is None else ("|", 5)
+        opacity = 0.45 if len(x) < 1_000 else 0.2
+        ax.plot(x, y, look[0], ms=look[1], color=dim, alpha=opacity, mew=0.7 * bool(model.classes))
+    line = "none" if isinstance(along, Choice) else "-"
+    return Line2D([], [], color=shade, marker=shape, markersize=4.5, linestyle=line)
+
+
+def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
+    """Show all of 0 to 1, unless the event is so rare that its curve would lie on the axis."""
+    shown = [trace.curve.values[trace.row] for trace in traces]
+    shown += [trace.curve.high[trace.row] for trace in traces]
+    shown += [trace.groups.outcomes[trace.row] for trace in traces if trace.groups]
+    top = np.nan_to_num(np.concatenate(shown)).max()
+    top = 1.2 * top if 0 < top < 0.25 else 1.0
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+
+
+def _jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
+    if not isinstance(found, Choice):
+        return places
+    return places + np.random.default_rng(len(found.levels)).uniform(-reach, reach, len(places))
+
+
+def boundary(
+    model: Model,
+    sides: tuple[Input, Input],
+    surface: Surface,
+    observed: Observed | None,
+    are_groups: bool,
+    held: str,
+) -> Plot:
+    names = class_names(model)
+    is_binary = len(names) == 2
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        (_shade_probability if is_binary else _shade_regions)(ax, model, surface)
+        for lead in surface.leads[1:] if is_binary else surface.leads:
+            if (lead > 0).any() and (lead < 0).any():
+                ax.contour(surface.x, surface.y, lead, [0], colors=INK, linewidths=1.3)
+        entries: list[tuple[Artist, object]]
+        entries = [(Patch(color=colour(k), alpha=0.6), name) for k, name in enumerate(names)]
+        if observed is not None and are_groups:
+            _mark_groups(ax, observed, is_binary)
+        elif observed is not None:
+            entries = list(zip(_mark_rows(ax, sides, observed), names, strict=True))
+        if not is_binary:
+            style.legend(ax, entries[: 2 * style.MOST_CLASSES], model.response)
+        elif observed is not None and not are_groups:
+            style.legend(ax, [(mark, f"{model.response} = {name}") for mark, name in entries])
+        if isinstance(sides[0], Choice):
+            style.name_ticks(ax, sides[0].levels)
+        if isinstance(sides[1], Choice):
+            ax.set_yticks(range(len(sides[1].levels)), [plain(at, 22) for at in sides[1].levels])
+        ax.set(xlim=surface.x[[0, -1]], ylim=surface.y[[0, -1]])
+        style.name_axes(ax, sides[0].name, sides[1].name)
+
+    notes = ["The line is where P = 1/2."]
+    if not is_binary:
+        notes = ["Each region has its likeliest class's colour, deeper where it is surer."]
+    if ((surface.leads > 0).any(axis=(1, 2))).sum() < 2:
+        notes = ["One class is the likeliest everywhere in this view, so there is no boundary."]
+    if np.isnan(surface.probabilities).any():
+        notes.append("The model has no prediction where the plot is blank.")
+    if observed is not None and are_groups and observed.outcomes.size:
+        what = "observed share" if is_binary else "commonest class"
+        notes.append(f"Discs are groups of {SMALLEST_GROUP} rows or more, coloured by {what}.")
+    elif observed is not None:
+        notes.append(_rows_note([observed]) * (not are_groups))
+    description = f"Decision boundary over {sides[0].name} and {sides[1].name}"
+    return Plot(description, draw, (5.8, 4.3), " ".join(filter(None, [*notes, held])))
+
+
+def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
+    shares = np.ma.masked_invalid(surface.probabilities[1])
+    # The steps reach just past 0 and 1, which a separated fit predicts exactly.
+    steps = np.linspace(-1e-9, 1 + 1e-9, 11)
+    shades = DIVERGING(0.5 + np.linspace(-0.27, 0.27, 10))
+    filled = ax.contourf(surface.x, surface.y, shares, steps, colors=shades)
+    bar = ax.figure.colorbar(filled, ax=ax, ticks=[0, 0.5, 1], fraction=0.05, pad=0.03, aspect=28)
+    bar.set_label(plain(predicted(model), 44), color=INK)
+    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
+
+
+def _shade_regions(ax: Axes, model: Model, surface: Surface) -> None:
+    shares, n_classes = np.nan_to_num(surface.probabilities), len(surface.probabilities)
+    picture = to_rgba_array([colour(k) for k in range(n_classes)])[shares.argmax(axis=0)]
+    picture[..., 3] = 0.5 * shares.max(axis=0) ** 1.5
+    extent = (surface.x[0], surface.x[-1], surface.y[0], surface.y[-1])
+    ax.imshow(picture, extent=extent, origin="lower", aspect="auto", interpolation="none")
+
+
+def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
+    shares = observed.outcomes
+    if shares.size:
+        shades = DIVERGING(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
+        ax.scatter(*observed.coordinates, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
+
+
+def _mark_rows(ax: Axes, sides: tuple[Input, Input], observed: Observed) -> list[Artist]:
+    x, y = (_jittered(*pair, 0.3) for pair in zip(sides, observed.coordinates, strict=True))
+    size = 4.6 if len(x) < 1_000 else 3.0
+    # A rare class lies on top of a common one.
+    layers = 3 - np.mean(observed.outcomes, axis=1)
+    return [
+        ax.plot(
+            x[own], y[own], marker(k), color=colour(k), ms=size, mec="white", mew=0.3, zorder=layer
+        )[0]
+        for k, (own, layer) in enumerate(zip(observed.outcomes, layers, strict=True))
+    ]

@@ -1,0 +1,126 @@
+"""Residuals and influence, row by row or in groups."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from oddsmith.explanation.diagnostics import Residuals
+from oddsmith.explanation.samples import SMALLEST_GROUP
+from oddsmith.model.model import Model
+from oddsmith.report.naming import predicted
+from oddsmith.report.plots import style
+from oddsmith.report.plots.performance import class_keys, class_note
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker, plain
+
+_NAMED_ROWS = 5
+
+
+def linear_residuals(model: Model, found: Residuals) -> Plot:
+    def draw(axes: list[Axes]) -> None:
+        against_fit, against_normal = axes
+        against_fit.axhline(0, color=GREY, linewidth=0.8)
+        if found.rows is not None:
+            against_fit.plot(*found.rows, "o", color=GREY, markersize=2.8, mew=0, alpha=0.4)
+        x, means = found.means
+        low, high = means - found.spreads, means + found.spreads
+        against_fit.fill_between(x, low, high, color=BLUE, alpha=0.15, linewidth=0)
+        against_fit.plot(x, means, "o-", color=BLUE, markersize=3.5, linewidth=1.2)
+        style.name_axes(against_fit, f"Fitted {model.response}", "Residual")
+
+        normal, observed = found.quantiles
+        against_normal.plot(normal, observed, "o", color=BLUE, markersize=3, mew=0)
+        if len(normal) > 3:
+            # As R's qqline does, through the quartiles.
+            quartiles = np.array([-0.6745, 0.6745])
+            line = np.polyfit(quartiles, np.interp(quartiles, normal, observed), 1)
+            ends = normal[[0, -1]]
+            against_normal.plot(ends, np.polyval(line, ends), ":", color=GREY, linewidth=1)
+        style.name_axes(against_normal, "Normal quantile", "Residual")
+
+    note = (
+        f"Left: the mean residual in groups of {SMALLEST_GROUP} rows or more, ± 1 standard "
+        "deviation. A bend suggests a missing term, and a fan unequal variance. Right: normal "
+        "residuals follow the dotted line."
+    )
+    if found.rows is not None and found.rows.shape[1] < found.out_of:
+        note += " Only a sample of the rows is marked."
+    return Plot(
+        "Residuals against fitted values and normal quantiles", draw, (6.8, 3.1), note, 2, 2
+    )
+
+
+def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
+    keys = class_keys(model)
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        entries: list[tuple[Artist, object]] = []
+        for (number, name), table in zip(keys, tables, strict=False):
+            x, shade = table["predicted"], colour(number)
+            reach = 2 * np.sqrt(x * (1 - x) / table["n"])
+            ax.fill_between(x, -reach, reach, color=style.PALE, linewidth=0, zorder=0)
+            (marks,) = ax.plot(x, table["observed"] - x, marker(number), color=shade, markersize=4)
+            entries.append((marks, name))
+        if len(keys) > 1:
+            style.legend(ax, entries, model.response)
+        what = "probability" if len(keys) > 1 else predicted(model)
+        style.name_axes(ax, f"Fitted {what}", "Observed − fitted")
+
+    note = (
+        "Mean residuals in groups of training rows. If the model is right and rows are "
+        "independent, about 95% lie in the grey band, with no pattern."
+    )
+    size = (4.2 if len(keys) == 1 else 5.7, 3.3)
+    return Plot("Binned residuals", draw, size, note + class_note(model))
+
+
+def influence(table: pd.DataFrame, out_of: int) -> Plot:
+    """`table` has `hat, cooks, standardized` for the rows to mark."""
+    known = table.dropna(subset=["hat", "cooks", "standardized"])
+    cooks = known["cooks"].to_numpy()
+    sizes = 6 + 130 * cooks / (cooks.max(initial=0) or 1)
+    is_named = np.isin(np.arange(len(known)), np.argsort(-cooks)[:_NAMED_ROWS])
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        x, y = known["hat"].to_numpy(), known["standardized"].to_numpy()
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        shades = np.where(is_named, VERMILION, BLUE)
+        ax.scatter(x, y, sizes, shades, alpha=0.55, edgecolors="white", linewidths=0.4)
+        for rank, at in enumerate(sorted(np.flatnonzero(is_named), key=x.__getitem__)):
+            name, place = plain(known.index[at], 20), (x[at], y[at])
+            step, side = (7, "bottom") if rank % 2 else (-7, "top")
+            ax.annotate(
+                name, place, (0, step), textcoords="offset points", ha="center", va=side, size=SMALL
+            ).set_color(INK)
+        ax.margins(0.07, 0.1)
+        style.name_axes(ax, "Leverage", "Standardised residual")
+
+    note = (
+        f"Area grows with Cook's distance, which reaches {cooks.max(initial=0):.2g}. "
+        "The most influential rows carry their index."
+    )
+    if len(table) < out_of:
+        note += " Only a sample of the others is marked."
+    if len(known) < len(table):
+        note += " Rows that the fit reproduces exactly have no residual, and are left out."
+    return Plot("Residuals against leverage, sized by Cook's distance", draw, (5.2, 3.6), note)
+
+
+def grouped_influence(shares: np.ndarray, means: np.ndarray) -> Plot:
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        ax.bar(np.cumsum(shares) - shares / 2, means, shares, color=BLUE, edgecolor="white")
+        ax.set_xlim(0, 1)
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        style.name_axes(ax, "Rows, from least to most influential", "Mean Cook's distance")
+
+    note = (
+        f"How far leaving out one row moves the estimates, in groups of {SMALLEST_GROUP} rows or "
+        "more. A distance near 1 is large."
+    )
+    return Plot("Cook's distance in groups of rows", draw, (4.2, 3.3), note)

@@ -1,0 +1,197 @@
+"""The forest plot: each estimate with its interval, and a panel for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from oddsmith.design.expressions import label
+from oddsmith.design.schema import Group
+from oddsmith.errors import OddsmithError
+from oddsmith.model.model import Model
+from oddsmith.report.figures import figure, interval, ratio
+from oddsmith.report.plots import style
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, plain
+
+_MOST_COLUMNS = 80
+_ROW_HEIGHT = 0.19  # inches
+_WIDEST_RATIO = 1e3  # a longer interval ends in an arrow, so that it does not crush the others
+
+
+@dataclass(frozen=True)
+class _Row:
+    text: str
+    column: int | None = None  # of the design
+    is_reference: bool = False
+    is_level: bool = False
+    is_basis: bool = False
+
+
+def forest(model: Model, table: pd.DataFrame, level: float, chosen: np.ndarray) -> Plot:
+    """`table` holds the coefficients, and `chosen` the design's columns, most notable first."""
+    if len(chosen) == 0:
+        raise OddsmithError("The model has no terms, so there are no estimates to plot.")
+    classes, m = model.classes, model.family.n_predictors
+    rows, panels = _rows(model, set(chosen[:_MOST_COLUMNS].tolist())), min(m, style.MOST_CLASSES)
+    values = table[["estimate", "low", "high"]].to_numpy().reshape(m, -1, 3)[:panels]
+    limits = _limits(values, rows, is_ratio=classes is not None)
+    columns = panels if panels <= 5 else -(-panels // -(-panels // 5))
+    quantity = "Odds ratio" if m == 1 else "Risk ratio"
+    quantity = f"Change in {model.response}" if classes is None else quantity
+    band = f" ({level * 100:g}% interval)" if model.root is not None else ""
+
+    def draw(axes: list[Axes]) -> None:
+        for number, ax in enumerate(axes):
+            _draw_panel(ax, model, rows, values[number], limits)
+            _name_rows(ax, rows if number % columns == 0 else [])
+            if classes is not None and m > 1:
+                ax.set_title(plain(classes.modelled[number], 17, 2))
+                ax.set_xlabel(quantity)
+            else:
+                ax.set_xlabel(plain(quantity + band, 40, 2))
+                _print_figures(ax, model, rows, values[0])
+
+    names = max(len(plain(row.text, 40)) for row in rows) * style.CHARACTER_WIDTH + 0.3
+    size = (
+        names + (4.6 if m == 1 else max(1.7 * columns, 4.2)),
+        (len(rows) * _ROW_HEIGHT + (0.8 if m == 1 else 1.0)) * -(-panels // columns),
+    )
+    note = _note(model, len(chosen), band)
+    return Plot(f"Forest plot: {quantity.lower()} of each term", draw, size, note, panels, columns)
+
+
+def _note(model: Model, n_columns: int, band: str) -> str:
+    classes, notes = model.classes, []
+    if classes is not None and len(classes.labels) == 2:
+        notes.append(f"Odds of {model.response} = {classes.modelled[0]}, on a log scale.")
+    elif classes is not None:
+        notes.append(f"Each class against {classes.coded[0]}{band}, on a log scale.")
+        if len(classes.modelled) > style.MOST_CLASSES:
+            notes.append(f"The first {style.MOST_CLASSES} classes are shown.")
+    notes.append("Numeric terms are per 1 unit.")
+    if any(len(term) > 1 for term in model.schema.formula.terms):
+        notes.append("A term in an interaction holds where its partners are 0 or at reference.")
+    if n_columns > _MOST_COLUMNS:
+        notes.append(f"The {_MOST_COLUMNS} strongest of {n_columns:,} columns are shown.")
+    if model.root is None:
+        notes.append("Penalised estimates have no intervals.")
+    return " ".join(notes)
+
+
+def _rows(model: Model, shown: set[int]) -> list[_Row]:
+    rows = []
+    for group in model.schema.groups:
+        if not shown.isdisjoint(range(group.start, group.start + group.width)):
+            rows += [row for row in _group_rows(group) if row.column is None or row.column in shown]
+    return rows
+
+
+def _group_rows(group: Group) -> list[_Row]:
+    part, is_basis = group.parts[0], any(part.is_basis for part in group.parts)
+    if len(group.parts) > 1 or part.factor is None:
+        names = (name.replace("[T.", "[") for name in group.names())
+        return [_Row(name, at, is_basis=is_basis) for at, name in enumerate(names, group.start)]
+    rows = [
+        _Row(str(at), column, is_level=True) for column, at in enumerate(part.levels, group.start)
+    ]
+    if part.is_reduced:
+        reference = str(part.factor.levels[part.factor.reference])
+        rows.insert(0, _Row(reference, is_reference=True, is_level=True))
+    return [_Row(label(part.expression)), *rows]
+
+
+def _limits(values: np.ndarray, rows: list[_Row], is_ratio: bool) -> tuple[float, float]:
+    """The ends of the axis, as coefficients. A basis's columns have no unit, so they may overrun."""
+    columns = [row.column for row in rows if row.column is not None and not row.is_basis]
+    shown = values[:, columns or [row.column for row in rows if row.column is not None]]
+    found = np.append(shown[np.isfinite(shown)], 0.0)
+    if is_ratio:
+        reach = min(max(np.log(_WIDEST_RATIO), 1.5 * np.median(np.abs(found))), 200)
+        found = np.clip(found, -reach, reach)
+    low, high = found.min(), found.max()
+    margin = 0.07 * (high - low) or 1.0
+    low, high = (low - margin, high + margin)
+    # An infinite estimate needs room on its own side.
+    low = min(low, -high / 2) if np.isneginf(shown).any() else low
+    return low, max(high, -low / 2) if np.isposinf(shown).any() else high
+
+
+def _draw_panel(
+    ax: Axes, model: Model, rows: list[_Row], values: np.ndarray, limits: tuple[float, float]
+) -> None:
+    on_axis = np.exp if model.classes is not None else np.asarray
+    at = np.array([number for number, row in enumerate(rows) if row.column is not None])
+    exact = values[[row.column for row in rows if row.column is not None]].T
+    estimate, low, high = on_axis(np.clip(exact, *limits))
+    ax.axvline(float(on_axis(0.0)), color=GREY, linewidth=0.8)
+    starts = [number for number, row in enumerate(rows) if not row.is_level]
+    for start, end in list(zip(starts, [*starts[1:], len(rows)], strict=True))[::2]:
+        ax.axhspan(start - 0.5, end - 0.5, color="#f3f5f8", linewidth=0, zorder=0)
+    ax.hlines(at, low, high, color=BLUE, linewidth=1.4)
+    inside = (exact[0] >= limits[0]) & (exact[0] <= limits[1])
+    ax.plot(estimate[inside], at[inside], "s", color=BLUE, markersize=4.2)
+    for arrow, end, overruns in ("<", limits[0], np.less), (">", limits[1], np.greater):
+        beyond = at[overruns(exact, end).any(axis=0)]
+        ends = np.full(len(beyond), on_axis(end))
+        ax.plot(ends, beyond, arrow, color=BLUE, markersize=5, clip_on=False)
+    references = [number for number, row in enumerate(rows) if row.is_reference]
+    nothing = np.full(len(references), on_axis(0.0))
+    ax.plot(nothing, references, "o", color=GREY, markerfacecolor="white", markersize=4)
+    for number, value in zip(at, exact[0], strict=True):
+        if not np.isfinite(value):
+            _explain_gap(ax, model, rows[number], number, value)
+    if model.classes is not None:
+        _use_log_scale(ax, (limits[1] - limits[0]) / np.log(10), model.family.n_predictors > 1)
+    ax.set(xlim=on_axis(limits), ylim=(len(rows) - 0.5, -0.5))
+    ax.spines["left"].set_visible(False)
+
+
+def _explain_gap(ax: Axes, model: Model, row: _Row, number: int, value: float) -> None:
+    text = "aliased" if row.column in model.solution.aliased else "not finite"
+    text = text if np.isnan(value) else "infinite" if value > 0 else "zero"
+    x, side = (0.05, "left") if value < 0 else (0.95, "right")
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
+    place = ax.get_yaxis_transform()
+    ax.text(x, number, text, transform=place, ha=side, va="center", size=7, bbox=backing)
+
+
+def _use_log_scale(ax: Axes, decades: float, is_narrow: bool) -> None:
+    ax.set_xscale("log")
+    most = 4 if is_narrow else 7
+    if decades < 0.8:
+        ax.xaxis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
+    elif decades * 2 < most:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades * 3 < most else (1, 3)))
+    else:
+        stride = int(np.ceil(decades / (most + 0.5)))
+        ax.set_xticks(
+            [10.0 ** (stride * k) for k in range(-most, most + 1) if abs(stride * k) < 99]
+        )
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def _name_rows(ax: Axes, rows: list[_Row]) -> None:
+    ax.set_yticks(range(len(rows)), [plain(row.text, 40) for row in rows])
+    ax.tick_params(axis="y", length=0, pad=6)
+    for text, row in zip(ax.get_yticklabels(), rows, strict=True):
+        text.set(color=GREY if row.is_level else INK, weight="normal" if row.is_level else "bold")
+        text.set_fontsize(SMALL)
+
+
+def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray) -> None:
+    with np.errstate(over="ignore"):
+        shown = values if model.classes is None else np.exp(values)
+    spell = figure if model.classes is None else ratio
+    for number, row in enumerate(rows):
+        text = "reference" if row.is_reference else ""
+        if row.column is not None:
+            estimate, low, high = (spell(v).replace("inf", "∞") for v in shown[row.column])
+            text = f"{estimate} ({interval(low, high)})" if low and high else estimate
+        shade = GREY if row.is_reference else INK
+        ax.text(
+            1.04, number, text, transform=ax.get_yaxis_transform(), va="center", size=SMALL, c=shade
+        )

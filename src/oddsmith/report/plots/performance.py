@@ -1,0 +1,127 @@
+"""How well a classifier does: its ROC curve, its calibration and its confusion matrix."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from oddsmith.model.model import Model
+from oddsmith.report.figures import count
+from oddsmith.report.naming import class_name, outcome, predicted
+from oddsmith.report.plots import style
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker, plain
+
+_SOURCES = {
+    "training rows": "On the training rows, which flatter the model.",
+    "test images": "On the test images.",
+    "new data": "On new data.",
+    "cross-validation": "Cross-validated.",
+}
+_DASHES = ("-", "--", "-.")
+_MOST_NUMBERED = 15  # classes whose cells are printed
+
+
+def class_keys(model: Model) -> list[tuple[int, str]]:
+    """For each curve, in the order of the labels: the number of its colour, and its name."""
+    classes = model.classes
+    assert classes is not None
+    if len(classes.labels) == 2:
+        return [(0, outcome(model))]
+    shown = classes.labels[:MOST_CLASSES]
+    return [(classes.coded.index(label), class_name(model, label)) for label in shown]
+
+
+def class_note(model: Model) -> str:
+    n_classes = len(model.classes.labels) if model.classes else 0
+    first = f" The first {MOST_CLASSES} are shown." if n_classes > MOST_CLASSES else ""
+    return f" Each class is set against all the others.{first}" if n_classes > 2 else ""
+
+
+def _square(ax: Axes, top: float) -> None:
+    ax.plot([0, top], [0, top], ":", color=GREY, linewidth=1)
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    ax.grid(color=style.PALE, linewidth=0.6)
+
+
+def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: str) -> Plot:
+    keys = class_keys(model)
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        _square(ax, 1)
+        entries: list[tuple[Artist, object]] = []
+        for (number, name), rates, area in zip(keys, curves, metrics["auc"], strict=False):
+            (line,) = ax.plot(*rates, _DASHES[number // 4 % 3], color=colour(number))
+            figure = f"{area:.3f}" if np.isfinite(area) else "no cases"
+            entries.append((line, f"{style.shortened(name, 22)} ({figure})"))
+        style.name_axes(ax, "1 − specificity", "Sensitivity")
+        if len(curves) > 1:
+            style.legend(ax, entries, "Class (AUC)")
+            return
+        area, low, high = metrics.loc[0, ["auc", "auc_low", "auc_high"]]
+        text = f"AUC {area:.3f}" + (f"\n95% interval {low:.3f} to {high:.3f}" * (low <= high))
+        ax.text(0.97, 0.04, text * (area >= 0), ha="right", transform=ax.transAxes)
+
+    size = (3.8 if len(curves) == 1 else 5.5, 3.6)
+    return Plot("ROC curve", draw, size, _SOURCES[basis] + class_note(model))
+
+
+def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
+    keys = class_keys(model)
+    has_bars = len(keys) <= 4 and any(table["low"].notna().any() for table in tables)
+    reached = np.nan_to_num(pd.concat(tables)[["predicted", "observed", "high"]]).max(initial=0)
+    top = 1.1 * reached if 0 < reached < 0.6 else 1.0
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        _square(ax, top)
+        entries: list[tuple[Artist, object]] = []
+        for (number, name), table in zip(keys, tables, strict=False):
+            x, shade = table["predicted"], colour(number)
+            if has_bars:
+                ax.vlines(x, table["low"], table["high"], color=shade, linewidth=1, alpha=0.55)
+            shape = f"{marker(number)}-"
+            entries += [(*ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1), name)]  # type: ignore[list-item]
+        if len(keys) > 1:
+            style.legend(ax, entries, model.response)
+        what = "probability" if len(keys) > 1 else predicted(model)
+        style.name_axes(ax, f"Predicted {what}", "Observed share")
+
+    bars = ", with 95% intervals" if has_bars else ""
+    note = (
+        f"{_SOURCES[basis]} Rows are grouped by predicted risk{bars}; the dotted line is perfect."
+    )
+    return Plot(
+        "Calibration", draw, (3.8 if len(keys) == 1 else 5.5, 3.6), note + class_note(model)
+    )
+
+
+def confusion(model: Model, table: pd.DataFrame, basis: str, threshold: float = 0.5) -> Plot:
+    names, counts = [class_name(model, label) for label in table.index], table.to_numpy(float)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+
+    def draw(axes: list[Axes]) -> None:
+        (ax,) = axes
+        ax.imshow(
+            shares, cmap=style.SEQUENTIAL, vmin=0, vmax=1, interpolation="none", aspect="auto"
+        )
+        for (row, column), share in np.ndenumerate(shares if len(names) <= _MOST_NUMBERED else []):
+            cell = counts[row, column]
+            text = f"{cell / 1e3:,.0f}k" if cell >= 1e4 and len(names) > 5 else count(cell)
+            text += f"\n{share:.0%}" if len(names) <= 5 else ""
+            shade = "white" if share > 0.6 else INK if cell else "#b4bac3"
+            size = 9 if len(names) <= 5 else SMALL
+            ax.text(column, row, text, ha="center", va="center", color=shade, size=size)
+        every = -(-len(names) // 40)
+        ax.set_yticks(range(0, len(names), every), [plain(name, 22) for name in names[::every]])
+        style.name_ticks(ax, names, 36)
+        ax.tick_params(length=0)
+        ax.spines[:].set(visible=True, color=style.PALE)
+        style.name_axes(ax, f"Predicted {model.response}", f"Observed {model.response}")
+
+    side = float(np.clip(0.42 * len(names), 2.7, 6.0))
+    margin = min(22, max(map(len, names))) * style.CHARACTER_WIDTH
+    rule = f" {outcome(model)} is predicted above {threshold:g}." if len(names) == 2 else ""
+    note = f"{_SOURCES[basis]}{rule} Shading is the share of each observed class."
+    return Plot("Confusion matrix", draw, (side + 0.8 + margin, side + 0.5 + 0.55 * margin), note)

@@ -1,0 +1,62 @@
+"""Plots for a model of images: its weights, and its most confident mistakes."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from oddsmith.explanation.pictures import Mistake
+from oddsmith.model.model import Model
+from oddsmith.report.naming import class_name
+from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.style import DIVERGING, INK, SMALL, plain
+
+_MOST_PICTURES = 40
+_SIDE = 1.3  # inches
+
+
+def _titles(model: Model) -> list[str]:
+    assert model.classes is not None
+    return [class_name(model, label) for label in model.classes.labels]
+
+
+def _unframe(ax: Axes) -> None:
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+
+
+def weights(model: Model, pictures: np.ndarray) -> Plot:
+    shown, is_grey = pictures[:_MOST_PICTURES], pictures.shape[-1] == 1
+    # A few extreme pixels would otherwise leave all the others pale.
+    reach = np.quantile(np.abs(shown), 0.99) or np.abs(shown).max() or 1.0
+
+    def draw(axes: list[Axes]) -> None:
+        for ax, picture, title in zip(axes, shown, _titles(model), strict=False):
+            scaled = np.clip(0.5 + picture / (2 * reach), 0, 1)
+            ax.imshow(DIVERGING(scaled[..., 0]) if is_grey else scaled, interpolation="none")
+            ax.set_title(plain(title, 16), fontsize=SMALL + 0.5)
+            _unframe(ax)
+
+    note = "A bright pixel counts for the class where it is orange, and against it where blue."
+    if not is_grey:
+        note = "Each picture shows the colours that count for its class; mid-grey is neutral."
+    if len(pictures) > len(shown):
+        note += f" The first {len(shown)} classes are shown."
+    columns = min(len(shown), 5)
+    size = (_SIDE * max(columns, 3), (_SIDE + 0.22) * -(-len(shown) // columns))
+    return Plot("The weights of each class, as a picture", draw, size, note, len(shown), columns)
+
+
+def mistakes(model: Model, found: list[Mistake]) -> Plot:
+    titles = _titles(model)
+
+    def draw(axes: list[Axes]) -> None:
+        for ax, mistake in zip(axes, found, strict=True):
+            ax.imshow(mistake.picture, cmap="gray", vmin=0, vmax=255, interpolation="none")
+            sure = ">99%" if mistake.probability > 0.99 else f"{mistake.probability:.0%}"
+            ax.set_title(plain(titles[mistake.truth], 16), fontsize=SMALL)
+            ax.set_xlabel(f"{plain(titles[mistake.guess], 14)}, {sure}", fontsize=7.5, color=INK)
+            _unframe(ax)
+
+    note = "Above each image is its true class; below, the predicted class and its probability."
+    columns = min(len(found), 5)
+    size = (_SIDE * max(columns, 3), (_SIDE + 0.3) * -(-len(found) // columns))
+    return Plot("The most confident mistakes", draw, size, note, len(found), columns)
