@@ -1,4 +1,4 @@
-"""Firth's bias-reduced estimates: the likelihood times the root of its information's determinant."""
+"""Firth's bias-reduced estimates, which maximise the likelihood times Jeffreys' prior."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.columns import Level
+from oddsmith.fit.holder import Holder
 from oddsmith.inference.coefficients import affine_map, by_column, covariance_table
 from oddsmith.model.model import Model
 from oddsmith.model.response import Classes
 
 
-class Figures:
+class Figures(Holder):
     """What can be read off a model without its rows. `Fit` has all of these."""
-
-    _model: Model
 
     @property
     def coef(self) -> pd.Series | pd.DataFrame:

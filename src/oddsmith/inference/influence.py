@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
-from oddsmith.design.evaluation import evaluate_numbers
-from oddsmith.design.expressions import Name
 from oddsmith.design.frame import Frame
 from oddsmith.engine.arrays import to_host
 from oddsmith.engine.block import Block
@@ -36,15 +34,15 @@ def residual_table(model: Model, rows: Rows) -> pd.DataFrame:
 
     With over two classes, `observed` is the label, and the rest are about that class.
     """
-    return _by_row(model, rows, "Residuals", None)
+    return _by_row(model, rows, "A table of residuals", None)
 
 
 def influence_table(model: Model, rows: Rows) -> pd.DataFrame:
     """The residuals, and `hat, cooks, standardized`, as R's `rstandard` gives the last."""
-    require_root(model, "Influence")
+    require_root(model, "A table of influence")
     assert model.solution.root is not None
     axes = by_class(model.solution.root, model.family.n_predictors)
-    return _by_row(model, rows, "Influence", axes)
+    return _by_row(model, rows, "A table of influence", axes)
 
 
 def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> pd.DataFrame:
@@ -67,7 +65,7 @@ def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> 
             observed, sizes, first = _grouped(model, frame, model.options.trials)
             fitted, covariance = fitted[first], covariance[first]
         elif model.options.weight_kind != "frequency":
-            sizes = sizes * rows.encoder.weights(frame)
+            sizes = np.asarray(rows.encoder.weights(frame))
         columns = _residuals(model, observed, fitted.T, sizes)
         if axes is not None:
             covariance = covariance * sizes[:, None, None]
@@ -79,8 +77,7 @@ def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> 
 
 def _grouped(model: Model, frame: Frame, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's shares of failures and successes, its trials, and its first row in the blocks."""
-    counts, _ = successes(model.schema, frame, column)
-    trials = evaluate_numbers(Name(column), frame, {})
+    counts, trials = successes(model.schema, frame, column)
     n_outcomes = (counts > 0).astype(int) + (counts < trials)
     shares = np.stack([trials - counts, counts]) / trials
     return shares, trials, np.cumsum(n_outcomes) - n_outcomes

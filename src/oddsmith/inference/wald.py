@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
+from oddsmith.engine.arrays import upper_triangle
 from oddsmith.errors import OddsmithError, listing, suggestion
 from oddsmith.model.model import Model
 
@@ -69,7 +70,7 @@ def whitened(estimates: np.ndarray, root: np.ndarray) -> np.ndarray:
     count, size = root.shape
     if count == 0 or count > size:
         return np.full(count, np.nan)
-    triangle = np.linalg.qr(root.T, mode="r")
+    triangle = upper_triangle(root.T)
     if not (np.abs(triangle.diagonal()) > 1e-13 * np.linalg.norm(root, axis=1)).all():
         return np.full(count, np.nan)
     return solve_triangular(triangle, estimates, trans="T", check_finite=False)

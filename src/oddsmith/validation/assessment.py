@@ -1,16 +1,12 @@
 """Sums that compare predictions with outcomes. Every metric and curve is read from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import add
 from typing import Literal
 
 import numpy as np
 from scipy.special import logit
 
-from oddsmith.design.columns import Numbers
-from oddsmith.design.encoding import UnseenLevelError
-from oddsmith.design.expressions import columns_in
-from oddsmith.design.frame import Frame
 from oddsmith.engine.arrays import to_host
 from oddsmith.engine.block import Block, row_slices
 from oddsmith.engine.families import is_own_class, with_baseline
@@ -18,9 +14,8 @@ from oddsmith.engine.keyed import KeyedSums
 from oddsmith.engine.sources import add_each, view
 from oddsmith.engine.threads import steady_arithmetic, tree_reduce
 from oddsmith.errors import OddsmithError
-from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import Prediction, predict_frame
+from oddsmith.model.prediction import Prediction
 from oddsmith.model.rows import Rows, limit_source
 
 Basis = Literal["training rows", "new data", "cross-validation"]
@@ -187,32 +182,3 @@ def predicted_scores(model: Model, prediction: Prediction) -> np.ndarray:
     """Scores for all rows of a frame, with NaN for those that have no prediction."""
     scores = prediction.spread(scores_of(model, prediction.eta, prediction.allowed))
     return np.where(np.isnan(scores).any(axis=0), np.nan, scores)
-
-
-def assess_frame(
-    model: Model, frame: Frame, weights: np.ndarray | None, threshold: float = 0.5
-) -> Assessment:
-    """Score new rows, which hold the response too."""
-    scorer = Scorer.of(model, frame.n_rows, threshold)
-    weights = np.ones(frame.n_rows) if weights is None else weights
-    trials = filter(None, [model.options.trials])
-    is_known = ~np.isnan(weights)
-    for name in [*columns_in(model.schema.formula.response), *trials]:
-        is_known &= ~frame[name].missing()
-    if not ((weights[is_known] >= 0) & np.isfinite(weights[is_known])).all():
-        raise OddsmithError("The new rows' weights must be finite and not negative. Correct them.")
-    known = frame.rows(is_known & (weights > 0)).with_columns(
-        {OWN_WEIGHTS: Numbers(weights[is_known & (weights > 0)])}
-    )
-    options = replace(model.options, weights=OWN_WEIGHTS)
-    with steady_arithmetic():
-        try:
-            outcomes, y, sizes = Encoder(model.schema, model.classes, options).outcomes(known)
-        except UnseenLevelError as error:
-            cause = str(error).split(" Correct it, or pass")[0]
-            raise OddsmithError(f"{cause} Correct it, or leave such rows out.") from None
-        assert sizes is not None
-        scores = predicted_scores(model, predict_frame(model, outcomes))
-        found = scorer.assess(model, "new data", y, scores, sizes)
-    lacking = np.nan_to_num(weights[~is_known], nan=1) if scorer.counts_repeats else ~is_known
-    return replace(found, unscored=found.unscored + float(lacking.sum()))

@@ -1,0 +1,244 @@
+"""The sums behind a marginal effect: its mean over the rows, and that mean's Jacobian."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from oddsmith.design.columns import Column, Labels, Level, Numbers
+from oddsmith.design.encoding import assemble, part_values
+from oddsmith.design.expressions import Expression
+from oddsmith.design.frame import Frame
+from oddsmith.design.schema import Schema
+from oddsmith.design.variables import Levels, Range
+from oddsmith.engine.arrays import Array, like, to_host, zeros
+from oddsmith.engine.block import Block, row_slices
+from oddsmith.engine.families import probabilities
+from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.sources import add_each, view
+from oddsmith.engine.threads import tree_reduce
+from oddsmith.inference.derivatives import derivative
+from oddsmith.model.encoder import offset_of
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import possible_classes
+from oddsmith.model.rows import Rows, limit_source
+
+_TILE_NUMBERS = 1_000_000
+
+_Values = dict[Expression, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The derivative in a numeric variable."""
+
+    variable: str
+    columns: dict[Expression, np.ndarray]  # of the design, for each part that has a slope in it
+
+
+@dataclass(frozen=True)
+class Switch:
+    """The change from a reference level to each other level."""
+
+    name: str
+    levels: tuple[Level, ...] | None  # None for false and true
+    reference: int
+    parts: tuple[Expression, ...]  # those that change
+    variable: str | None = None  # the column that is set; if absent, the one part is set itself
+
+    def names(self) -> list[str]:
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}[T.{self.levels[at]}]" for at in self.others()]
+
+    def others(self) -> list[int]:
+        return [at for at in range(len(self.levels or (0, 1))) if at != self.reference]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """On the outcomes: a linear model's value, the event's probability, or every class's."""
+
+    values: np.ndarray  # (outcomes,)
+    jacobian: np.ndarray | None  # (outcomes, m p); None if the fit has no covariance
+    is_unbounded: bool = False  # whether the change involves an infinite estimate
+
+    def plus(self, other: "Effect", times: float = 1.0) -> "Effect":
+        theirs = other.jacobian
+        jacobian = None if theirs is None else self.jacobian + times * theirs
+        is_unbounded = self.is_unbounded or other.is_unbounded
+        return Effect(self.values + times * other.values, jacobian, is_unbounded)
+
+    __add__ = plus
+
+
+@dataclass(frozen=True)
+class _Response:
+    """How some rows' outcomes follow their m predictors, already times the rows' weights."""
+
+    weights: Array  # (n,), adding up to 1 over all rows
+    shares: Array | None  # (K, n); None for a linear model
+
+    @property
+    def _shown(self) -> slice:
+        return slice(int(self.shares is not None and len(self.shares) == 2), None)
+
+    def _gaps(self) -> Array:
+        """The derivative of each class's log-probability in each predictor: (K, m, n)."""
+        assert self.shares is not None
+        return like(self.shares, np.eye(len(self.shares))[:, 1:, None]) - self.shares[1:]
+
+    def level(self, eta: Array) -> Array:
+        return (eta if self.shares is None else self.shares[self._shown]) * self.weights
+
+    def gradient(self) -> Array:
+        """Of the outcomes in the predictors: (outcomes, m, n)."""
+        if self.shares is None:
+            return self.weights[None, None]
+        return ((self.shares * self.weights)[:, None] * self._gaps())[self._shown]
+
+    def along(self, slopes: Array) -> tuple[Array, Array]:
+        """The outcomes' rate of change as the predictors move by `slopes`; and its gradient."""
+        if self.shares is None:
+            return slopes * self.weights, 0 * self.gradient()
+        gaps = self._gaps()
+        rates = self.shares * (gaps * slopes).sum(axis=1)
+        gradient = rates[:, None] * gaps - self.shares[:, None] * rates[1:]
+        return (rates * self.weights)[self._shown], (gradient * self.weights)[self._shown]
+
+
+def _through(matrix: Matrix, gradient: Array) -> np.ndarray:
+    """Carry a gradient in the predictors to the coefficients: (outcomes, m, p)."""
+    count, m, n = gradient.shape
+    summed = to_host(matrix.transposed_times(gradient.reshape(count * m, n)))
+    return summed.reshape(count, m, matrix.n_columns)
+
+
+def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Effect]:
+    """The slopes of columns that stand alone. All follow from the same few sums."""
+    coef, is_linear, total = model.solution.coef, model.classes is None, model.census.n
+    (m, p), has_errors = coef.shape, model.root is not None
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        shares = probabilities(block.predictor(coef), block.allowed)
+        response = _Response(block.weighted(zeros(shares, (block.n_rows,)) + 1 / total), shares)
+        mean = to_host(response.gradient().sum(axis=2))
+        if not has_errors:
+            return mean, 0.0
+        units = like(shares, np.eye(m)[:, :, None])
+        return mean, np.stack([_through(block.matrix, response.along(unit)[1]) for unit in units])
+
+    if is_linear:
+        mean, bends = np.ones((1, 1)), np.zeros((1, 1, 1, p))
+    else:
+        source = view(limit_source(model, rows.source), width=8 * m * (m + 1))
+        mean, bends = source.map_reduce(sums, add_each)
+    for column in columns:
+        jacobian = None
+        if has_errors:
+            jacobian = np.tensordot(coef[:, column], bends, 1)
+            jacobian[:, :, column] += mean
+            jacobian = jacobian.reshape(len(mean), m * p)
+        is_unbounded = not np.isfinite(model.estimates[:, column]).all()
+        yield Effect(mean @ coef[:, column], jacobian, is_unbounded)
+
+
+def worked_effects(model: Model, rows: Rows, changes: Sequence[Slope | Switch]) -> Iterator[Effect]:
+    """The effects that need the design of changed rows, which is built a tile at a time."""
+    encoder, m = replace(rows.encoder, clusters=None), model.family.n_predictors
+    dense = sum(g.width for g in model.schema.groups if not any(part.factor for part in g.parts))
+    tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * m * (m + 1)))
+
+    def in_tile(frame: Frame) -> tuple[Effect, ...]:
+        # Rows count by their repeats or their sampling weights, but not by their precision.
+        weights = None if model.options.weight_kind == "precision" else encoder.weights(frame)
+        weights = (np.ones(frame.n_rows) if weights is None else weights) / model.census.n
+        values = {p: part_values(model.schema, p, frame) for p in model.schema.formula.parts}
+        tile = _Tile(model, frame, values, offset_of(model.schema, model.options, frame), weights)
+        return tuple(effect for change in changes for effect in tile.effects(change))
+
+    def in_frame(frame: Frame) -> tuple[Effect, ...]:
+        tiles = (frame.rows(some) for some in row_slices(frame.n_rows, tile_rows))
+        return tree_reduce(map(in_tile, tiles), add_each)
+
+    yield from rows.table.map_reduce(in_frame, add_each)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    model: Model
+    frame: Frame
+    values: _Values
+    offset: np.ndarray | None
+    weights: np.ndarray
+
+    def effects(self, change: Slope | Switch) -> Iterator[Effect]:
+        if isinstance(change, Slope):
+            yield reduce(add, self._slopes(change))
+            return
+        before, pushed = self._level(self._switched(change, change.reference))
+        for at in change.others():
+            after, push = self._level(self._switched(change, at))
+            yield replace(after.plus(before, -1), is_unbounded=_differs(push, pushed))
+
+    def _design(self, changed: _Values) -> Matrix:
+        return assemble(self.model.schema, self.values | changed, self.frame.n_rows)
+
+    def _respond(self, matrix: Matrix) -> tuple[np.ndarray, _Response]:
+        model = self.model
+        eta = matrix.times(model.solution.coef) + (0 if self.offset is None else self.offset)
+        shares = probabilities(eta, possible_classes(model, matrix)) if model.classes else None
+        return eta, _Response(self.weights, shares)
+
+    def _push(self, matrix: Matrix, mask: np.ndarray | float = 1.0) -> np.ndarray:
+        """What the separating direction adds to the predictors."""
+        separation = self.model.solution.separation
+        return np.zeros(0) if separation is None else matrix.times(separation.direction * mask)
+
+    def _effect(self, values: np.ndarray, *routes: tuple[Matrix, np.ndarray, Any]) -> Effect:
+        """Each route is a design, the gradient in its predictors, and a mask of its columns."""
+        if self.model.root is None:
+            return Effect(values.sum(axis=1), None)
+        jacobian = sum(_through(matrix, gradient) * mask for matrix, gradient, mask in routes)
+        return Effect(values.sum(axis=1), np.reshape(jacobian, (len(values), -1)))
+
+    def _level(self, changed: _Values) -> tuple[Effect, np.ndarray]:
+        matrix = self._design(changed)
+        eta, response = self._respond(matrix)
+        effect = self._effect(response.level(eta), (matrix, response.gradient(), 1))
+        return effect, self._push(matrix)
+
+    def _slopes(self, slope: Slope) -> Iterator[Effect]:
+        """A column is linear in each of its parts, so their derivatives' effects add up."""
+        schema, matrix = self.model.schema, self._design({})
+        _, response = self._respond(matrix)
+        for part, columns in slope.columns.items():
+            rate = derivative(part, slope.variable, self.frame, schema.transforms)
+            rates, mask = self._design({part: np.atleast_2d(rate)}), np.zeros(schema.n_columns)
+            mask[columns] = 1
+            values, gradient = response.along(rates.times(self.model.solution.coef * mask))
+            effect = self._effect(values, (matrix, gradient, 1), (rates, response.gradient(), mask))
+            yield replace(effect, is_unbounded=bool(self._push(rates, mask).any()))
+
+    def _switched(self, switch: Switch, at: int) -> _Values:
+        schema, n = self.model.schema, self.frame.n_rows
+        if switch.variable is None:
+            return {switch.parts[0]: np.full(n, at) if switch.levels else np.full((1, n), 1.0 * at)}
+        frame = self.frame.with_columns({switch.variable: _constant(schema, switch, at, n)})
+        return {part: part_values(schema, part, frame) for part in switch.parts}
+
+
+def _constant(schema: Schema, switch: Switch, at: int, n_rows: int) -> Column:
+    found = schema.variables[switch.variable or ""]
+    if isinstance(found, Levels):
+        return Labels(np.zeros(n_rows, int), ((switch.levels or ())[at],))
+    assert isinstance(found, Range)
+    value = at if switch.levels is None else switch.levels[at]
+    return Numbers(np.full(n_rows, float(value)), found.is_boolean)
+
+
+def _differs(first: np.ndarray, second: np.ndarray) -> bool:
+    return not np.allclose(first, second, rtol=1e-9, atol=1e-9)

@@ -1,0 +1,131 @@
+"""Average marginal effects, with errors by the delta method. Offsets are held as they are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.design.expressions import Call, Expression, Name, columns_in, label
+from oddsmith.design.schema import Schema
+from oddsmith.design.variables import Levels, Range
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.inference.contrasts import is_aliased, is_unbounded
+from oddsmith.inference.derivatives import has_slope, is_condition
+from oddsmith.inference.effects import Effect, Slope, Switch, plain_effects, worked_effects
+from oddsmith.inference.wald import critical_value, wald_columns
+from oddsmith.model.model import Model
+from oddsmith.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A variable, or a part of the formula that has no slope, and how it is changed."""
+
+    names: list[str]  # one for each effect
+    columns: np.ndarray  # of the design, that it enters
+    change: Slope | Switch | None  # None for a column that stands alone
+
+
+def marginal_effects(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame:
+    """`term, estimate, se, p, low, high`; with over two classes, for every `class`."""
+    critical_value(model, level)
+    subjects = list(_subjects(model.schema))
+    plain = np.array([each.columns[0] for each in subjects if each.change is None], dtype=int)
+    changes = [each.change for each in subjects if each.change is not None]
+    dependencies = _binding_dependencies(model, subjects)
+    names, found = [], []
+    with steady_arithmetic():
+        of_plain, worked = plain_effects(model, rows, plain), worked_effects(model, rows, changes)
+        for subject in subjects:
+            for name in subject.names:
+                effect = next(of_plain if subject.change is None else worked)
+                names.append(name)
+                found.append(_with_error(model, subject, effect, dependencies))
+    classes = model.classes
+    n_shown = len(classes.labels) if classes and len(classes.labels) > 2 else 1
+    estimates, errors = np.reshape(found, (len(names), 2, n_shown)).transpose(1, 2, 0)
+    keys: dict[str, list] = {"term": names}
+    if classes and n_shown > 1:
+        estimates, errors = estimates[np.argsort(classes.order)], errors[np.argsort(classes.order)]
+        keys = {"class": [c for c in classes.labels for _ in names], "term": names * n_shown}
+    columns = wald_columns(model, estimates.ravel(), errors.ravel(), level)
+    return pd.DataFrame(keys | columns).drop(columns="statistic")
+
+
+def _with_error(
+    model: Model, subject: _Subject, effect: Effect, dependencies: np.ndarray
+) -> np.ndarray:
+    """The effect on each outcome, and its standard error; NaN if the data cannot give them."""
+    found, jacobian = np.full((2, len(effect.values)), np.nan), effect.jacobian
+    if effect.is_unbounded or not np.isfinite(effect.values).all():
+        return found
+    if jacobian is None:
+        return np.stack([effect.values, found[1]])
+    if np.isin(subject.columns, model.solution.aliased).all():
+        return found
+    lacks = is_unbounded(model, jacobian) | is_aliased(model, jacobian, dependencies)
+    errors = np.linalg.norm(jacobian @ model.root, axis=1)
+    return np.where(lacks.any(), np.nan, np.stack([effect.values, errors]))
+
+
+def _binding_dependencies(model: Model, subjects: list[_Subject]) -> np.ndarray:
+    """A variable that is wholly aliased is taken to be absent, and so does not bind the others."""
+    aliased = model.solution.aliased
+    if len(aliased) == 0:
+        return np.zeros((0, model.schema.n_columns))
+    absent = [
+        at for each in subjects if np.isin(each.columns, aliased).all() for at in each.columns
+    ]
+    return model.solution.dependencies[~np.isin(aliased, absent)]
+
+
+def _subjects(schema: Schema) -> Iterator[_Subject]:
+    parts_of: dict[str, list[Expression]] = {name: [] for name in schema.formula.predictors}
+    columns_of: dict[Expression, list[int]] = {part: [] for part in schema.formula.parts}
+    for part in schema.formula.parts:
+        for name in columns_in(part):
+            parts_of[name].append(part)
+    for group in schema.groups:
+        for member in group.parts:
+            columns_of[member.expression] += range(group.start, group.start + group.width)
+    interacting = {part for term in schema.formula.terms if len(term) > 1 for part in term}
+
+    def entered(parts: list[Expression]) -> np.ndarray:
+        return np.unique([at for part in parts for at in columns_of[part]]).astype(int)
+
+    switched: set[Expression] = set()
+    for name, parts in parts_of.items():
+        if switch := _variable_switch(schema, name, parts):
+            yield _Subject(switch.names(), entered(parts), switch)
+            continue
+        if smooth := [part for part in parts if has_slope(part, name)]:
+            stands_alone = smooth == [Name(name)] and Name(name) not in interacting
+            slope = Slope(name, {part: np.array(columns_of[part], dtype=int) for part in smooth})
+            yield _Subject([name], entered(smooth), None if stands_alone else slope)
+        for part in parts:
+            if part not in switched and (switch := _part_switch(schema, part)):
+                switched.add(part)
+                yield _Subject(switch.names(), entered([part]), switch)
+
+
+def _variable_switch(schema: Schema, name: str, parts: list[Expression]) -> Switch | None:
+    """The levels of a variable that holds labels or truth values, or is declared a factor."""
+    found, own = schema.variables.get(name), Name(name)
+    for part in parts:
+        is_own = part == own or (isinstance(part, Call) and part.arguments[0] == own)
+        if is_own and (factor := schema.factor_of(part)):
+            return Switch(name, factor.levels, factor.reference, tuple(parts), name)
+    if isinstance(found, Levels):
+        return Switch(name, found.levels, 0, tuple(parts), name)
+    if isinstance(found, Range) and found.is_boolean:
+        return Switch(name, None, 0, tuple(parts), name)
+    return None
+
+
+def _part_switch(schema: Schema, part: Expression) -> Switch | None:
+    """A cut such as `I(age > 50)` is switched by itself, with its column left as it is."""
+    if factor := schema.factor_of(part):
+        return Switch(label(part), factor.levels, factor.reference, (part,))
+    is_numeric = any(isinstance(schema.variables.get(name), Range) for name in columns_in(part))
+    return Switch(label(part), None, 0, (part,)) if is_numeric and is_condition(part) else None

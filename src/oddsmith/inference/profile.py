@@ -1,0 +1,121 @@
+"""Profile-likelihood intervals, with the likelihood-ratio tests that agree with them."""
+
+from collections.abc import Callable
+from functools import cache
+from math import sqrt
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from oddsmith.engine.cholesky import factorise
+from oddsmith.engine.constrained import Subspace
+from oddsmith.engine.firth import FirthObjective
+from oddsmith.engine.objective import Likelihood
+from oddsmith.engine.progress import report_progress
+from oddsmith.engine.rank import gram_of
+from oddsmith.engine.solution import root_to_original
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.workspace import Workspace
+from oddsmith.errors import ConvergenceError, OddsmithError
+from oddsmith.inference.profile_steps import Goals, reach_goals
+from oddsmith.inference.wald import coefficient_table, quantile_for, require_root
+from oddsmith.model.model import Model
+from oddsmith.model.rows import Rows, limit_source
+
+_MOST_DOUBLINGS = 60
+
+_Rise = Callable[[float], float]  # of the least loss, when a coefficient is held at a value
+
+
+def require_likelihood(model: Model) -> None:
+    """Refuse a fit whose likelihood does not describe its uncertainty."""
+    require_root(model, "A profile interval")
+    if model.options.is_robust:
+        raise OddsmithError(
+            "Profile intervals rest on the likelihood, which robust, clustered and "
+            'sampling-weighted errors do not trust. Use ci="wald".'
+        )
+
+
+def profile_table(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame:
+    """A logistic model's table, in which `statistic` is the signed root of the chi-square."""
+    require_likelihood(model)
+    table, reach = coefficient_table(model, level), quantile_for(level)
+    if model.solution.rank == 0:
+        return table
+    estimates, found = model.estimates.ravel(), np.full((3, len(table)), np.nan)
+    with steady_arithmetic():
+        space = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
+        if (is_finite := np.isfinite(estimates)).any():
+            found[:, is_finite] = _of_finite(model, about_estimate(model, rows, space), reach)
+        if (separation := model.solution.separation) is not None:
+            (infinite,) = np.nonzero(separation.limits.ravel())
+            found[:, infinite] = _of_infinite(model, rows, space, infinite, reach)
+    low, high, rise = found
+    root = np.sqrt(2 * np.maximum(rise, 0))
+    statistic = np.where(estimates < 0, -root, root)
+    return table.assign(statistic=statistic, p=2 * ndtr(-root), low=low, high=high)
+
+
+def about_estimate(model: Model, rows: Rows, space: Workspace) -> Subspace:
+    """What the fit minimised, in coordinates u for the coefficients `estimate + root @ u`."""
+    likelihood = Likelihood(space.basis.view(limit_source(model, rows.source)), model.family)
+    objective = FirthObjective(likelihood) if model.options.firth else likelihood
+    return Subspace(objective, space.coef.ravel(), space.root)
+
+
+def _of_finite(model: Model, space: Subspace, reach: float) -> np.ndarray:
+    """The lower bounds, the upper bounds, and the rises in loss at zero."""
+    assert model.root is not None
+    is_finite = np.isfinite(model.estimates.ravel())
+    estimates, errors = model.estimates.ravel()[is_finite], model.standard_errors.ravel()[is_finite]
+    directions = np.tile(model.root[is_finite] / errors[:, None], (3, 1))
+    sides = np.repeat([-1.0, 1.0, 0.0], len(errors))
+    places = np.where(sides == 0, np.tile(-estimates / errors, 3), sides * reach)
+    values, rises = reach_goals(space, Goals(directions, places, sides))
+    for at in np.flatnonzero(np.isnan(values)):
+        report_progress("Profiling the likelihood", at / len(values))
+        rise = _rise_along(space, directions[at], space(0 * directions[at], 0.0).loss)
+        if sides[at] == 0:
+            rises[at] = rise(places[at])
+        else:
+            values[at] = _crossing(rise, reach**2 / 2, places[at])
+    return np.vstack([estimates + errors * values.reshape(3, -1)[:2], rises[sides == 0]])
+
+
+def _of_infinite(
+    model: Model, rows: Rows, space: Workspace, infinite: np.ndarray, reach: float
+) -> np.ndarray:
+    """As `_of_finite`. The interval is open on the side of the estimate, or on both."""
+    source, m = space.basis.view(rows.source), model.family.n_predictors
+    # A unit step moves the predictors by 1 in the mean square.
+    axes = np.kron(np.eye(m), factorise(gram_of(source) / model.census.n).inverse_root())
+    whole = Subspace(Likelihood(source, model.family), np.zeros(len(axes)), axes)
+    directions = root_to_original(space.basis, axes, m)[infinite]
+    found = np.tile([[-np.inf], [np.inf], [0.0]], len(infinite))
+    signs = np.sign(model.estimates.ravel()[infinite])
+    for at in np.flatnonzero(~np.isnan(signs)):
+        report_progress("Profiling the infinite estimates", at / len(signs))
+        length = np.linalg.norm(directions[at])
+        rise = _rise_along(whole, directions[at] / length, model.solution.loss)
+        outwards = signs[at] if rise(0.0) > reach**2 / 2 else -signs[at]
+        bound = _crossing(rise, reach**2 / 2, outwards / sqrt(model.census.n))
+        found[int(signs[at] < 0), at], found[2, at] = length * bound, rise(0.0)
+    return found
+
+
+def _rise_along(space: Subspace, direction: np.ndarray, least: float) -> _Rise:
+    return cache(lambda value: space.where(direction[None], np.array([value])).least_loss() - least)
+
+
+def _crossing(rise: _Rise, target: float, step: float) -> float:
+    """Walk from zero in doubling steps until the rise passes the target; then close in on it."""
+    from scipy.optimize import brentq
+
+    near, far = 0.0, step
+    for _ in range(_MOST_DOUBLINGS):
+        if (rise(near) > target) != (rise(far) > target):
+            return float(brentq(lambda at: rise(at) - target, near, far, xtol=1e-9 * abs(far)))
+        near, far = far, 2 * far
+    raise ConvergenceError("The likelihood is too flat to give a profile interval. Use firth=True.")

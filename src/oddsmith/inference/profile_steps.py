@@ -1,0 +1,121 @@
+"""Many points on profile likelihoods at once, by Venzon and Moolgavkar's Newton iteration.
+
+It seeks the least loss and the bound together, so a bound costs about as much as one fit.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.engine.arrays import namespace, to_host
+from oddsmith.engine.block import Block
+from oddsmith.engine.constrained import Subspace
+from oddsmith.engine.families import class_pairs, hessian_from_pairs, is_own_class, probabilities
+from oddsmith.engine.objective import Likelihood
+from oddsmith.engine.progress import report_progress
+from oddsmith.engine.sources import add_each, view
+
+_TOLERANCE = 1e-6  # on the last step, in standard errors
+_BATCH_NUMBERS = 4_000_000  # in the Hessians of the points that are evaluated together
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Points u of least loss for their value of `direction @ u`.
+
+    Where `side` is 0, that value is `place`. Elsewhere it is sought on that side of zero, so that
+    the loss has risen by `place ** 2 / 2`. A unit of u is a standard error.
+    """
+
+    directions: np.ndarray  # (count, r), of unit length
+    places: np.ndarray
+    sides: np.ndarray
+
+
+def reach_goals(space: Subspace, goals: Goals) -> tuple[np.ndarray, np.ndarray]:
+    """Return the value and the rise in loss of each goal; NaN where the iteration fails."""
+    found = np.full((2, len(goals.places)), np.nan)
+    batch = max(1, _BATCH_NUMBERS // len(space.origin) ** 2)
+    # On many rows the Hessian is dear and hardly changes, so that of the estimate is tried first.
+    for has_hessians in (False, True) if space.hessian_cost else (True,):
+        left = np.flatnonzero(np.isnan(found[0]))
+        for start in range(0, len(left), batch):
+            at = left[start : start + batch]
+            some = Goals(goals.directions[at], goals.places[at], goals.sides[at])
+            found[:, at] = _iterate(space, some, has_hessians, start / len(left))
+    return found[0], found[1]
+
+
+def _iterate(space: Subspace, goals: Goals, has_hessians: bool, done: float) -> np.ndarray:
+    found, active = np.full((2, len(goals.places)), np.nan), np.arange(len(goals.places))
+    u = goals.directions * goals.places[:, None]
+    least = space(np.zeros(u.shape[1]), 0.0).loss
+    is_exact = isinstance(space.objective, Likelihood)
+    for _ in range(12 if is_exact else 60):
+        report_progress("Profiling the likelihood", done)
+        direction, place, side = goals.directions[active], goals.places[active], goals.sides[active]
+        loss, gradient, hessians = _evaluate(space, u, has_hessians)
+        descent, along = _solve(hessians, gradient, direction)
+        floor = loss - least - np.vecdot(gradient, descent) / 2
+        give = np.vecdot(direction, along)
+        to_place = (place - np.vecdot(direction, u - descent)) / give
+        to_rise = side * np.sqrt(np.maximum(place**2 - 2 * floor, 0) / give)
+        pull = np.where(side == 0, to_place, to_rise)
+        step = pull[:, None] * along - descent
+        u, size = u + step, np.linalg.norm(step, axis=1)
+        is_done = (size < _TOLERANCE * (1 if is_exact else 0.1)) & np.isfinite(loss)
+        reached = np.stack([np.vecdot(direction, u), floor + pull**2 * give / 2])
+        found[:, active[is_done]] = reached[:, is_done]
+        goes_on = ~is_done & (size < 1e6) & np.isfinite(loss)
+        u, active = u[goes_on], active[goes_on]
+        if len(active) == 0:
+            break
+    return found
+
+
+def _solve(
+    hessians: np.ndarray | None, first: np.ndarray, second: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    if hessians is None:
+        return first, second
+    # The ridge leaves the answer alone, and spares the batch when one Hessian has vanished.
+    ridge = 1e-12 * (1 + np.trace(hessians, axis1=1, axis2=2))
+    damped = hessians + ridge[:, None, None] * np.eye(first.shape[1])
+    solved = np.linalg.solve(damped, np.stack([first, second], axis=2))
+    return solved[..., 0], solved[..., 1]
+
+
+def _evaluate(
+    space: Subspace, points: np.ndarray, has_hessians: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The loss, gradient and Hessian at each point; for a plain likelihood, in one pass."""
+    likelihood, axes, count = space.objective, space.axes, len(points)
+    if not isinstance(likelihood, Likelihood):
+        each = [space(u, 1.0) for u in points]
+        parts = ((found.loss, found.gradient, found.hessian) for found in each)
+        losses, gradients, hessians = map(np.array, zip(*parts, strict=True))
+        return losses, gradients, hessians
+    m, p = likelihood.shape
+    coef = (space.origin + points @ axes.T).reshape(count, m, p).swapaxes(0, 1).reshape(-1, p)
+    first, second = class_pairs(m + 1)
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        n, xp = block.n_rows, namespace(block.y)
+        allowed = None if block.allowed is None else xp.tile(block.allowed, (1, count))
+        shares = probabilities(block.predictor(coef).reshape(m, count * n), allowed)
+        shares, is_own = shares.reshape(m + 1, count, n), is_own_class(block.y, m + 1)[:, None]
+        loss = -block.weighted(xp.log((shares * is_own).sum(axis=0))).sum(axis=1)
+        slope = block.weighted(shares[1:] - 1.0 * is_own[1:]).reshape(m * count, n)
+        if not has_hessians:
+            return loss, block.matrix.transposed_times(slope), 0.0
+        curvature = block.weighted(shares[first] * shares[second]).reshape(len(first) * count, n)
+        return loss, block.matrix.transposed_times(slope), block.matrix.grams(curvature)
+
+    source = view(likelihood.source, width=8 * count * (len(first) + 1))
+    losses, slopes, grams = map(to_host, source.map_reduce(sums, add_each))
+    gradients = slopes.reshape(m, count, p).swapaxes(0, 1).reshape(count, m * p) @ axes
+    if not has_hessians:
+        return losses, gradients, None
+    by_point = grams.reshape(len(first), count, p, p).swapaxes(0, 1)
+    return losses, gradients, axes.T @ np.stack([hessian_from_pairs(g, m) for g in by_point]) @ axes

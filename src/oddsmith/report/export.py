@@ -1,0 +1,151 @@
+"""Write a table of results for a spreadsheet or a paper. Names from the data stay text."""
+
+import os
+import re
+from math import isinf, isnan
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.io.atomic import atomic_write
+from oddsmith.io.table_writer import csv_blocks, write_table
+from oddsmith.io.tables.source import Dialect
+from oddsmith.model.options import require_choice
+from oddsmith.report.document import printable
+from oddsmith.report.figures import count, figure, p_value, ratio
+
+Style = Literal["csv", "markdown", "latex"]
+
+_STYLES: dict[str, Style] = {".md": "markdown", ".tex": "latex"}
+EXTENSIONS = (".csv", ".tsv", ".xlsx", *_STYLES)
+
+_LABELS = ("class", "term", "terms", "metric")
+_COUNTS = ("n", "df", "k", "unscored", "hosmer_lemeshow_df")
+_TWO_DECIMALS = ("loglik", "criterion", "delta", "aic", "bic", "aicc")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|@")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, these would be its arguments
+)
+
+
+def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str], digits: int = 3) -> None:
+    """Write any table of results, in the format that the file's extension names.
+
+    Args:
+        table: A result such as `fit.odds_ratios()` or `fit.metrics()`.
+        path: `.csv`, `.tsv` and `.xlsx` keep every digit. `.md` (Markdown) and `.tex` (LaTeX,
+            for the booktabs package) are rounded for reading.
+        digits: How many significant digits the rounded formats show.
+    """
+    style = _STYLES.get(checked_extension(path))
+    if style is None:
+        write_table([_as_arrow(_flat(table))], path, Dialect())
+        return
+    text = format_table(table, style, digits)
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def checked_extension(path: str | os.PathLike[str]) -> str:
+    if (extension := Path(path).suffix.lower()) not in EXTENSIONS:
+        raise OddsmithError(
+            f"Cannot tell a format from the name {path}. End it in one of {listing(EXTENSIONS)}."
+        )
+    return extension
+
+
+def format_table(
+    table: pd.DataFrame | pd.Series, style: Style = "markdown", digits: int = 3
+) -> str:
+    """Return a table of results as "markdown", "latex" or "csv" text, as `export` writes it."""
+    require_choice("style", style, ("csv", "markdown", "latex"))
+    if not isinstance(digits, Integral) or not 1 <= digits <= 15:
+        raise OddsmithError(f"digits is {digits!r}, but it must be a whole number from 1 to 15.")
+    flat = _flat(table)
+    if style == "csv":
+        return b"".join(csv_blocks([_as_arrow(flat)], Dialect())).decode()
+    header = [printable(name) for name in flat.columns]
+    is_text = [
+        name in _LABELS or not pd.api.types.is_numeric_dtype(kind)
+        for name, kind in zip(header, flat.dtypes, strict=True)
+    ]
+    rows = []
+    for row in flat.itertuples(index=False):
+        kinds = ["metric", str(row[0])] if isinstance(table, pd.Series) else header
+        rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
+    return (_markdown if style == "markdown" else _latex)(header, rows, is_text)
+
+
+def cell_text(column: str, value: Any, digits: int = 3) -> str:
+    """A value as a reader of this column wants it."""
+    if isinstance(value, tuple):
+        return " + ".join(map(str, value))
+    if column in _LABELS or isinstance(value, bool | Integral) or not isinstance(value, Real):
+        return "" if pd.isna(value) else str(value)
+    value = float(value)
+    if isnan(value) or isinf(value):
+        return figure(value)
+    if column == "p" or column.endswith("_p"):
+        return p_value(value)
+    if column in _COUNTS or column.endswith(("_positives", "_negatives")):
+        return count(value)
+    if column in _TWO_DECIMALS:
+        return f"{value:.2f}"
+    return ratio(value) if column.startswith("odds_") and digits == 3 else figure(value, digits)
+
+
+def _flat(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """One row of column names, with an index that says something as the first columns."""
+    if isinstance(table, pd.Series):
+        return pd.DataFrame({"metric": table.index, str(table.name or "value"): table.to_numpy()})
+    if not isinstance(table, pd.DataFrame):
+        raise OddsmithError(f"{type(table).__name__} is not a table. Pass one, as in fit.table().")
+    if table.index.name or not ("term" in table or table.index.equals(pd.RangeIndex(len(table)))):
+        names = [name or "row" for name in table.index.names]
+        table = table.reset_index(names=names, allow_duplicates=True)
+    parts = (name if isinstance(name, tuple) else (name,) for name in table.columns)
+    return table.set_axis([" ".join(map(str, name)).strip() for name in parts], axis=1)
+
+
+def _as_arrow(table: pd.DataFrame) -> pa.Table:
+    def converted(column: pd.Series) -> pa.Array:
+        if column.dtype.kind in "biuf":
+            return pa.array(column, from_pandas=True)
+        return pa.array([cell_text("term", value) for value in column], pa.string())
+
+    return pa.table([converted(column) for _, column in table.items()], list(table.columns))
+
+
+def _markdown(header: list[str], rows: list[list[str]], is_text: list[bool]) -> str:
+    cells = [[_MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell) for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    rule = [
+        ":" + "-" * (w - 1) if left else "-" * (w - 1) + ":"
+        for w, left in zip(widths, is_text, strict=True)
+    ]
+    lines = []
+    for row in (cells[0], rule, *cells[1:]):
+        padded = zip(row, widths, is_text, strict=True)
+        lines.append(" | ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in padded))
+    return "".join(f"| {line} |\n" for line in lines)
+
+
+def _latex(header: list[str], rows: list[list[str]], is_text: list[bool]) -> str:
+    def typeset(cell: str, as_text: bool) -> str:
+        if as_text or not cell:
+            return cell.translate(_LATEX).replace("--", "-{}-")
+        number = re.sub(r"e\+?(-?)0*(\d+)$", r" \\times 10^{\1\2}", cell)
+        return "$" + number.replace("inf", r"\infty").replace(",", "{,}") + "$"
+
+    head = " & ".join(typeset(name, True) for name in header)
+    body = [" & ".join(map(typeset, row, is_text)) + r" \\" for row in rows]
+    begin = r"\begin{tabular}{" + "".join("l" if left else "r" for left in is_text) + "}"
+    lines = [begin, r"\toprule", head + r" \\", r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""])

@@ -1,0 +1,91 @@
+"""Assess a model on rows that it was not fitted to."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.design.columns import Numbers
+from oddsmith.design.encoding import UnseenLevelError
+from oddsmith.design.evaluation import evaluate_numbers
+from oddsmith.design.expressions import Name, columns_in
+from oddsmith.design.frame import Frame
+from oddsmith.design.names import folded, match_names
+from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.errors import OddsmithError, listing, warn
+from oddsmith.io.inputs import Wanted, aligned_column, named_columns, new_frame
+from oddsmith.model.encoder import Encoder
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import predict_frame
+from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Scorer, predicted_scores
+
+
+def assess_new(
+    model: Model, data: Any, y: Any, threshold: float, *, offset: Any, weights: Any
+) -> Assessment:
+    """Rows with a missing value are counted as `unscored`."""
+    frame = _with_outcomes(model, data, y, offset)
+    scorer, sizes = Scorer.of(model, frame.n_rows, threshold), _weights(model, data, frame, weights)
+    is_known = ~np.isnan(sizes)
+    for name in [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]:
+        is_known &= ~frame[name].missing()
+    known = frame.with_columns({OWN_WEIGHTS: Numbers(sizes)}).rows(is_known & (sizes > 0))
+    encoder = Encoder(model.schema, model.classes, replace(model.options, weights=OWN_WEIGHTS))
+    with steady_arithmetic():
+        try:
+            known, outcomes, used = encoder.outcomes(known)
+            scores = predicted_scores(model, predict_frame(model, known))
+        except UnseenLevelError as error:
+            cause = str(error).split(" Correct it")[0]  # its remedy is an option of `predict`
+            raise OddsmithError(f"{cause} Correct it, or leave such rows out.") from None
+        assert used is not None
+        found = scorer.assess(model, "new data", outcomes, scores, used)
+    lacking = np.nan_to_num(sizes[~is_known], nan=1) if scorer.counts_repeats else ~is_known
+    return replace(found, unscored=found.unscored + float(lacking.sum()))
+
+
+def require_no_new_values(*, y: Any, offset: Any, weights: Any) -> None:
+    for name, given in {"y": y, "offset": offset, "weights": weights}.items():
+        if given is not None:
+            raise OddsmithError(f"{name} describes new rows. Give those as data, or leave it out.")
+
+
+def warn_of_unscored(assessment: Assessment) -> None:
+    """Cross-validation that could not score every row may look better than it should."""
+    if assessment.unscored:
+        warn(assessment.notes[0])
+
+
+def _with_outcomes(model: Model, data: Any, y: Any, offset: Any) -> Frame:
+    names = [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]
+    if y is None:
+        if model.pictures is None and (model.options.array_width or named_columns(data) is None):
+            raise OddsmithError("An array holds no response. Pass it too, as in metrics(X, y).")
+        return new_frame(model, data, offset, with_outcome=True)
+    if len(names) > 1:
+        raise OddsmithError(
+            f"The outcome is made of {listing(names)}. Leave y out, and pass a table with those."
+        )
+    frame = new_frame(model, data, offset)
+    return frame.with_columns({names[0]: aligned_column(y, "y", frame)})
+
+
+def _weights(model: Model, data: Any, frame: Frame, given: Any) -> np.ndarray:
+    """Those given, by name or as values; else the fit's own column, if the new rows have it."""
+    name = given if isinstance(given, str) else model.options.weights
+    table = named_columns(data) if name and model.pictures is None else None
+    if given is not None and not isinstance(given, str):
+        name, column = "weights", aligned_column(given, "weights", frame)
+    elif name and table and (given or folded(name) in map(folded, table.names)):
+        column = table.frame(Wanted(match_names([name], table.names)))[name]
+    elif given is None:
+        return np.ones(frame.n_rows)
+    else:
+        raise OddsmithError(f"An array has no column {given!r}. Pass its values instead.")
+    weights = evaluate_numbers(Name(name), frame.with_columns({name: column}), {})
+    for row in np.flatnonzero((weights < 0) | np.isinf(weights))[:1]:
+        raise OddsmithError(
+            f"Column {name!r} has {weights[row]:g} in {frame.describe_row(row)}. "
+            "Weights must be finite and not negative."
+        )
+    return weights
