@@ -7,7 +7,7 @@ from benchmarks.wide_softmax import FASHION
 from oddsmith import images
 
 NETWORK = "timm/resnet18.a1_in1k"
-N_TRAIN, N_TEST = 3_000, 2_000
+N_TRAIN, N_TEST = 2_000, 1_000
 
 
 def run() -> Iterator[Row]:

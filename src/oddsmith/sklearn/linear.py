@@ -59,7 +59,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             parts = [slopes_and_intercepts(fit._model, fit._model.solution.coef) for fit in fits]
             coef, intercept = map(np.concatenate, zip(*parts, strict=True))
             self.fit_ = fits[0] if y.ndim == 1 else fits
-        self.coef_, self.intercept_ = (coef[0], intercept[0]) if y.ndim == 1 else (coef, intercept)
+        self.coef_: np.ndarray = coef[0] if y.ndim == 1 else coef
+        self.intercept_: np.ndarray | float = intercept[0] if y.ndim == 1 else intercept
         return self
 
     def predict(self, X: Any) -> np.ndarray:

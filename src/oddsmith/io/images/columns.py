@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,7 +26,8 @@ from oddsmith.model.pictures import Pictures, Shape
 T = TypeVar("T")
 
 _USUAL_COLUMNS = 4_096  # keeps CIFAR's 32 × 32 × 3 and 64 × 64 in grey as they are
-_NETWORK_BATCH = 8  # larger batches leave the cache, and are slower
+_NETWORK_BATCH = 8  # small, so that a batch's activations can stay in cache
+_NETWORK_READERS = 4  # more would only fill memory with images that wait for the network
 _RUN = 32  # images for each task of a thread
 _NAMED_FAILURES = 10
 
@@ -34,7 +36,7 @@ def usual_shape(images: Images, size: tuple[int, int] | None = None) -> Shape:
     """The median size, reduced if it is large, unless `size` is given; colour if any image is."""
     if images.is_files:
         with _pillow_silenced():
-            found = _attempts(lambda at: file_shape(images.stored[at]), len(images), "Sizing", 1)
+            found = _attempts(lambda at: file_shape(images.stored[at]), len(images), 1)
             shapes = [shape for shape in found if isinstance(shape, tuple)]
     else:
         shapes = [images.stored.shape[1:]]
@@ -44,7 +46,8 @@ def usual_shape(images: Images, size: tuple[int, int] | None = None) -> Shape:
         return *size, n_channels
     height, width = float(np.median(heights)), float(np.median(widths))
     scale = min(1, (_USUAL_COLUMNS / (height * width * n_channels)) ** 0.5)
-    return max(1, int(height * scale)), max(1, int(width * scale)), n_channels
+    sides = np.clip([height * scale, width * scale], 1, _USUAL_COLUMNS // n_channels)
+    return int(sides[0]), int(sides[1]), n_channels
 
 
 def image_columns(
@@ -60,8 +63,8 @@ def image_columns(
     kept: list[int] = []
     failures: list[UnreadableImageError] = []
 
-    def readable(prepare: Callable[[int], np.ndarray], activity: str) -> Iterator[np.ndarray]:
-        for at, result in enumerate(_attempts(prepare, n, activity, threads)):
+    def readable(results: Iterator[np.ndarray | UnreadableImageError]) -> Iterator[np.ndarray]:
+        for at, result in enumerate(results):
             if isinstance(result, UnreadableImageError):
                 failures.append(result)
             else:
@@ -70,17 +73,20 @@ def image_columns(
 
     with _pillow_silenced():
         if pictures.network is None:
-            require_within_limit(n * int(np.prod(shape)), f"At this size, {n:,} images")
-            X, side = np.empty((n, *shape), np.uint8), max(shape[:2])
-            rows = readable(lambda at: resized(images.picture(at, side), shape), "Reading")
-            for at, row in enumerate(rows):
-                X[at] = row
-            X = X.reshape(n, -1)[: len(kept)]
+            require_within_limit(n * prod(shape), f"At this size, {n:,} images")
+            X, side = np.empty((n, prod(shape)), np.uint8), max(shape[:2])
+            read = _attempts(lambda at: resized(images.picture(at, side), shape), n, threads)
+            for at, pixels in enumerate(readable(read)):
+                X[at] = pixels.ravel()
+            X = X[: len(kept)]
         else:
-            net = extractor_of(pictures.network)
-            rows = readable(lambda at: net.prepared(images.picture(at, net.side)), "Describing")
-            batches = iter(lambda: list(islice(rows, _NETWORK_BATCH)), [])
-            X = np.concatenate([net.features(batch, threads) for batch in batches] or [[]])
+            net, readers = extractor_of(pictures.network), min(threads, _NETWORK_READERS)
+            inputs = readable(
+                _attempts(lambda at: net.prepared(images.picture(at, net.side)), n, readers)
+            )
+            batches = iter(lambda: list(islice(inputs, _NETWORK_BATCH)), [])
+            parts = [net.features(batch, threads) for batch in batches]
+            X = np.concatenate(parts or [np.empty(0)])
     _tell_of(failures, n)
     return X, np.array(kept)
 
@@ -112,9 +118,7 @@ def columns_frame(model: Model, X: np.ndarray, images: Images) -> Frame:
     return Frame({}, range(len(X)), images.index, DesignMatrix.of(X, intercept=True), at)
 
 
-def _attempts(
-    read: Callable[[int], T], n: int, activity: str, threads: int
-) -> Iterator[T | UnreadableImageError]:
+def _attempts(read: Callable[[int], T], n: int, threads: int) -> Iterator[T | UnreadableImageError]:
     def attempt(at: int) -> T | UnreadableImageError:
         try:
             return read(at)
@@ -124,7 +128,7 @@ def _attempts(
     runs = [range(start, min(start + _RUN, n)) for start in range(0, n, _RUN)]
     results = in_order(lambda run: [attempt(at) for at in run], runs, threads)
     for run, found in zip(runs, results, strict=True):
-        report_progress(f"{activity} {n:,} images", run.start / n)
+        report_progress(f"Processing {n:,} images", run.start / n)
         yield from found
 
 

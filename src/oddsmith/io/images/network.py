@@ -120,5 +120,5 @@ def _built(network: Network, weights: Path) -> Extractor:
         ) from error
     if channels != 3:
         raise OddsmithError(f"{network.name} does not take RGB images. Choose another network.")
-    module = module.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
+    module = module.eval().to(memory_format=torch.channels_last)
     return Extractor(network, module, transform, max(sides))

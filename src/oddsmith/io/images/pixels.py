@@ -52,7 +52,7 @@ def eight_bit(values: np.ndarray, what: str) -> np.ndarray:
 def flattened(image: Image.Image) -> Image.Image:
     """Return the image in mode L or RGB, with what is transparent laid on white."""
     if image.mode in _DEEP_MODES:  # `convert` would clip these at 255
-        return Image.fromarray(np.rint(np.clip(image, 0, 65535) / 257).astype(np.uint8))
+        return Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
     if image.mode == "F":
         return Image.fromarray(eight_bit(np.asarray(image), "it"))
     mode = "L" if image.mode in _GREY_MODES else "RGB"
