@@ -86,6 +86,23 @@ def test_an_unknown_label_is_an_error_or_on_request_a_gap(run):
     assert lenient["p_yes"].isna().tolist() == [False, True]
 
 
+def test_intervals_surround_the_prediction_and_follow_the_level(run):
+    wide = table(run("model.json", HEART, "--interval", "confidence")).dropna()
+    narrow = table(run("model.json", HEART, "--level", 0.5)).dropna()
+    nested = [wide.p_yes_low, narrow.p_yes_low, wide.p_yes, narrow.p_yes_high, wide.p_yes_high]
+    assert (np.diff(nested, axis=0) > 0).all()
+    np.testing.assert_allclose(wide.p_no_low, 1 - wide.p_yes_high)
+
+
+def test_a_linear_prediction_interval_is_statsmodels(run):
+    import statsmodels.formula.api as smf
+
+    om.linear("cholesterol ~ age", HEART).save("linear.json")
+    scored = table(run("linear.json", HEART, "--interval", "prediction"))
+    expected = smf.ols("cholesterol ~ age", scored).fit().get_prediction().conf_int(obs=True)
+    np.testing.assert_allclose(scored[["predicted_low", "predicted_high"]], expected)
+
+
 def test_the_threshold_moves_the_class(run):
     scored = table(run("model.json", HEART, "--threshold", 0.2)).dropna()
     assert ((scored["p_yes"] > 0.2) == (scored["predicted"] == "yes")).all()
@@ -164,6 +181,7 @@ def test_inputs_are_never_overwritten_and_a_failure_keeps_the_old_output(run):
         (("model.json", "-"), "age,sex\n60,male", "no column 'chest_pain'"),
         (("model.json", "-"), rows(), "no rows"),
         (("model.json", "-"), rows("old,male,typical,1,0"), "'age' held numbers"),
+        (("model.json", HEART, HEART), None, "one table"),
         (("model.json", HEART, "-o", "out.pdf"), None, "Cannot tell a format"),
     ],
 )

@@ -3,19 +3,43 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import click
 import pyarrow as pa
 
+from oddsmith.cli.flags import bundle
 from oddsmith.cli.reading import reading_options
 from oddsmith.cli.scoring import Scorer
+from oddsmith.errors import OddsmithError
 from oddsmith.io.atomic import refuse_overwriting
 from oddsmith.io.model_file import load_model
 from oddsmith.io.table_writer import TYPED_FORMATS, csv_blocks, write_table
 from oddsmith.io.tables import TableFile
 from oddsmith.io.tables.source import Dialect
-from oddsmith.model.prediction import Unseen, warn_of_rows
+from oddsmith.model.prediction import warn_of_rows
 from oddsmith.report.document import printable
+
+_SCORING_FLAGS: dict[str, dict[str, Any]] = {
+    "--threshold": {
+        "type": click.FloatRange(0, 1),
+        "default": 0.5,
+        "help": "Of two classes, the probability above which the event is predicted.",
+    },
+    "--unseen": {
+        "type": click.Choice(["error", "nan"]),
+        "default": "error",
+        "help": "With nan, a row with a label that the model does not know gets no prediction.",
+    },
+    "--interval": {
+        "type": click.Choice(["confidence", "prediction"]),
+        "help": "Add bounds for each probability or mean; or, if linear, for a new observation.",
+    },
+    "--level": {
+        "type": click.FloatRange(0, 1, min_open=True, max_open=True),
+        "help": "Of the interval; 0.95 unless given.",
+    },
+}
 
 
 @click.command()
@@ -25,51 +49,52 @@ from oddsmith.report.document import printable
     metavar="FILE",
     help="Write a .csv, .tsv, .xlsx, .parquet or .feather file, not standard output.",
 )
-@click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1),
-    default=0.5,
-    show_default=True,
-    help="Of two classes, the probability above which the event is predicted.",
-)
-@click.option(
-    "--unseen",
-    type=click.Choice(["error", "nan"]),
-    default="error",
-    show_default=True,
-    help="With nan, a row with a label that the model does not know gets no prediction.",
-)
+@bundle("scoring", dict, _SCORING_FLAGS)
 @click.argument("model_path", metavar="MODEL")
 @reading_options
+@click.argument("more", metavar="[IMAGES]...", nargs=-1)
 def predict(
-    model_path: str, data: TableFile, output: str | None, threshold: float, unseen: Unseen
+    model_path: str,
+    data: TableFile,
+    more: tuple[str, ...],
+    output: str | None,
+    scoring: dict[str, Any],
 ) -> None:
-    """Score new rows with a saved model.
+    """Score new rows or images with a saved model.
 
     MODEL is a file from --save. DATA is a table file, or - for standard input; its columns are
-    matched by name. Each row comes back in order, followed by its prediction.
+    matched by name. Each row comes back in order, followed by its prediction. A model of images
+    takes any number of image files and folders instead.
 
     \b
     Examples:
       oddsmith predict heart.json new_patients.csv
-      oddsmith predict heart.json new_patients.xlsx -o scored.xlsx
+      oddsmith predict heart.json new_patients.xlsx -o scored.xlsx --interval confidence
+      oddsmith predict digits.json photos/*.png
     """
     output = None if output == "-" else output
     if output is not None:
-        refuse_overwriting(output, [model_path, data.path])
+        refuse_overwriting(output, [model_path, data.path, *more])
     model = load_model(model_path)
-    scorer = Scorer(model, threshold, unseen)
-    if output is None:
-        _print(scorer.scored(data, typed=False), data.dialect)
-    else:
-        typed = output.lower().endswith(TYPED_FORMATS)
-        write_table(scorer.scored(data, typed=typed), output, data.dialect)
+    scorer = Scorer(model, **scoring)
+    if model.pictures is not None:
+        from oddsmith.cli.images import predict_images
+
+        _write([predict_images(scorer, [str(data.path), *more])], output, Dialect())
+        return
+    if more:
+        raise OddsmithError(f"Only one table is scored at a time. Score {more[0]} separately.")
+    typed = output is not None and output.lower().endswith(TYPED_FORMATS)
+    _write(scorer.scored(data, typed=typed), output, data.dialect)
     warn_of_rows(model, scorer.counts.undetermined, scorer.counts.decided)
     for line in scorer.counts.describe():
         click.echo(printable(line), err=True)
 
 
-def _print(batches: Iterable[pa.Table], dialect: Dialect) -> None:
+def _write(batches: Iterable[pa.Table], output: str | None, dialect: Dialect) -> None:
+    if output is not None:
+        write_table(batches, output, dialect)
+        return
     for block in csv_blocks(batches, replace(dialect, byte_order_mark=False)):
         if sys.stdout.isatty():
             click.echo("\n".join(map(printable, block.decode().split("\n"))), nl=False)

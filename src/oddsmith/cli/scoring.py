@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.inference.intervals import IntervalKind, prediction_bounds
 from oddsmith.io.inputs import NamedColumns, wanted_by
 from oddsmith.io.tables import TableFile
 from oddsmith.model.model import Model
@@ -58,6 +59,8 @@ class Scorer:
     model: Model
     threshold: float
     unseen: Unseen
+    interval: IntervalKind | None
+    level: float | None  # given alone, it asks for a confidence interval
     counts: Counts = field(default_factory=Counts)
 
     def scored(self, file: TableFile, *, typed: bool) -> Iterator[pa.Table]:
@@ -81,17 +84,19 @@ class Scorer:
             for name in wanted.spellings.values() if typed else ():
                 if cells[name].type == pa.string() and parsed[name].type == pa.float64():
                     cells = cells.set_column(cells.column_names.index(name), name, parsed[name])
-            for name, column in self._results(prediction):
+            for name, column in self.results(prediction):
                 cells = cells.append_column(_unused(name, cells.column_names), column)
             yield cells
         if not self.counts.rows:
             raise OddsmithError(f"{file.path} has a header but no rows to predict.")
 
-    def _results(self, prediction: Prediction) -> Iterator[tuple[str, pa.Array]]:
+    def results(self, prediction: Prediction) -> Iterator[tuple[str, pa.Array]]:
+        """Yield the name and the values of each column that is added."""
         model = self.model
         values = predicted_values(model, prediction, self.threshold)
         if model.classes is None:
             yield "predicted", pa.array(values, from_pandas=True)
+            yield from self._bounds(prediction, ["predicted"])
             return
         labels = list(model.classes.labels)
         codes = pd.Index(labels, dtype=object).get_indexer(values)
@@ -100,6 +105,15 @@ class Scorer:
         yield "predicted", written.take(pa.array(codes, mask=codes < 0))
         for label, shares in probability_table(model, prediction).items():
             yield f"p_{label}", pa.array(shares, from_pandas=True)
+        yield from self._bounds(prediction, [f"p_{label}" for label in labels])
+
+    def _bounds(self, prediction: Prediction, names: list[str]) -> Iterator[tuple[str, pa.Array]]:
+        if self.interval or self.level:
+            level, kind = self.level or 0.95, self.interval or "confidence"
+            _, lows, highs = prediction_bounds(self.model, prediction, level, kind)
+            for name, low, high in zip(names, lows, highs, strict=True):
+                yield f"{name}_low", pa.array(low, from_pandas=True)
+                yield f"{name}_high", pa.array(high, from_pandas=True)
 
 
 def _unused(name: str, taken: list[str]) -> str:

@@ -25,6 +25,9 @@ def check_model(model: Model) -> None:
     _check_counts(model)
     _check_schema(model.schema)
     _check_solution(model)
+    if model.pictures is not None:
+        test, n_classes = model.pictures.test, len(model.classes.labels) if model.classes else 0
+        _require(n_classes and (test is None or len(test.confusion) == n_classes), "pictures")
     width = model.options.array_width
     if width is not None:
         names = (name.removeprefix("x") for name in model.schema.formula.predictors)

@@ -98,6 +98,7 @@ def test_options_settle_them(column_of):
         ["10-20", "20-30"],
         ["5 mg", "10 mg"],
         ["May", "March"],
+        ["sup", "inf"],
         ["None", "mild", "-", "missing"],
         ["NA", "EU", "APAC"],
     ],

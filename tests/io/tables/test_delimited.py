@@ -42,6 +42,7 @@ SAME_TABLE = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "title": lambda text: "Heart study, Cleveland\n\n" + text,
+    "commas in the notes": lambda text: "Heart, 1988\nCleveland, Ohio\nA, B\n" + european(text),
     "padded title": lambda text: "Heart study" + "," * 13 + "\n" + "," * 13 + "\n" + text,
     "title over two lines": lambda text: '"Heart\nstudy"\r\n\r\n' + text,
     "export notes": lambda text: "Exported:,2024-03-01\nRows:,303\n# by the clinic\n" + text,
@@ -134,6 +135,7 @@ def test_standard_input_can_be_read_twice(monkeypatch, heart_text, heart_columns
         ("By,Ann\n\nx,y\n1,2\n3,4\n5,6\n", {"x": [1, 3, 5], "y": [2, 4, 6]}),
         ('"max\nrate",y\n1,2\n', {"max rate": [1], "y": [2]}),
         ('x,g\n1,"a, ""b""\nc"\n', {"x": [1], "g": ['a, "b"\nc']}),
+        ("a,b\n-,-\n+,+\n", {"a": ["-", "+"], "b": ["-", "+"]}),
         ("x;y\n1,5;2,5\n", {"x": [1.5], "y": [2.5]}),
         ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
     ],
@@ -166,6 +168,10 @@ def test_a_late_short_line_loses_and_repeats_no_row(table_of, small_chunks):
     assert read["z"].null_count == 1
 
 
+def test_a_long_cell_in_an_unused_column_is_no_obstacle(table_of):
+    assert len(table_of(f"x,note\n1,{'n' * 200_000}\n2,\n").read(["x"])) == 2
+
+
 def test_a_stray_quote_cannot_swallow_rows(table_of, heart_text):
     with pytest.raises(OddsmithError, match="quote opened on line 2"):
         table_of(heart_text.replace("fixed,no", 'fixed,"no', 1)).read(["age"])
@@ -175,6 +181,7 @@ def test_a_stray_quote_cannot_swallow_rows(table_of, heart_text):
     ("content", "message"),
     [
         (b"", "empty"),
+        (b"63.0,1.0,?\n67.0,1.0,3.0\n", "no header"),
         (b" \n,,\n", "empty"),
         (gzip.compress(b"x,y\n" * 99)[:20], "cannot be read"),
         (b"PK\x03\x04 no workbook", "cannot be read"),

@@ -69,6 +69,11 @@ def flags(mask: pa.Array) -> NDArray[np.bool_]:
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def stored_values(numbers: pa.Array) -> NDArray[np.float64]:
+    """View a float64 array's memory; a null may hold anything."""
+    return np.frombuffer(numbers.buffers()[1], np.float64, len(numbers), 8 * numbers.offset)
+
+
 def is_text(cells: pa.Array) -> bool:
     return pa.types.is_string(cells.type)
 

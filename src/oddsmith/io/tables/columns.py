@@ -1,6 +1,5 @@
 """Deciding what a column means from all of its cells, one chunk at a time."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.tables.cells import GAPS, NUMERIC_GAPS, PADDING, Numerals, flags, is_text
+from oddsmith.io.tables.cells import (
+    GAPS,
+    NUMERIC_GAPS,
+    PADDING,
+    Numerals,
+    flags,
+    is_text,
+    stored_values,
+)
 from oddsmith.io.tables.labels import Labels
 from oddsmith.io.tables.options import ReadOptions, spelled
 from oddsmith.io.tables.source import Source
@@ -89,7 +96,7 @@ class ColumnReader:
                 return self._survey(cells, rows)
         else:
             numbers = cells
-        if not math.isfinite(pc.sum(numbers, min_count=0).as_py()):
+        if np.isnan(stored_values(numbers)).any():
             numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
         self._n_numbers += len(numbers) - numbers.null_count
         if "plain" not in self._first:
@@ -196,8 +203,11 @@ class ColumnReader:
         numerals = Numerals.of(texts)
         point, comma = numerals.fits["."], numerals.fits[","]
         declared = flags(pc.is_in(texts, self._missing))
-        gap = flags(pc.is_in(pc.utf8_lower(texts), self._common_gaps))
-        number = (point | comma) & ~declared
+        lower = pc.utf8_lower(texts)
+        gap = flags(pc.is_in(lower, self._common_gaps))
+        # Like a gap, "inf" is a number only among numbers: it also abbreviates "inferior".
+        gap |= flags(pc.is_in(lower, pa.array(["inf", "infinity"])))
+        number = (point | comma) & ~declared & ~gap
         if self._as_labels:  # long identifiers would merge as floats
             number &= ~flags(pc.match_substring_regex(texts, r"^-?\d{16,}$"))
         word = ~(number | gap | declared)

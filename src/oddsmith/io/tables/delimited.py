@@ -11,7 +11,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO
 
@@ -22,13 +22,22 @@ import pyarrow.csv
 
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.tables.cells import NUMBER, PADDING, flags
-from oddsmith.io.tables.layout import HEAD_ROWS, Row, data_rows, find_layout, refuse_units
+from oddsmith.io.tables.layout import (
+    HEAD_ROWS,
+    Row,
+    data_rows,
+    find_layout,
+    refuse_headless,
+    refuse_units,
+)
 from oddsmith.io.tables.options import ReadOptions, spelled
 from oddsmith.io.tables.source import CHUNK_BYTES, Chunk, Dialect, Habits, Source
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 _SAMPLE_BYTES = 1 << 20
+_FEWEST_HEAD_ROWS = 50
+_LONGEST_CELL = 1 << 24
 _SLOW_CHUNK_CELLS = 500_000
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
@@ -39,9 +48,11 @@ class Delimited(Source):
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._options = path, options
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._encoding = options.encoding or self._find_encoding()
         with self._text() as text:
-            lines = list(islice(text, HEAD_ROWS + (options.header or 0)))
+            lines = list(islice(text, _FEWEST_HEAD_ROWS + (options.header or 0)))
+            lines += text.readlines(_SAMPLE_BYTES // 4)[: HEAD_ROWS - _FEWEST_HEAD_ROWS]
         from_windows = self._encoding != "utf_8" or "".join(lines[:1]).startswith("\ufeff")
         lines[:1] = [line.lstrip("\ufeff") for line in lines[:1]]
         declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
@@ -52,6 +63,7 @@ class Delimited(Source):
         layout = find_layout(head, options)
         if layout is None:
             raise OddsmithError("The file is empty.")
+        refuse_headless(layout, options)
         self._layout = layout
         body = [cells for line, cells in head if line > layout.header_row and cells]
         self.header = self._with_unnamed_columns(layout.header, body)
@@ -169,7 +181,8 @@ class Delimited(Source):
                 file,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    block_size=CHUNK_BYTES,
+                    # Each column of each chunk has a fixed cost, so wide files get larger chunks.
+                    block_size=CHUNK_BYTES * min(1 + len(names) // 40, 16),
                     skip_rows=skip,
                     column_names=names,
                     encoding=self._encoding,
@@ -227,7 +240,7 @@ def _chunk(columns: list[pa.Array], first_row: int) -> Chunk:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """Choose the separator that gives the most lines the same number of cells.
+    """Choose the separator that gives the longest run of lines the same number of cells.
 
     `csv.Sniffer` is misled by a title above the table, and by decimal commas.
     """
@@ -237,8 +250,8 @@ def _find_separator(lines: list[str]) -> str:
             rows = list(csv.reader(lines, delimiter=sep, skipinitialspace=True))
         except csv.Error:
             return 0
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        return max(widths.values(), default=0)
+        runs = groupby(len(cells) for cells in rows if "".join(cells).strip())
+        return max((len(list(run)) for width, run in runs if width > 1), default=0)
 
     filled = [line.strip() for line in lines if line.strip()]
     with_commas = [line for line in filled if "," in line]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NoReturn
 
 import numpy as np
@@ -43,6 +44,7 @@ class Labels:
         self._trusted = trusted  # the user has said that these are categories
         self._known = None if known is None else frozenset(known)
         self._counts: Counter[str] = Counter()
+        self._unchecked: list[str] = []
         self._first_row: dict[str, int] = {}
         self._level: dict[str, str | None] = {}  # by label; None for a missing value
         self._spellings: dict[str, list[str]] = {}  # levels by likeness
@@ -52,8 +54,10 @@ class Labels:
     def add(self, texts: Sequence[str], counts: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
         for text, count, row in zip(texts, counts.tolist(), rows.tolist(), strict=True):
             label = tidy(text)
+            if label not in self._counts:
+                self._first_row[label] = row
+                self._unchecked.append(label)
             self._counts[label] += count
-            self._first_row.setdefault(label, row)
 
     @property
     def are_truth_values(self) -> bool:
@@ -62,18 +66,18 @@ class Labels:
 
     def check(self) -> None:
         """Give each new label a level, or refuse it."""
-        if len(self._level) == len(self._counts) or self.are_truth_values:
+        if not self._unchecked or self.are_truth_values:
             return
         if not self._trusted:
             self.check_kind()
         # The commonest spelling of a level comes first, and so names it.
-        for label, _ in self._counts.most_common():
-            if label not in self._level:
-                self._level[label] = self._level_of(label)
+        for label in sorted(self._unchecked, key=self._counts.__getitem__, reverse=True):
+            self._level[label] = self._level_of(label)
+        self._unchecked = []
 
     def check_kind(self) -> None:
         """Refuse text that is not categories at all."""
-        words = [label for label in self._counts if not is_gap(label)][:_JUDGED_LABELS]
+        words = [label for label in islice(self._counts, _JUDGED_LABELS) if not is_gap(label)]
         dates = [word for word in words if DATE.fullmatch(word)]
         if 2 * len(dates) > len(words):
             self.refuse_dates(f"it has {self._cite(dates[0])}")

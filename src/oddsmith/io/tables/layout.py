@@ -78,7 +78,7 @@ def _numeric_columns(rows: Sequence[Sequence[str]]) -> list[int]:
 def _is_units(cells: Sequence[str], numeric: Sequence[int]) -> bool:
     """Say whether a row has no numbers, but words or dashes where the numbers belong."""
     above_numbers = _at(cells, numeric)
-    if any(map(is_number, above_numbers)):
+    if not numeric or any(map(is_number, above_numbers)):
         return False
     dashes = sum(set(cell) == {"-"} for cell in cells)
     is_mostly_dashes = dashes > 1 and dashes + 1 >= sum(map(bool, cells))
@@ -109,6 +109,16 @@ def _header_row(rows: Sequence[Row], numeric: Sequence[int]) -> int:
         return len(names), touches_table, -number
 
     return max(above, key=merit)[0]
+
+
+def refuse_headless(layout: Layout, options: ReadOptions) -> None:
+    names = [cell for cell in layout.header if not is_gap(cell)]
+    are_serial = len(set(names)) == len(names) and all(map(str.isdigit, names))
+    if all(map(is_number, names)) and not are_serial and options.header is None:
+        raise OddsmithError(
+            f"The table has no header: it starts with the numbers {listing(names, 4)}. "
+            "Add a row of column names."
+        )
 
 
 def refuse_units(layout: Layout, source: Source) -> None:

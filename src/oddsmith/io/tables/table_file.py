@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,7 @@ import pyarrow as pa
 from oddsmith.engine.threads import available_cores
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.io.tables.columns import ColumnReader, Piece
+from oddsmith.io.tables.failures import naming, reading
 from oddsmith.io.tables.formats import open_source
 from oddsmith.io.tables.layout import filled_cells
 from oddsmith.io.tables.options import ReadOptions
@@ -128,7 +129,7 @@ class TableFile:
         if last is None:
             return pa.table({name: pa.array([], pa.float64()) for name in columns})
         totals = self._totals_watch()
-        with self._named_errors():
+        with naming(self.path):
             if totals:
                 totals.check_caption(last)
             pieces.reverse()  # so that each piece can be freed once it is converted
@@ -174,7 +175,7 @@ class TableFile:
         for index, (chunk, pieces, is_last) in enumerate(surveyed):
             if index == 0 and not is_last:
                 self._settle_types(readers)
-            with self._named_errors():
+            with naming(self.path):
                 if totals and is_last:
                     totals.check_caption(chunk)
                 table = _finish(readers, pieces, totals)
@@ -194,7 +195,7 @@ class TableFile:
                     pool.submit(r.take, chunk.columns[p], chunk.rows) for p, r in readers.items()
                 ]
                 following = next(chunks, None)
-                with self._named_errors():
+                with naming(self.path):
                     pieces = [job.result() for job in jobs]
                 yield chunk, pieces, following is None
                 chunk = following
@@ -216,7 +217,7 @@ class TableFile:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(source.header):
             positions.setdefault(name, []).append(position)
-        with self._named_errors():
+        with naming(self.path):
             for name in columns:
                 if name not in positions:
                     raise OddsmithError(
@@ -242,12 +243,12 @@ class TableFile:
 
     def _chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         source = self._source
-        with self._named_errors(), _reader_errors():
+        with reading(self.path):
             yield from source.chunks(positions or [0])
 
     @cached_property
     def _source(self) -> Source:
-        with self._named_errors(), _reader_errors():
+        with reading(self.path):
             return open_source(self._rereadable_path(), self.options)
 
     def _rereadable_path(self) -> Path:
@@ -265,26 +266,6 @@ class TableFile:
             weakref.finalize(self, os.unlink, copy.name)
             shutil.copyfileobj(stream, copy)
         return Path(copy.name)
-
-    @contextmanager
-    def _named_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OddsmithError as error:
-            name = "Standard input" if str(self.path) == "-" else self.path
-            raise OddsmithError(f"{name}: {error}") from error.__cause__
-
-
-@contextmanager
-def _reader_errors() -> Iterator[None]:
-    """Report a damaged file in one way, although each library has its own exceptions."""
-    try:
-        yield
-    except (OddsmithError, Warning, MemoryError):
-        raise
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or error
-        raise OddsmithError(f"The file cannot be read as a table: {reason}") from error
 
 
 def _finish(

@@ -13,7 +13,14 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from oddsmith.design.names import folded
 from oddsmith.errors import OddsmithError, listing, warn
-from oddsmith.io.tables.layout import HEAD_ROWS, Layout, data_rows, find_layout, refuse_units
+from oddsmith.io.tables.layout import (
+    HEAD_ROWS,
+    Layout,
+    data_rows,
+    find_layout,
+    refuse_headless,
+    refuse_units,
+)
 from oddsmith.io.tables.options import ReadOptions, spelled
 from oddsmith.io.tables.source import Chunk, Habits, Source
 
@@ -40,6 +47,7 @@ class Workbook(Source):
             book = CalamineWorkbook.from_filelike(file)  # by content, whatever the extension
         sheets = [_load(book, name, options) for name in _sheet_names(book, options.sheet)]
         sheet = _choose([sheet for sheet in sheets if sheet is not None])
+        refuse_headless(sheet.layout, options)
         self._layout = sheet.layout
         self.header = sheet.layout.header
         self.habits = Habits(".," if sheet.layout.decimal_commas else ",", sheet.layout.gap_words)
