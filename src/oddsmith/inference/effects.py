@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -177,7 +175,7 @@ class _Tile:
 
     def effects(self, change: Slope | Switch) -> Iterator[Effect]:
         if isinstance(change, Slope):
-            yield reduce(add, self._slopes(change))
+            yield self._slope(change)
             return
         before, pushed = self._level(self._switched(change, change.reference))
         for at in change.others():
@@ -211,17 +209,20 @@ class _Tile:
         effect = self._effect(response.level(eta), (matrix, response.gradient(), 1))
         return effect, self._push(matrix)
 
-    def _slopes(self, slope: Slope) -> Iterator[Effect]:
-        """A column is linear in each of its parts, so their derivatives' effects add up."""
-        schema, matrix = self.model.schema, self._design({})
-        _, response = self._respond(matrix)
+    def _slope(self, slope: Slope) -> Effect:
+        """A column is linear in each of its parts, so its derivative is a sum over them."""
+        schema, coef, matrix = self.model.schema, self.model.solution.coef, self._design({})
+        (_, response), rates = self._respond(matrix), []
         for part, columns in slope.columns.items():
             rate = derivative(part, slope.variable, self.frame, schema.transforms)
-            rates, mask = self._design({part: np.atleast_2d(rate)}), np.zeros(schema.n_columns)
-            mask[columns] = 1
-            values, gradient = response.along(rates.times(self.model.solution.coef * mask))
-            effect = self._effect(values, (matrix, gradient, 1), (rates, response.gradient(), mask))
-            yield replace(effect, is_unbounded=bool(self._push(rates, mask).any()))
+            mask = np.isin(np.arange(schema.n_columns), columns)
+            rates.append((self._design({part: np.atleast_2d(rate)}), mask))
+        # The parts' slopes may all but cancel, so they are added before anything multiplies them.
+        values, gradient = response.along(sum(rate.times(coef * mask) for rate, mask in rates))
+        direct = response.gradient()
+        routes = [(rate, direct, mask) for rate, mask in rates]
+        effect = self._effect(values, (matrix, gradient, 1), *routes)
+        return replace(effect, is_unbounded=any(self._push(*pair).any() for pair in rates))
 
     def _switched(self, switch: Switch, at: int) -> _Values:
         schema, n = self.model.schema, self.frame.n_rows

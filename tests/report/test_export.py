@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import oddsmith as om
+from oddsmith.report.export import export, format_table
+
+TABLE = pd.DataFrame(
+    {
+        "term": ["=cmd()", "a|b <i>_x_ max_hr", "[50%] \\input{x}\n"],
+        "estimate": [-1234.567, 2e-7, np.inf],
+        "p": [0.00001, 0.5, np.nan],
+    }
+)
+
+
+def test_csv_keeps_every_digit_and_no_formula(tmp_path):
+    export(TABLE, tmp_path / "table.csv")
+    found = pd.read_csv(tmp_path / "table.csv")
+    assert found.term[0] == "'=cmd()"
+    pd.testing.assert_frame_equal(found.iloc[:, 1:], TABLE.iloc[:, 1:])
+    assert format_table(TABLE, "csv") == (tmp_path / "table.csv").read_text()
+
+
+def test_markdown_keeps_names_as_text():
+    lines = format_table(TABLE).splitlines()
+    assert [cell.strip() for cell in lines[2].split("|")[1:-1]] == ["=cmd()", "-1235", "\\<0.001"]
+    assert r"a\|b \<i\>\_x\_ max_hr" in lines[3]
+    assert len(lines) == 5
+
+
+def test_latex_keeps_names_as_text_and_sets_numbers_as_mathematics(tmp_path):
+    export(TABLE, tmp_path / "table.tex", digits=5)
+    lines = (tmp_path / "table.tex").read_text().splitlines()
+    assert lines[0] == r"\begin{tabular}{lrr}"
+    assert lines[4] == r"=cmd() & $-1234.6$ & $<0.001$ \\"
+    assert r"\times 10^{-7}$" in lines[5]
+    assert lines[6].startswith(r"{[}50\%{]} \textbackslash{}input\{x\}\textbackslash{}n & $\infty$")
+
+
+@pytest.mark.parametrize("style", ["csv", "markdown", "latex"])
+def test_every_shape_of_result_keeps_its_labels(heart, style):
+    fit = om.logistic("st_slope ~ age", heart)
+    assert "training rows" in format_table(fit.metrics(), style)
+    assert "flat estimate" in format_table(fit.predict_interval(heart[:2]), style)
+    assert format_table(fit.confusion_matrix(), style).count("upsloping") == 2
+    assert "Intercept" in format_table(fit.coef, style)
+    assert "Intercept" in format_table(fit.cov, style)
+    assert "Intercept" in format_table(om.linear("age ~ sex", heart).coef, style)
+    assert "age" in format_table(om.select(fit, "aic").table, style)
+
+
+def test_an_unknown_format_is_refused(tmp_path):
+    with pytest.raises(om.OddsmithError, match=r"\.tex"):
+        export(TABLE, tmp_path / "table.docx")
