@@ -133,7 +133,7 @@ class Selection:
         """The plots of this selection."""
         from oddsmith.fit.plots import SelectionPlots
 
-        return SelectionPlots(self)
+        return SelectionPlots(self.best)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -12,7 +12,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
-from oddsmith.selection import fixed, loops, quadratic, reference, rows, steps, tree
+from oddsmith.selection import loops, quadratic, reference, rows, steps, tree
 from oddsmith.selection.reference import refer
 
 
@@ -45,7 +45,7 @@ _STRICT = {
 }
 # Sums over rows may be reordered, so that they vectorise; infinities keep their meaning.
 _VECTORISED = _STRICT | {"fastmath": {"reassoc", "contract", "nsz"}}
-_SOURCES = (fixed, loops, quadratic, reference, rows, tree)
+_SOURCES = (loops, quadratic, reference, rows, tree)
 
 
 def _functions(module: ModuleType) -> dict[str, FunctionType]:
@@ -58,7 +58,7 @@ def _run_as(function: FunctionType, twin: FunctionType) -> None:
 
 
 def _register() -> None:
-    for module in (fixed, quadratic, tree):
+    for module in (quadratic, tree):
         for function in _functions(module).values():
             register_jitable(**_STRICT)(function)
     for function in [*_functions(loops).values(), rows.cell_excess]:
@@ -67,8 +67,8 @@ def _register() -> None:
         _run_as(function, getattr(loops, name))
 
 
-def _entry(nodes: Any, q: Any, pinned: Any, dense: Any, limits: Any, budget: int) -> int:
-    return tree.advance(refer(nodes), refer(q), refer(pinned), refer(dense), limits, budget)
+def _entry(nodes: Any, q: Any, dense: Any, limits: Any, budget: int) -> int:
+    return tree.advance(refer(nodes), refer(q), refer(dense), limits, budget)
 
 
 def _dispatcher() -> Any:

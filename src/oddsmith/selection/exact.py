@@ -124,6 +124,8 @@ class _Search:
     def _scout(self, seconds: float) -> None:
         """Look for better models. The fewer that beat the leader, the smaller the tree."""
         began, board, is_improving = time.perf_counter(), self.board, True
+        is_cheap = is_small(self._problem.source.n_rows, self._problem.n_columns)
+        doubt = 3.0 if is_cheap and not self._terrain.whole.is_exact else 0.0  # in an estimate
         while is_improving or time.perf_counter() < began + seconds:
             self._check_in()
             centre, cutoff = board.leader, board.cutoff
@@ -132,15 +134,11 @@ class _Search:
                 self._tabu = centre, Tabu(self._terrain.whole, centre, self._rng)
             n_kicks = 0 if is_new else int(self._rng.integers(len(self._problem.columns) // 2 + 1))
             for estimate, model in self._tabu[1].run(board.top + 2, n_kicks):
-                if estimate < board.cutoff + 0.3 * self._is_cheap:
+                if estimate < board.cutoff + doubt:
                     self._check_in()
                     board.fit(model)
             is_improving = board.cutoff < cutoff
         self._scouting_seconds += time.perf_counter() - began
-
-    @property
-    def _is_cheap(self) -> bool:
-        return is_small(self._problem.source.n_rows, self._problem.n_columns)
 
     def _spare_the_rows(self) -> None:
         """Search a logit as a sum of squares, if its rows are so many that it nearly is one."""

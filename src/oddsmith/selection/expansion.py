@@ -27,7 +27,7 @@ class Expansion:
 
     def __init__(self, surface: Surface, model: Model, start: Guess | None = None) -> None:
         self.surface, self.model = surface, model
-        self._rows, self._q = surface.source_rows(), new_quadratics(surface, 2, 1, 2)
+        self._rows, self._q = surface.source_rows(), new_quadratics(surface, 2, 1)
         q, is_used = self._q, self._columns(model)
         q.role[0] = np.where(is_used, SOLVED, ABSENT)
         if start is None or start.error == np.inf:
@@ -75,8 +75,7 @@ class Expansion:
         elif not self.surface.is_exact and guesses:
             steps = np.array([guess.coef for guess in guesses]) - q.origin[0]
             shares, excesses = self._rows.certify(0, steps)
-            q = q._replace(shares=shares, excesses=excesses)
-            values = np.array([quadratic.certified(q, 0, *pair) for pair in enumerate(values)])
+            values = quadratic.shortened(q.anchor_value[0], values, shares) - excesses
             # The anchor is feasible only for sub-models, so others need the whole step.
             values[~is_within & (shares < 1)] = 0
         return self.surface.lowest_deviance(np.fmax(values, is_within * q.floor[0]))

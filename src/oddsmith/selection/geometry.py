@@ -37,11 +37,23 @@ class Space:
     def vectors(self) -> np.ndarray:
         return np.hstack([self.base, self.free])
 
+    @cached_property
+    def _singular(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.svd(self.free)[1:]
+
+    def own_ranks(self) -> np.ndarray:
+        """The rank that each unit adds to all the others, or less."""
+        widths = np.diff(self.starts)
+        if self.rank == self.starts[-1]:
+            return widths
+        by_unit = np.split(self._singular[1][self.rank :], self.starts[1:-1], axis=1)
+        return widths - [np.linalg.matrix_rank(null, tol=1e-12) for null in by_unit]
+
     def troublemaker(self) -> int | None:
         """The unit most involved in a dependency that is nearly, but not quite, exact."""
         if self.rank < 2:
             return None
-        _, values, directions = np.linalg.svd(self.free, full_matrices=False)
+        values, directions = self._singular
         if values[self.rank - 1] > _NEARLY_DEPENDENT:
             return None
         loadings = np.add.reduceat(directions[self.rank - 1] ** 2, self.starts[:-1])

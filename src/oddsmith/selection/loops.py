@@ -70,6 +70,29 @@ def pick(
         target[i] = chosen - less * held[i]
 
 
+def wald_by_unit(
+    target: np.ndarray, starts: np.ndarray, role: np.ndarray, coef: np.ndarray, variance: np.ndarray
+) -> None:
+    width, first = len(target), starts[0]
+    if starts[width] - first == width:  # one column each, which vectorises
+        role, coef, variance = role[first:], coef[first:], variance[first:]
+        for i in range(width):
+            wald = coef[i] * coef[i] / variance[i]
+            target[i] = wald if (role[i] == 2) & (wald > 0) else 0.0
+        return
+    for unit in range(width):
+        target[unit] = 0.0
+        for i in range(starts[unit], starts[unit + 1]):
+            wald = coef[i] * coef[i] / variance[i]
+            target[unit] += wald if (role[i] == 2) & (wald > 0) else 0.0
+
+
+def sweep_at_once(
+    matrix: np.ndarray, coef: np.ndarray, role: np.ndarray, most: float
+) -> tuple[float, float]:
+    return np.inf, 0.0  # compiled, a column at a time is as fast
+
+
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -238,14 +261,6 @@ def set_anchor(rows: DenseRows, slot: int, step: np.ndarray) -> float:
     return _excess(rows, slot, 1.0)
 
 
-def certify(
-    rows: DenseRows,
-    slot: int,
-    steps: np.ndarray,
-    count: int,
-    shares: np.ndarray,
-    excesses: np.ndarray,
-) -> None:
-    for place in range(count):
-        shares[place] = 1 / max(_reach(rows, slot, steps[place], EDGE), 1.0)
-        excesses[place] = _excess(rows, slot, shares[place])
+def certify(rows: DenseRows, slot: int, step: np.ndarray) -> tuple[float, float]:
+    share = 1 / max(_reach(rows, slot, step, EDGE), 1.0)
+    return share, _excess(rows, slot, share)

@@ -24,6 +24,7 @@ from oddsmith.selection.steps import (
     subtract_scaled,
     subtract_squares,
     sum_of_squares,
+    sweep_at_once,
     weigh,
 )
 
@@ -50,6 +51,7 @@ class Quadratics(NamedTuple):
     floor: np.ndarray  # a certain lower bound
     slot: np.ndarray
     n_pivots: np.ndarray
+    n_present: np.ndarray
     n_held: np.ndarray
     # By slot:
     matrix: np.ndarray
@@ -58,10 +60,9 @@ class Quadratics(NamedTuple):
     origin: np.ndarray
     scale: np.ndarray
     anchor_value: np.ndarray  # -inf if the slot can certify nothing
-    # Scratch, by certificate:
-    steps: np.ndarray
-    shares: np.ndarray
-    excesses: np.ndarray
+    # Scratch:
+    step: np.ndarray
+    trial: np.ndarray
 
 
 def inherit(q: Quadratics, level: int) -> None:
@@ -73,7 +74,7 @@ def inherit(q: Quadratics, level: int) -> None:
     q.value[level], q.moved[level] = q.value[above], q.moved[above]
     q.error[level], q.floor[level] = q.error[above], q.floor[above]
     q.slot[level], q.n_pivots[level] = q.slot[above], q.n_pivots[above]
-    q.n_held[level] = q.n_held[above]
+    q.n_present[level], q.n_held[level] = q.n_present[above], q.n_held[above]
 
 
 def _fetch(q: Quadratics, level: int, column: int) -> None:
@@ -111,6 +112,7 @@ def release(q: Quadratics, level: int, column: int) -> None:
         q.value[level] += change
         q.moved[level] += abs(change)
     q.role[level, column] = ABSENT
+    q.n_present[level] -= 1
     q.n_held[level] -= 1
 
 
@@ -122,6 +124,7 @@ def eliminate(q: Quadratics, level: int, column: int) -> None:
     else:
         q.error[level] = np.inf
     q.role[level, column] = ABSENT
+    q.n_present[level] -= 1
 
 
 def solve_held(q: Quadratics, level: int) -> None:
@@ -164,15 +167,25 @@ def sure_value(q: Quadratics, level: int) -> float:
     return q.value[level] - q.error[level] * q.moved[level]
 
 
-def write_step(q: Quadratics, level: int, place: int) -> None:
-    """Queue a level's step from its origin for a certificate."""
-    pick(q.steps[place], q.role[level], q.coef[level], q.origin[q.slot[level]], 1.0)
+def _write_step(q: Quadratics, level: int) -> None:
+    pick(q.step, q.role[level], q.coef[level], q.origin[q.slot[level]], 1.0)
 
 
-def certified(q: Quadratics, slot: int, place: int, value: float) -> float:
-    """The lower bound that a certificate gives to a level whose sure value is `value`."""
-    share, anchor = q.shares[place], q.anchor_value[slot]
-    return anchor + (value - anchor) * share * (2 - share) - q.excesses[place]
+def shortened(anchor: float, value: float, share: float) -> float:
+    """The dual's quadratic part, this share of the way from the anchor to a minimum."""
+    return anchor + (value - anchor) * share * (2 - share)
+
+
+def certain_value(q: Quadratics, rows: Any, level: int) -> float:
+    """A lower bound on a level's minimum, from the weights that its slot has."""
+    slot, value = q.slot[level], sure_value(q, level)
+    if q.is_exact or value == -np.inf:
+        return value
+    if q.anchor_value[slot] == -np.inf:
+        return -np.inf
+    _write_step(q, level)
+    share, excess = certify(rows, slot, q.step)
+    return shortened(q.anchor_value[slot], value, share) - excess
 
 
 def raise_floor(q: Quadratics, level: int, bound: float) -> None:
@@ -180,53 +193,53 @@ def raise_floor(q: Quadratics, level: int, bound: float) -> None:
         q.floor[level] = bound
 
 
-def certify_level(q: Quadratics, rows: Any, level: int) -> None:
-    slot = q.slot[level]
-    write_step(q, level, 0)
-    certify(rows, slot, q.steps, 1, q.shares, q.excesses)
-    raise_floor(q, level, certified(q, slot, 0, sure_value(q, level)))
-
-
 def _expand(q: Quadratics, rows: Any, level: int, value: float) -> None:
     """Form the quadratic where the level's slot was last weighed, and minimise it."""
     slot, size = q.slot[level], q.role.shape[1]
     differentiate(rows, slot, q.role[level], q.coef[level], q.matrix[slot])
-    q.value[level], q.moved[level], q.error[level] = value, 0.0, 0.0
-    q.n_pivots[level], q.n_held[level], q.scale[slot] = 0, 0, 0.0
+    scale = 1e-200
+    for column in range(size):
+        scale = max(scale, -q.matrix[slot, column, column])
+    noise, role = q.rounding * scale, q.role[level]
+    trace, fall = sweep_at_once(q.matrix[slot], q.coef[level], role, 1 / (_SMALLEST_PIVOT * noise))
+    is_swept = trace < np.inf
+    q.value[level], q.moved[level] = value - fall, fall
+    q.error[level] = 4 * size * noise * trace if is_swept else 0.0
+    q.scale[slot], q.n_pivots[level], q.n_held[level] = scale, 0, 0
     for column in range(size):
         q.variance[level, column] = q.matrix[slot, column, column]
-        q.scale[slot] = max(q.scale[slot], -q.variance[level, column])
-        if q.role[level, column] != ABSENT:
-            q.role[level, column] = HELD
+        if role[column] != ABSENT and is_swept:
+            role[column] = SOLVED
+            q.coef[level, column] += q.origin[slot, column]
+        elif role[column] != ABSENT:
+            role[column] = HELD
             q.n_held[level] += 1
     solve_held(q, level)
 
 
-def _fold_pivots(q: Quadratics, level: int) -> None:
-    """Apply the pivots to the whole matrix, which pays when a slot serves many levels."""
-    slot = q.slot[level]
+def fold_pivots(q: Quadratics, level: int) -> None:
+    """Move a least-squares level to the next slot with its pivots applied, to fetch faster."""
+    old = q.slot[level]
     for column in range(q.role.shape[1]):
-        _fetch(q, level, column)
-        assign(q.matrix[slot, column], q.pivots[slot, q.n_pivots[level]])
-    q.n_pivots[level] = 0
+        if q.role[level, column] != ABSENT:
+            row = q.matrix[old + 1, column]
+            assign(row, q.matrix[old, column])
+            subtract_pivots(row, q.pivots[old], q.pivot_weights[old], q.n_pivots[level], column)
+    assign(q.origin[old + 1], q.origin[old])
+    q.scale[old + 1], q.slot[level], q.n_pivots[level] = q.scale[old], old + 1, 0
 
 
-def _descend(q: Quadratics, rows: Any, slot: int, loss: float, length: float) -> float:
-    """Move a slot along the first step, halving it until the loss falls.
-
-    Returns the length taken, or 0 with the slot as it was.
-    """
-    origin, trial = q.origin[slot], q.steps[1]
-    for _ in range(_MOST_ITERATIONS):
-        assign(trial, origin)
-        subtract_scaled(trial, q.steps[0], -length)
-        q.shares[0], q.shares[1] = weigh(rows, slot, trial)
-        if q.shares[1] < loss:
-            assign(origin, trial)
-            return length
-        length /= 2
-    q.shares[0], q.shares[1] = weigh(rows, slot, origin)
-    return 0.0
+def _descend(q: Quadratics, rows: Any, slot: int, loss: float) -> tuple[float, float]:
+    """Move a slot along the step, halving it until the loss falls; else leave the slot be."""
+    origin, length = q.origin[slot], 1.0
+    while True:
+        assign(q.trial, origin)
+        subtract_scaled(q.trial, q.step, -length)
+        value, new_loss = weigh(rows, slot, q.trial)
+        if new_loss < loss or length == 0:
+            assign(origin, q.trial)
+            return value, new_loss
+        length = length / 2 if length > 1e-9 else 0.0
 
 
 def refit(q: Quadratics, rows: Any, level: int, slot: int, enough: float, close: float) -> float:
@@ -240,17 +253,16 @@ def refit(q: Quadratics, rows: Any, level: int, slot: int, enough: float, close:
     value, loss = weigh(rows, slot, origin)
     # Dropping a column from a separated model leaves large coefficients that no longer cancel.
     while not q.is_exact and loss > 2 * q.value[level] + 10:
-        assign(q.steps[0], origin)
-        subtract_scaled(origin, q.steps[0], 0.5)
+        subtract_scaled(origin, origin, 0.5)
         earlier = loss
         value, loss = weigh(rows, slot, origin)
         if not loss < earlier:
             break
     for iteration in range(_MOST_ITERATIONS):
         _expand(q, rows, level, value)
-        write_step(q, level, 0)
+        _write_step(q, level)
         gain, sure = value - q.value[level], sure_value(q, level)
-        excess = 0.0 if q.is_exact or sure == -np.inf else set_anchor(rows, slot, q.steps[0])
+        excess = 0.0 if q.is_exact or sure == -np.inf else set_anchor(rows, slot, q.step)
         q.anchor_value[slot] = sure if excess < np.inf else -np.inf
         raise_floor(q, level, sure - excess)
         if q.is_exact:
@@ -263,9 +275,8 @@ def refit(q: Quadratics, rows: Any, level: int, slot: int, enough: float, close:
             is_done = gain < 1e-9 or loss < 1  # all but separated: there is no bound to be had
         if is_done or q.floor[level] > enough or iteration == _MOST_ITERATIONS - 1:
             break
-        if _descend(q, rows, slot, np.inf if q.is_exact else loss, 1.0) == 0:
+        earlier = np.inf if q.is_exact else loss
+        value, loss = _descend(q, rows, slot, earlier)
+        if not loss < earlier:
             break
-        value, loss = q.shares[0], q.shares[1]
-    if q.is_exact:
-        _fold_pivots(q, level)
     return loss

@@ -10,6 +10,7 @@ loss. That is what gives a separated model a feasible point.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from oddsmith.engine.families import (
 from oddsmith.engine.sources import Source, add_each, view
 
 ANCHOR_EDGE, EDGE = -0.97, -0.975  # the least x allowed: short of -1 by more than its rounding
-_CACHED_NUMBERS = 60_000  # a tile of changes stays in the second-level cache
+_STEPS_AT_ONCE = 8
 
 
 def negligible_mass(n_rows: int) -> float:
@@ -45,26 +46,53 @@ def cell_excess(x: Array) -> Array:
     return x * x * (below * below * below * (1 / 3) - x / (3 + 1.5 * x))
 
 
-def _live_cells(block: Block, eta: Array, negligible: float) -> tuple[Array, Array]:
-    """Which cells count, and their probabilities before the others are left out."""
+def _live_cells(block: Block, eta: Array, negligible: float) -> tuple[Array | None, Array]:
+    """Which cells count, or None if all do; and their probabilities before any is left out."""
     p = probabilities(eta)
-    return (block.weighted(p) >= negligible) | is_own_class(block.y, len(p)), p
+    is_live = block.weighted(p) >= negligible
+    return None if is_live.all() else is_live | is_own_class(block.y, len(p)), p
 
 
-def _changes(block: Block, p: Array, steps: np.ndarray) -> Array:
-    """x for steps of shape (q, m, columns), of shape (q, K, n); zero in cells left out."""
-    q, m, width = steps.shape
-    change = with_baseline(block.matrix.times(steps.reshape(q * m, width)).reshape(q, m, -1))
-    change -= (change * p).sum(axis=1, keepdims=True)
-    change *= p > 0
-    return change
+def _with_masses(block: Block, origin: np.ndarray, negligible: float) -> Block:
+    """A block whose weights, of shape (K, n), are the expected counts of the cells that count."""
+    is_live, p = _live_cells(block, block.predictor(origin), negligible)
+    if is_live is not None:
+        p = p * is_live / (p * is_live).sum(axis=0)
+    return replace(block, weights=block.weighted(p))
+
+
+def _measure(block: Block, steps: np.ndarray, edge: float) -> np.ndarray:
+    """Go from the first step, the anchor, towards each of the others as far as is in range.
+
+    Returns the share of the way, twice over for `_combine`, and the excess there.
+    """
+    (q, m, width), mass, xp = steps.shape, block.weights, namespace(block.y)
+    assert mass is not None
+    if block.n_rows == 0:
+        return np.repeat([[1.0], [0.0], [0.0]], q - 1, axis=1)
+    x = with_baseline(block.matrix.times(steps.reshape(q * m, width)).reshape(q, m, -1))
+    x -= (x * mass).sum(axis=1, keepdims=True) / mass.sum(axis=0)
+    x *= mass > 0
+    start = x[0].reshape(-1)
+    way = x[1:].reshape(q - 1, -1) - start
+    shares = 1 / np.maximum(to_host(xp.max(way / (edge - start), axis=1)), 1)
+    excesses = cell_excess(start + like(way, shares[:, None]) * way) @ mass.reshape(-1)
+    return np.array([shares, shares, to_host(excesses)])
+
+
+def _combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The least and the greatest share of any block, and the total excess."""
+    least, most = np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
+    return np.array([least, most, first[2] + second[2]])
 
 
 class SourceRows:
     """Rows whose engine coefficients, flattened, are `mapping @` those of the search."""
 
     def __init__(self, source: Source, family: Family, mapping: np.ndarray) -> None:
-        self._source, self._family, self._mapping = source, family, mapping
+        self._family, self._mapping, self._n_cells = family, mapping, family.n_predictors + 1
+        self._source = view(source, width=self._n_cells**2)
+        self._masses: dict[int, Source] = {}
         self._negligible = negligible_mass(source.n_rows)
         self._origins: dict[int, np.ndarray] = {}
         self._anchors: dict[int, np.ndarray] = {}
@@ -81,7 +109,7 @@ class SourceRows:
             eta, left_out = block.predictor(origin), 0.0
             if not isinstance(family, Gaussian):
                 is_live, p = _live_cells(block, eta, negligible)
-                if not is_live.all():
+                if is_live is not None:
                     block = replace(block, allowed=is_live)
                     kept = (p * is_live).sum(axis=0)
                     left_out = float(block.weighted(abs(1 / kept - 1)).sum())
@@ -89,8 +117,7 @@ class SourceRows:
             gradient = block.matrix.transposed_times(rows.slope)
             return rows.total, left_out, gradient, pair_grams(block.matrix, rows.curvature())
 
-        source = view(self._source, width=m * (m + 1) // 2)
-        loss, left_out, gradient, grams = source.map_reduce(sums, add_each)
+        loss, left_out, gradient, grams = self._source.map_reduce(sums, add_each)
         self._derivatives = to_host(gradient).ravel(), hessian_from_pairs(to_host(grams), m)
         return 2 * float(loss), 2 * (float(loss) + left_out)
 
@@ -100,45 +127,27 @@ class SourceRows:
         matrix[:] = -(self._mapping.T @ hessian @ self._mapping)
 
     def set_anchor(self, slot: int, step: np.ndarray) -> float:
+        masses = partial(_with_masses, origin=self._origins[slot], negligible=self._negligible)
+        # Data of a single block is changed here, once; any other on every visit.
+        self._masses[slot] = view(self._source, masses, width=_STEPS_AT_ONCE * 8 * self._n_cells)
         self._anchors[slot] = anchor = self._to_engine(step[None])
-        reach, excess = self._measure(slot, 0 * anchor, anchor, ANCHOR_EDGE)
-        return float(excess[0]) if reach[0] <= 1 else np.inf
+        shares, _, excesses = self._visit(slot, 0 * anchor, anchor, ANCHOR_EDGE)
+        return float(excesses[0]) if shares[0] == 1 else np.inf
 
     def certify(self, slot: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         anchor, ends = self._anchors[slot], self._to_engine(steps)
-        reach, excesses = self._measure(slot, anchor, ends, EDGE)
-        shares, is_far = 1 / np.maximum(reach, 1), reach > 1
-        if is_far.any():
-            nearer = anchor + shares[is_far, None, None] * (ends[is_far] - anchor)
-            excesses[is_far] = self._measure(slot, anchor, nearer, EDGE)[1]
+        shares, most, excesses = self._visit(slot, anchor, ends, EDGE)
+        if (is_uneven := shares < most).any():  # the blocks must all stop at the same place
+            nearer = anchor + shares[is_uneven, None, None] * (ends[is_uneven] - anchor)
+            excesses[is_uneven] = self._visit(slot, anchor, nearer, -1.0)[2]
         return shares, excesses
 
-    def _measure(
-        self, slot: int, anchor: np.ndarray, ends: np.ndarray, edge: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """How many times each end overshoots the way from anchor to edge, and its excess."""
-        origin, negligible = self._origins[slot], self._negligible
-
-        def measure(block: Block) -> tuple[np.ndarray, np.ndarray]:
-            xp = namespace(block.y)
-            is_live, p = _live_cells(block, block.predictor(origin), negligible)
-            p = p * is_live
-            p /= p.sum(axis=0)
-            changes = _changes(block, p, np.concatenate([anchor, ends]))
-            start, mass = changes[0].reshape(-1), block.weighted(p).reshape(-1)
-            reach, excess, per_room = [], [], 1 / (start - edge)
-            group = max(1, _CACHED_NUMBERS // max(len(mass), 1))
-            for first in range(1, len(changes), group):
-                x = changes[first : first + group].reshape(-1, len(mass))
-                reach.append(to_host(xp.max((start - x) * per_room, axis=1)))
-                excess.append(to_host(cell_excess(x) @ like(x, mass)))
-            return np.concatenate(reach), np.concatenate(excess)
-
-        def combine(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
-            return np.maximum(first[0], second[0]), first[1] + second[1]
-
-        def measure_any(block: Block) -> tuple[np.ndarray, np.ndarray]:
-            return measure(block) if block.n_rows else (np.zeros(len(ends)), np.zeros(len(ends)))
-
-        width = 4 * (len(ends) + 1) * (origin.shape[0] + 1)
-        return view(self._source, width=width).map_reduce(measure_any, combine)
+    def _visit(self, slot: int, anchor: np.ndarray, ends: np.ndarray, edge: float) -> np.ndarray:
+        groups = [
+            np.concatenate([anchor, ends[first : first + _STEPS_AT_ONCE]])
+            for first in range(0, len(ends), _STEPS_AT_ONCE)
+        ]
+        return self._masses[slot].map_reduce(
+            lambda block: np.concatenate([_measure(block, steps, edge) for steps in groups], 1),
+            _combine,
+        )

@@ -6,6 +6,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 
 def assign(target: np.ndarray, source: np.ndarray) -> None:
@@ -35,7 +36,38 @@ def pick(
     target: np.ndarray, role: np.ndarray, solved: np.ndarray, held: np.ndarray, less: float
 ) -> None:
     """Choose by role among 0, `held` and `solved`, then subtract `less` times `held`."""
-    target[:] = np.choose(role, (0.0, held, solved)) - less * held
+    target[:] = np.where(role == 2, solved, held * role) - less * held
+
+
+def wald_by_unit(
+    target: np.ndarray, starts: np.ndarray, role: np.ndarray, coef: np.ndarray, variance: np.ndarray
+) -> None:
+    """Add up the Wald statistics of each unit's solved columns."""
+    target[:] = np.add.reduceat(np.fmax(coef * coef / variance * (role == 2), 0), starts[:-1])
+
+
+def sweep_at_once(
+    matrix: np.ndarray, coef: np.ndarray, role: np.ndarray, most: float
+) -> tuple[float, float]:
+    """Sweep on all columns with a role, unless the trace of their inverse would pass `most`.
+
+    Returns that trace, or inf with nothing changed; and the fall in the quadratic.
+    """
+    used = np.flatnonzero(role)
+    rows = matrix[used]
+    upper, failed = dpotrf(-rows[:, used])
+    root = dtrtri(upper)[0] if len(used) and not failed else np.array([[np.inf]])
+    trace = float(np.vdot(root, root))
+    if not trace < most:
+        return np.inf, 0.0
+    half, slope = root.T @ rows, coef[used] @ root
+    matrix += half.T @ half
+    matrix[used] = -(root @ half)
+    matrix[:, used] = matrix[used].T
+    matrix[used[:, None], used] = root @ root.T
+    coef += slope @ half
+    coef[used] = -(root @ slope)
+    return trace, slope @ slope
 
 
 def weigh(rows: Any, slot: int, coef: np.ndarray) -> tuple[float, float]:
@@ -55,8 +87,7 @@ def set_anchor(rows: Any, slot: int, step: np.ndarray) -> float:
     return rows.set_anchor(slot, step)
 
 
-def certify(
-    rows: Any, slot: int, steps: np.ndarray, count: int, shares: np.ndarray, excesses: np.ndarray
-) -> None:
-    """For each step, write how much of the way from the anchor is in range, and the excess."""
-    shares[:count], excesses[:count] = rows.certify(slot, steps[:count])
+def certify(rows: Any, slot: int, step: np.ndarray) -> tuple[float, float]:
+    """How much of the way from the anchor to a step is in range, and the excess there."""
+    shares, excesses = rows.certify(slot, step[None])
+    return shares[0], excesses[0]

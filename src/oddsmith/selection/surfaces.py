@@ -184,6 +184,14 @@ class Surface:
             norms = np.linalg.norm(both[:, :-1], axis=0)
             self.free, self.target = both[:, :-1] / np.where(norms > 0, norms, 1), both[:, -1]
 
+    @cached_property
+    def charges(self) -> np.ndarray:
+        """The least rank that each unit adds, in a model that is not a copy of a smaller one."""
+        space, problem = self.space, self.geometry.problem
+        is_needed = [not problem.dependants[unit].isdisjoint(space.units) for unit in space.units]
+        least = np.maximum(space.own_ranks(), np.logical_not(is_needed))
+        return problem.family.n_predictors * least
+
     def start(self, coef: np.ndarray, is_used: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Coefficients in the used columns whose predictors are nearest to those of `coef`."""
         start = np.zeros(self.size)

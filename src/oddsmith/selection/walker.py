@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from oddsmith.selection import tree as nodes
-from oddsmith.selection.fixed import Fixed
 from oddsmith.selection.problem import Model
 from oddsmith.selection.quadratic import SOLVED, Quadratics
 from oddsmith.selection.surfaces import Surface
 
 Kernel = Callable[..., int]
-Arrays = TypeVar("Arrays", Quadratics, Fixed, nodes.Tree)
+Arrays = TypeVar("Arrays", Quadratics, nodes.Tree)
 
 _SLOT_NUMBERS = 30_000_000  # the most that all slots together may hold
 _STRIDE_SECONDS = 0.004  # how long the tree is left alone before the clock is read
@@ -26,9 +25,9 @@ class Candidate(NamedTuple):
     highest: float
 
 
-def new_quadratics(surface: Surface, n_levels: int, n_slots: int, n_steps: int) -> Quadratics:
+def new_quadratics(surface: Surface, n_levels: int, n_slots: int) -> Quadratics:
     """Empty levels, of which the first has every column and awaits `refit` in slot 0."""
-    size, n_steps = surface.size, max(n_steps, 2)
+    size = surface.size
     q = Quadratics(
         is_exact=surface.is_exact,
         rounding=float(surface.rounding),
@@ -42,6 +41,7 @@ def new_quadratics(surface: Surface, n_levels: int, n_slots: int, n_steps: int) 
         floor=np.zeros(n_levels),
         slot=np.full(n_levels, -1),
         n_pivots=np.zeros(n_levels, dtype=int),
+        n_present=np.full(n_levels, size),
         n_held=np.zeros(n_levels, dtype=int),
         matrix=np.zeros((n_slots, size, size)),
         pivots=np.zeros((n_slots, 2 * size + 1, size)),  # a column enters once and leaves once
@@ -49,35 +49,12 @@ def new_quadratics(surface: Surface, n_levels: int, n_slots: int, n_steps: int) 
         origin=np.zeros((n_slots, size)),
         scale=np.zeros(n_slots),
         anchor_value=np.zeros(n_slots),
-        steps=np.zeros((n_steps, size)),
-        shares=np.zeros(n_steps),
-        excesses=np.zeros(n_steps),
+        step=np.zeros(size),
+        trial=np.zeros(size),
     )
     problem = surface.geometry.problem
     q.value[0] = 2 * problem.score(problem.everything).loss
     return q
-
-
-def _new_fixed(surface: Surface) -> Fixed:
-    size, first = surface.size, surface.starts[0]
-    fixed = Fixed(
-        gram=np.zeros((size, size)),
-        nullity=int(surface.nullity),
-        is_exact=surface.is_exact,
-        rounding=8 * size * float(np.finfo(float).eps),
-        pivots=np.zeros((size + 1, size)),
-        pivot_weights=np.zeros(size + 1),
-        left=np.zeros((size + 1, size)),
-        slope=np.zeros((size + 1, size)),
-        value=np.zeros(size + 1),
-        error=np.zeros(size + 1),
-        rank=np.zeros(size + 1, dtype=int),
-        surcharge=np.zeros(size + 1, dtype=int),
-    )
-    fixed.gram[first:, first:] = surface.free.T @ surface.free
-    fixed.left[0], fixed.slope[0, first:] = fixed.gram.diagonal(), surface.target @ surface.free
-    fixed.value[0], fixed.error[0] = surface.target @ surface.target, fixed.rounding
-    return fixed
 
 
 def _new_tree(surface: Surface) -> nodes.Tree:
@@ -89,20 +66,18 @@ def _new_tree(surface: Surface) -> nodes.Tree:
         starts=surface.starts,
         falls_with=np.cumsum([0, *map(len, falls)]),
         falls=np.array([at for group in falls for at in group], dtype=int),
+        charge=surface.charges,
+        nullity=int(surface.nullity),
         depth=np.full(1, -1),
         ceiling=np.zeros(1),
-        n_present=np.full(n_levels, surface.size),
         n_free=np.full(n_levels, n_units),
+        order=np.tile(np.arange(n_units), (n_levels, 1)),
+        rank=np.zeros((n_levels, n_units), dtype=int),
         first=np.zeros(n_levels, dtype=int),
         pending=np.zeros(n_levels, dtype=int),
-        order=np.tile(np.arange(n_units), (n_levels, 1)),
-        child_floor=np.zeros((n_levels, n_units)),
-        child_fixed=np.zeros((n_levels, n_units), dtype=int),
-        child_rank=np.zeros((n_levels, n_units), dtype=int),
+        wald=np.zeros(n_units),
         strength=np.zeros(n_units),
-        total=np.zeros(n_units),
-        queued=np.zeros(n_units, dtype=int),
-        is_free=np.ones(n_units, dtype=bool),
+        spare=np.zeros(n_units, dtype=int),
     )
 
 
@@ -121,10 +96,10 @@ class Walker:
         per_slot = 3 * surface.size**2 + 1
         if self.is_compiled and not surface.is_exact:
             per_slot += 2 * problem.source.n_rows * (problem.family.n_predictors + 1)
-        n_slots = int(np.clip(_SLOT_NUMBERS // per_slot, 3, 6 if surface.is_exact else n_units + 3))
-        self._q = new_quadratics(surface, n_units + 2, n_slots, n_units)
+        n_slots = int(np.clip(_SLOT_NUMBERS // per_slot, 3, n_units + 6))
+        self._q = new_quadratics(surface, n_units + 2, n_slots)
         self._q.coef[0] = surface.start(problem.score(problem.everything).coef)
-        self._tree, self._fixed = _new_tree(surface), _new_fixed(surface)
+        self._tree = _new_tree(surface)
         self._rows: Any = surface.dense_rows(n_slots) if self.is_compiled else surface.source_rows()
         self._cutoff, self._limits, self._stride = np.nan, np.zeros(0), 1
         self.is_finished = False
@@ -134,9 +109,7 @@ class Walker:
         if cutoff != self._cutoff:
             self._cutoff, self._limits = cutoff, self.surface.limits(cutoff)
         began = time.perf_counter()
-        status = self._advance(
-            self._tree, self._q, self._fixed, self._rows, self._limits, self._stride
-        )
+        status = self._advance(self._tree, self._q, self._rows, self._limits, self._stride)
         if status == nodes.PAUSED:
             pace = _STRIDE_SECONDS / max(time.perf_counter() - began, _STRIDE_SECONDS / 8)
             self._stride = max(1, int(self._stride * pace))
@@ -158,11 +131,10 @@ class Walker:
         tree, surface = self._tree, self.surface
         if tree.depth[0] < 0:
             return self._root_floor
-        levels, children = slice(tree.depth[0] + 1), np.arange(tree.order.shape[1])
-        is_open = (tree.first[levels, None] <= children) & (children < tree.pending[levels, None])
-        deviances = surface.lowest_deviance(tree.child_floor[levels][is_open])
-        ranks = surface.n_forced + tree.child_rank[levels][is_open]
-        bounds = deviances + surface.geometry.problem.penalty(ranks)
+        levels = np.flatnonzero((tree.first < tree.pending)[: tree.depth[0] + 1])
+        ranks = surface.n_forced + tree.rank[levels, tree.first[levels]]
+        bounds = surface.lowest_deviance(self._q.floor[levels])
+        bounds += surface.geometry.problem.penalty(ranks)
         return max(float(bounds.min(initial=np.inf)), self._root_floor)
 
     def split(self) -> "Walker | None":
@@ -172,7 +144,7 @@ class Walker:
         if not self.is_compiled or len(waiting) < 2:
             return None
         level, other = waiting[0], copy.copy(self)
-        other._tree, other._q, other._fixed = _copied(tree), _copied(self._q), _copied(self._fixed)
+        other._tree, other._q = _copied(tree), _copied(self._q)
         other._rows = self.surface.dense_rows(len(self._rows.p))
         used = slice(self._q.slot[level] + 1)
         other._rows.p[used], other._rows.anchor[used] = self._rows.p[used], self._rows.anchor[used]
