@@ -91,7 +91,7 @@ def _means(model: Model, sample: Sample, groups: np.ndarray) -> Observed:
 def split_by(
     by: Input, held: Setting, sample: Sample | None, most: int
 ) -> list[tuple[Level, Setting, Sample | None]]:
-    """A setting for each of a few values of `by`, with the rows whose second coordinate is nearest."""
+    """A setting for a few values of `by`, with the rows whose second coordinate is nearest."""
     values = by.values[:most] if isinstance(by, Choice) else by.landmarks
     nearest = sample and sample.coordinates[1]
     if nearest is not None and not isinstance(by, Choice):

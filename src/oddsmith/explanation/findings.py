@@ -32,7 +32,7 @@ from oddsmith.engine.arrays import to_host
 from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.explanation.inputs import Choice, Input, Quantity, Setting, as_read, frame_at
-from oddsmith.inference.contrasts import combination_columns
+from oddsmith.inference.contrasts import combination_columns, is_aliased
 from oddsmith.model.encoder import offset_of, offset_terms
 from oddsmith.model.model import Model
 
@@ -226,8 +226,11 @@ def _compared(
     m, p = model.solution.coef.shape
     by_class = np.kron(np.eye(min(m, _MOST_CLASSES), m), weights[:, None]).reshape(-1, m * p)
     found = combination_columns(model, by_class, level)
+    # A column that others follow exactly has an estimate, but not one with those held fixed.
+    is_entangled = is_aliased(model, by_class, model.solution.dependencies)
     estimate, low, high = (
-        found[key].reshape(len(cases), -1) + np.reshape(shift, (-1, 1))
+        np.where(is_entangled, np.nan, found[key]).reshape(len(cases), -1)
+        + np.reshape(shift, (-1, 1))
         for key in ("estimate", "low", "high")
     )
     return [

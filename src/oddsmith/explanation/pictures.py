@@ -34,7 +34,7 @@ def class_weights(model: Model) -> np.ndarray:
 def confident_mistakes(judged: Judged, most: int) -> list[Mistake]:
     guesses = judged.log_probabilities.argmax(axis=1)
     (wrong,) = np.nonzero(guesses != judged.truth)
-    # Probabilities round to 1, so the mistakes are ranked by the odds of the guess against the truth.
+    # Where probabilities round to 1, the odds of the guess against the truth break the tie.
     scores = judged.log_probabilities[wrong]
     lead = scores.max(axis=1) - scores[np.arange(len(wrong)), judged.truth[wrong]]
     found = []

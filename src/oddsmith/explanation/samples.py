@@ -1,4 +1,4 @@
-"""Training rows for a plot: a bounded sample, a few marks, and groups too large to single one out."""
+"""Training rows for a plot: a bounded sample, a few marks, and groups that single nobody out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

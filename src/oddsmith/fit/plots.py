@@ -6,11 +6,10 @@ from matplotlib.figure import Figure
 
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
+from oddsmith.fit.performance import Evaluation
 from oddsmith.fit.plotter import At, Plotter, Variable
-from oddsmith.io.inputs import new_frame
 from oddsmith.report.plots.plot import Target
-from oddsmith.validation.assessment import Assessment, assess_frame, assess_training
-from oddsmith.validation.cross_validation import cross_validate
+from oddsmith.validation.assessment import Assessment
 
 
 class FitPlots:
@@ -68,43 +67,24 @@ class FitPlots:
         """The rows, the probabilities, and the line where classes tie. See `effect` for `at`."""
         return Plotter(self._fit, include_rows).boundary(x, y, at).figure(ax)
 
-    def roc(
-        self,
-        data: Any = None,
-        *,
-        cross_validated: bool = False,
-        include_rows: bool = True,
-        ax: Target = None,
-    ) -> Figure:
-        """The ROC curve of the event or of each class: on the training rows, or on new data."""
-        found = self._assessed(data, cross_validated)
-        return Plotter(self._fit, include_rows).roc(found).figure(ax)
+    def roc(self, data: Any = None, *, include_rows: bool = True, ax: Target = None) -> Figure:
+        """The ROC curve of the event, or of each class against the rest.
 
-    def calibration(
-        self,
-        data: Any = None,
-        *,
-        cross_validated: bool = False,
-        groups: int = 10,
-        ax: Target = None,
-    ) -> Figure:
-        """The observed share against the predicted probability, in groups of rising risk."""
-        found = self._assessed(data, cross_validated)
-        return Plotter(self._fit, True).calibration(found, groups).figure(ax)
+        `data` is new rows with their response, or what `fit.out_of_fold()` or `fit.evaluate()`
+        returns. By default, the training rows are used.
+        """
+        return Plotter(self._fit, include_rows).roc(self._assessed(data)).figure(ax)
 
-    def confusion(
-        self,
-        data: Any = None,
-        *,
-        cross_validated: bool = False,
-        threshold: float = 0.5,
-        ax: Target = None,
-    ) -> Figure:
-        """Observed against predicted classes. A model of images uses its test images."""
+    def calibration(self, data: Any = None, *, groups: int = 10, ax: Target = None) -> Figure:
+        """Observed shares against predicted risk, in groups. See `roc` for `data`."""
+        return Plotter(self._fit, True).calibration(self._assessed(data), groups).figure(ax)
+
+    def confusion(self, data: Any = None, *, ax: Target = None) -> Figure:
+        """Observed against predicted classes. See `roc` for `data`; images use their test set."""
         plotter, pictures = Plotter(self._fit, True), self._fit._model.pictures
-        if pictures and pictures.test and (data, cross_validated, threshold) == (None, False, 0.5):
+        if data is None and pictures and pictures.test:
             return plotter.test_confusion().figure(ax)
-        return plotter.confusion(self._assessed(data, cross_validated, threshold)).figure(ax)
+        return plotter.confusion(self._assessed(data)).figure(ax)
 
     def residuals(self, *, include_rows: bool = True, ax: Target = None) -> Figure:
         """Residuals against fitted values: binned for classes, and with a Q-Q plot for values."""
@@ -126,17 +106,9 @@ class FitPlots:
         """For a model of images, its most confident mistakes; by default, on its test images."""
         return Plotter(self._fit, True).mistakes(data, count).figure(ax)
 
-    def _assessed(self, data: Any, cross_validated: bool, threshold: float = 0.5) -> Assessment:
-        model, purpose = self._fit._model, "This plot, without data,"
-        if data is not None and cross_validated:
-            raise OddsmithError("Cross-validation uses the training rows. Leave data out.")
-        if data is not None:
-            return assess_frame(model, new_frame(model, data, with_outcome=True), None, threshold)
-        if cross_validated:
-            return cross_validate(
-                model, self._fit._training_rows(purpose), threshold=threshold
-            ).assessment
-        return assess_training(model, self._fit._training_rows(purpose), threshold)
+    def _assessed(self, data: Any) -> Assessment:
+        evaluation = data if isinstance(data, Evaluation) else self._fit.evaluate(data)
+        return evaluation._assessment
 
 
 class SelectionPlots:

@@ -107,7 +107,9 @@ class Plotter:
         return curve_plots.effect(model, along, traces, title, held_text, self.level)
 
     def boundary(self, x: Variable, y: Variable, at: At = None) -> Plot:
-        model, names = self._classifier("decision boundary"), self._names(x, y)
+        model, names = self.model, self._names(x, y)
+        if model.classes is None:
+            raise OddsmithError("A linear model has no decision boundary. Use effect(x, by).")
         inputs = inputs_of(model, self.rows_if_any, names)
         held, sides = held_values(model, inputs, at or {}), [inputs[name] for name in names]
         sample = self._sample(sides)
@@ -128,15 +130,15 @@ class Plotter:
 
     def roc(self, found: Assessment) -> Plot:
         metrics, rates = diagnostics.roc_curves(found, self.include_rows)
-        return performance.roc(self._classifier("ROC curve"), metrics, rates, found.basis)
+        return performance.roc(found.model, metrics, rates, found.basis)
 
     def calibration(self, found: Assessment, groups: int = 10) -> Plot:
         tables = diagnostics.risk_groups(found, groups, self.include_rows)
-        return performance.calibration(self.model, tables, found.basis)
+        return performance.calibration(found.model, tables, found.basis)
 
     def confusion(self, found: Assessment) -> Plot:
         table = confusion_table(found)
-        return performance.confusion(self.model, table, found.basis, found.threshold)
+        return performance.confusion(found.model, table, found.basis, found.threshold)
 
     def test_confusion(self) -> Plot:
         model = self.model
@@ -212,11 +214,6 @@ class Plotter:
     def _sample(self, inputs: list[Input]) -> Sample | None:
         rows = self.rows_if_any
         return rows and sample_of(self.model, rows, inputs)
-
-    def _classifier(self, plot: str) -> Model:
-        if self.model.classes is None:
-            raise OddsmithError(f"A linear model has no {plot}. Use effect() or residuals().")
-        return self.model
 
     def _selected(self) -> Selected:
         if self.model.selected is None:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+import pandas as pd
+
 from oddsmith.design.expressions import Call, columns_in
 from oddsmith.errors import OddsmithError
 from oddsmith.explanation.findings import findings, notable_variables
@@ -12,9 +14,11 @@ from oddsmith.explanation.performance import Performance, performance
 from oddsmith.explanation.samples import SMALLEST_GROUP
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.plotter import Plotter
+from oddsmith.inference.collinearity import vif_table
 from oddsmith.io.atomic import atomic_write
 from oddsmith.model.cautions import cautions
 from oddsmith.report import summary
+from oddsmith.report.analyses import vif_summary
 from oddsmith.report.document import Heading, Paragraph
 from oddsmith.report.figures import counted
 from oddsmith.report.page.blocks import Block, Caution, Code, Gallery, Omission, Section
@@ -24,6 +28,7 @@ from oddsmith.report.page.html import page_html
 from oddsmith.report.page.performance import performance_blocks, verdict
 from oddsmith.report.page.reproduction import python_call, without_folders
 from oddsmith.report.pictures import picture_summary
+from oddsmith.report.plots.curves import held_note
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.progress import showing_progress
 from oddsmith.report.selection_text import selection_summary
@@ -33,6 +38,8 @@ _LEVEL = 0.95
 _MOST_FINDINGS = 20
 _MOST_EFFECTS = 4
 _MOST_LADDERS = 2
+_MOST_INFLATIONS = 60
+_MOST_AROUND_BOUNDARY = 6  # variables
 _WIDEST_DRAWN = 2_000  # variables
 _NO_ROWS = Omission("This needs the training rows, which a saved model does not hold.")
 
@@ -97,7 +104,7 @@ class _TableReport:
         return self.rows and performance(self.model, self.rows)
 
     @cached_property
-    def metrics(self) -> list:
+    def metrics(self) -> list[pd.Series]:
         found = self.performance
         assessments = [found.validated, found.training] if found else []
         return [metric_series(each, _LEVEL) for each in assessments if each]
@@ -129,10 +136,15 @@ class _TableReport:
         numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
         plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]
         plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:_MOST_EFFECTS]]
+        typical = {name: each.typical for name, each in self.inputs.items()}
+        held = held_note(self.inputs, typical, []) if len(self.inputs) > 1 else ""
+        fullest = max((plot.note for plot in plots), key=len, default="")
+        blocks: list[Block] = [Gallery(plots, f"{fullest} {held}")] * bool(plots)
         continuous = [each.name for each in numeric if not each.few_values]
-        if self.model.classes and len(continuous) >= 2:
-            plots.append(self.plotter.boundary(continuous[0], continuous[1]))
-        return [Gallery(plots)] * bool(plots)
+        # Among many variables, a boundary over two says little about the rows drawn on it.
+        if self.model.classes and len(continuous) >= 2 and len(inputs) <= _MOST_AROUND_BOUNDARY:
+            blocks.append(Gallery([self.plotter.boundary(continuous[0], continuous[1])]))
+        return blocks
 
     def _partner(self, found: Input) -> str | None:
         """The first variable that this one interacts with, where a curve for each can be drawn."""
@@ -172,9 +184,12 @@ class _TableReport:
         return [*blocks, Gallery(plots)]
 
     def _diagnostics(self) -> list[Block]:
-        if self.rows is None:
-            return [_NO_ROWS]
-        return _drawn(self.plotter.residuals, self.plotter.influence)
+        model, plotter = self.model, self.plotter
+        blocks = _drawn(plotter.residuals, plotter.influence) if self.rows else [_NO_ROWS]
+        if model.root is None or not 2 <= len(model.schema.formula.terms) <= _MOST_INFLATIONS:
+            return blocks
+        reading = "The last column is how far overlap with other terms widens a term's interval."
+        return [*blocks, *vif_summary(vif_table(model)), Paragraph([reading])]
 
 
 class _ImageReport:

@@ -37,6 +37,7 @@ class Gallery:
     """Plots that share a line where there is room."""
 
     plots: Sequence[Plot]
+    caption: str = ""  # for all of them, in place of their own
 
 
 @dataclass(frozen=True)

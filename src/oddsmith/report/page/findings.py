@@ -28,9 +28,9 @@ def finding_blocks(
 def _preface(model: Model) -> Iterator[str]:
     names = class_names(model)
     if len(names) == 2:
-        yield f"The odds here are those of {outcome(model)}: its probability over that of the rest."
+        yield f"The odds are the probability of {outcome(model)}, divided by that of its opposite."
     elif names:
-        yield f"The odds of a class here are its probability over that of {outcome(model, 0)}."
+        yield f"The odds of a class are its probability, divided by that of {outcome(model, 0)}."
     yield "Each comparison holds the other variables fixed, and shows an association, not a cause."
     if model.root is None:
         yield "The penalty shrinks these effects, and they have no intervals."
@@ -46,7 +46,7 @@ def _statement(model: Model, finding: Finding, level: float) -> Statement:
         notes.append("Its terms have no value at the usual points of comparison. See the table.")
     elif finding.partners:
         partners = " and ".join(finding.partners)
-        notes.append(f"Its effect depends on {partners}, so no single figure describes it.")
+        notes.append(f"In this model its effect depends on {partners}, so it has several figures.")
     if finding.kind == "between":
         notes.append("The effect is not the same along its whole range.")
     if finding.more_levels:
@@ -107,7 +107,8 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
         return estimate
     named = "" if level is None else f"{level * 100:g}% interval "
     is_unclear = values[1] < 0 < values[2] and len(comparison.estimate) == 1
-    return f"{estimate} ({named}{interval(low, high)}{', so the direction is unclear' * int(is_unclear)})"
+    doubt = ", so the direction is unclear" if is_unclear else ""
+    return f"{estimate} ({named}{interval(low, high)}{doubt})"
 
 
 def _signed(value: float) -> str:

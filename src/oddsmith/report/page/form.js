@@ -16,8 +16,9 @@ function percent(share) {
 // Enough digits to tell the ends of the interval apart.
 function amount(value, { low, high }) {
   const extra = Math.ceil(Math.log10(Math.abs(value) / (high - low))) + 2;
-  const maximumSignificantDigits = Math.min(12, Math.max(4, extra || 0));
-  return value.toLocaleString("en", { maximumSignificantDigits });
+  const digits = Math.min(12, Math.max(4, extra || 0));
+  const style = { minimumSignificantDigits: digits, maximumSignificantDigits: digits };
+  return value.toLocaleString("en", style);
 }
 
 function showResult(row, result) {

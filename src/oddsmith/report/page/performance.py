@@ -87,7 +87,7 @@ def _cell(key: str, metrics: pd.Series) -> str:
     if isnan(value):
         return ""
     if key == "auc" and not isnan(metrics.get("auc_low", float("nan"))):
-        ends = (f"{metrics[end]:.2f}" for end in ("auc_low", "auc_high"))
+        ends = (f"{metrics[end]:.3f}" for end in ("auc_low", "auc_high"))
         return f"{value:.3f} ({interval(*ends)})"
     if key in _SHARES:
         return f"{value:.1%}"

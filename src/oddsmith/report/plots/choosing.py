@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from oddsmith.design.formula import term_label
@@ -58,7 +59,7 @@ def criterion(selected: Selected, by_size: pd.DataFrame | None) -> Plot:
         )
     if not np.isfinite(winner.criterion):
         notes.append(f"The chosen model fits exactly, so its {selected.label} is off the scale.")
-    return Plot(f"{selected.label} against model size", draw, (4.6, 3.5), " ".join(notes))
+    return Plot(f"{selected.label} against model size", draw, (4.4, 3.4), " ".join(notes))
 
 
 def terms(selected: Selected) -> Plot:
@@ -117,11 +118,14 @@ def degree(model: Model, ladder: Ladder, curves: Sequence[Plot]) -> Plot:
             if ax is not axes[3]:
                 ax.sharey(axes[3])
                 ax.set_ylabel("")
-            if ax is not axes[-1] and (key := ax.get_legend()):
+            if key := ax.get_legend():
                 key.remove()
+        if len(names := class_names(model)[: style.MOST_CLASSES]) > 2:
+            lines = [Line2D([], [], color=colour(number)) for number in range(len(names))]
+            style.legend(axes[-1], list(zip(lines, names, strict=True)), model.response)
 
     assert model.selected is not None
-    note = f"The degree was chosen by {model.selected.label}. {curves[-1].note}"
+    note = f"The degree was chosen by {model.selected.label}. {curves[-1].caption}"
     width = 7.6 + 1.2 * (model.family.n_predictors > 1)
     return Plot("Fit against polynomial degree", draw, (width, 5.2), note, 3 + len(curves), 3)
 
@@ -151,7 +155,7 @@ def path(model: Model, found: Path) -> Plot:
             ax.set_xscale("log")
             ax.axvline(found.strengths[found.chosen], color=GREY, linestyle=":", linewidth=1)
         scores.sharex(estimates)
-        estimates.set_ylabel("Coefficient per standard deviation")
+        estimates.set_ylabel("Coefficient per SD")
         style.name_axes(scores, f"Strength of the {found.varied} penalty", found.score_name)
 
     note = f"The dotted line is the chosen strength, {found.strengths[found.chosen]:.3g}."

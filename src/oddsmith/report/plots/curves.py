@@ -37,13 +37,13 @@ class Trace:
 def held_note(inputs: Mapping[str, Input], held: Setting, varied: Sequence[str]) -> str:
     others = [found for name, found in inputs.items() if name not in varied]
     values = [
-        f"{style.shortened(found.name, 40)} = {style.shortened(value_text(shown), 30)}"
+        f"{style.shortened(found.name, 40)}\xa0=\xa0{style.shortened(value_text(shown), 30)}"
         for found in others[:_MOST_HELD]
         for shown in [as_read(found, held[found.name])]
     ]
     rest = len(others) - _MOST_HELD
     more = f", and {rest:,} more at typical values" if rest > 0 else ""
-    return f"Held at: {', '.join(values)}{more}." if others else ""
+    return f"When not shown, variables are held at {', '.join(values)}{more}." if others else ""
 
 
 def effect(
@@ -51,6 +51,7 @@ def effect(
 ) -> Plot:
     """`title` heads the key when there are several traces."""
     has_band = any(np.isfinite(trace.curve.low).any() for trace in traces)
+    is_beside = len(traces) > 4
     has_groups = any(trace.groups and trace.groups.outcomes.size for trace in traces)
 
     def draw(axes: list[Axes]) -> None:
@@ -62,26 +63,30 @@ def effect(
         if isinstance(along, Choice):
             style.name_ticks(ax, along.levels)
             ax.set_xlim(-0.5, len(along.levels) - 0.5)
+        elif along.few_values:
+            ax.set_xticks(along.few_values)
         if model.classes is not None:
             _scale_probabilities(ax, traces)
         ax.grid(axis="y", color=style.PALE, linewidth=0.6)
         style.name_axes(ax, along.name, predicted(model))
-        if title is not None:
+        if is_beside:
             style.legend(ax, entries, title)
+        elif title is not None:
+            prefix = "" if model.family.n_predictors > 1 else f"{style.shortened(title, 18)} = "
+            style.legend(ax, [(line, prefix + name) for line, name in entries])
 
     notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
     if has_groups:
         what = "shares" if model.classes else "means"
         adjusted = ", not adjusted for the other variables" if held else ""
         notes.append(
-            f"Hollow marks are observed {what} in groups of {SMALLEST_GROUP} rows or more{adjusted}."
+            f"Hollow marks: observed {what} in groups of {SMALLEST_GROUP} rows or more{adjusted}."
         )
     notes.append(_rows_note([trace.rows for trace in traces if trace.rows]))
     if np.isnan([trace.curve.values for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
-    note = " ".join(filter(None, [*notes, held]))
-    size = (5.2 if title is None else 6.4, 3.5)
-    return Plot(f"{predicted(model)} against {along.name}", draw, size, note)
+    note, size = " ".join(filter(None, notes)), (6.0 if is_beside else 4.4, 3.2)
+    return Plot(f"{predicted(model)} against {along.name}", draw, size, note, held=held)
 
 
 def _rows_note(marked: Sequence[Observed]) -> str:
@@ -181,14 +186,19 @@ def boundary(
     elif observed is not None:
         notes.append(_rows_note([observed]) * (not are_groups))
     description = f"Decision boundary over {sides[0].name} and {sides[1].name}"
-    return Plot(description, draw, (5.8, 4.3), " ".join(filter(None, [*notes, held])))
+    return Plot(description, draw, (5.8, 4.3), " ".join(filter(None, notes)), held=held)
+
+
+def _shade(probabilities: np.ndarray) -> np.ndarray:
+    """Pale enough for marks to stand out."""
+    return DIVERGING(0.5 + 0.6 * (probabilities - 0.5))
 
 
 def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
     shares = np.ma.masked_invalid(surface.probabilities[1])
     # The steps reach just past 0 and 1, which a separated fit predicts exactly.
     steps = np.linspace(-1e-9, 1 + 1e-9, 11)
-    shades = DIVERGING(0.5 + np.linspace(-0.27, 0.27, 10))
+    shades = _shade(np.linspace(0.05, 0.95, 10))
     filled = ax.contourf(surface.x, surface.y, shares, steps, colors=shades)
     bar = ax.figure.colorbar(filled, ax=ax, ticks=[0, 0.5, 1], fraction=0.05, pad=0.03, aspect=28)
     bar.set_label(plain(predicted(model), 44), color=INK)
@@ -207,7 +217,7 @@ def _shade_regions(ax: Axes, model: Model, surface: Surface) -> None:
 def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
     shares = observed.outcomes
     if shares.size:
-        shades = DIVERGING(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
+        shades = _shade(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
         ax.scatter(*observed.coordinates, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
 
 

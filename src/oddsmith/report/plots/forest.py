@@ -72,6 +72,8 @@ def _note(model: Model, n_columns: int, band: str) -> str:
         if len(classes.modelled) > style.MOST_CLASSES:
             notes.append(f"The first {style.MOST_CLASSES} classes are shown.")
     notes.append("Numeric terms are per 1 unit.")
+    if any(part.is_basis for group in model.schema.groups for part in group.parts):
+        notes.append("The columns of a polynomial or a spline have meaning only together.")
     if any(len(term) > 1 for term in model.schema.formula.terms):
         notes.append("A term in an interaction holds where its partners are 0 or at reference.")
     if n_columns > _MOST_COLUMNS:
@@ -104,7 +106,7 @@ def _group_rows(group: Group) -> list[_Row]:
 
 
 def _limits(values: np.ndarray, rows: list[_Row], is_ratio: bool) -> tuple[float, float]:
-    """The ends of the axis, as coefficients. A basis's columns have no unit, so they may overrun."""
+    """The ends of the axis, as coefficients. A basis has no unit, so it may overrun."""
     columns = [row.column for row in rows if row.column is not None and not row.is_basis]
     shown = values[:, columns or [row.column for row in rows if row.column is not None]]
     found = np.append(shown[np.isfinite(shown)], 0.0)
@@ -136,7 +138,7 @@ def _draw_panel(
     for arrow, end, overruns in ("<", limits[0], np.less), (">", limits[1], np.greater):
         beyond = at[overruns(exact, end).any(axis=0)]
         ends = np.full(len(beyond), on_axis(end))
-        ax.plot(ends, beyond, arrow, color=BLUE, markersize=5, clip_on=False)
+        ax.plot(ends, beyond, arrow, color=BLUE, markersize=5, clip_on=False, in_layout=False)
     references = [number for number, row in enumerate(rows) if row.is_reference]
     nothing = np.full(len(references), on_axis(0.0))
     ax.plot(nothing, references, "o", color=GREY, markerfacecolor="white", markersize=4)
@@ -191,7 +193,5 @@ def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray)
         if row.column is not None:
             estimate, low, high = (spell(v).replace("inf", "∞") for v in shown[row.column])
             text = f"{estimate} ({interval(low, high)})" if low and high else estimate
-        shade = GREY if row.is_reference else INK
-        ax.text(
-            1.04, number, text, transform=ax.get_yaxis_transform(), va="center", size=SMALL, c=shade
-        )
+        place, shade = ax.get_yaxis_transform(), GREY if row.is_reference else INK
+        ax.text(1.04, number, text, transform=place, va="center_baseline", size=SMALL, color=shade)

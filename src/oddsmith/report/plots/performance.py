@@ -69,7 +69,7 @@ def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: st
 
 def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
     keys = class_keys(model)
-    has_bars = len(keys) <= 4 and any(table["low"].notna().any() for table in tables)
+    has_bars = len(keys) == 1 and any(table["low"].notna().any() for table in tables)
     reached = np.nan_to_num(pd.concat(tables)[["predicted", "observed", "high"]]).max(initial=0)
     top = 1.1 * reached if 0 < reached < 0.6 else 1.0
 

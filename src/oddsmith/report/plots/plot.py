@@ -38,6 +38,11 @@ class Plot:
     note: str = ""  # what a reader must know; printed under the plot
     panels: int = 1
     columns: int = 1
+    held: str = ""  # where the variables that are not shown are held
+
+    @property
+    def caption(self) -> str:
+        return f"{self.note} {self.held}".strip()
 
     def figure(self, ax: Target = None) -> Figure:
         """Draw the plot with its note, and return the figure that holds it."""
@@ -110,4 +115,4 @@ class Plot:
 
     def _wrapped_note(self, inches: float) -> str:
         width = max(20, int(inches * _NOTE_CHARACTERS_PER_INCH))
-        return textwrap.fill(printable(self.note), width).replace("$", r"\$")
+        return textwrap.fill(printable(self.caption), width).replace("$", r"\$")

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -89,16 +90,19 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], title: str | None
     handles, labels = [entry[0] for entry in entries], [f" {plain(e[1], 34)}" for e in entries]
     layout: dict[str, Any] = {"handletextpad": 0.3, "handlelength": 1.5, "borderaxespad": 0.2}
     if title is None:
-        layout |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "columnspacing": 1.2}
+        fits = sum(len(text) + 5 for text in labels) <= 60
+        layout |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "columnspacing": 1.0}
+        layout["ncols"] = len(labels) if fits else 1 + (max(map(len, labels)) <= 24)
     else:
         layout |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "title": plain(title, 24)}
     ax.legend(handles, labels, alignment="left", **layout)
 
 
-def name_ticks(ax: Axes, names: Sequence[object], room: int = 44) -> None:
+def name_ticks(ax: Axes, names: Sequence[object], room: int = 48) -> None:
     """Put names along the x axis, slanted if they would touch in `room` characters."""
     every = -(-len(names) // 40)
     texts = [plain(name, 22) for name in names[::every]]
-    is_crowded = (max(map(len, texts)) + 1) * len(texts) > room
+    widest = max((len(a) + len(b) for a, b in pairwise(texts)), default=0) / 2
+    is_crowded = (widest + 1) * len(texts) > room
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     ax.set_xticks(range(0, len(names), every), texts, **slant)
