@@ -17,6 +17,7 @@ TOPICS = {
     "penalties": "Penalties",
     "wide_softmax": "Wide softmax",
     "images": "Images",
+    "image_features": "Pretrained features",
     "report": "Reports",
     "scale": "Dask",
     "streaming": "Larger than memory",
@@ -31,10 +32,10 @@ This page is written by `python -m benchmarks`, after `pip install ".[benchmarks
 topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that are not installed are
 left out.
 
-Each job runs beside its peer in one process, on the same data and threads, and the answers are
+Each job is timed beside its peer in one run, on the same data and threads, and the answers are
 checked against each other. A time is the shortest of a few runs; slow jobs run once. *Ratio* is the
-peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the matrix products
-that the job cannot avoid. The machine is a shared virtual one, where times vary by about 10%.
+peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the matrix
+products that the job cannot avoid. On a shared virtual machine, times vary by 10% or more.
 """
 
 

@@ -11,18 +11,23 @@ from oddsmith.errors import (
     SeparationWarning,
 )
 from oddsmith.fit.fit import Fit
+from oddsmith.fit.performance import Evaluation
 from oddsmith.fit.selection import Selection
 from oddsmith.io.tables import open_table
+from oddsmith.report.export import export, format_table
 
 __all__ = [
     "AliasWarning",
     "ConvergenceError",
+    "Evaluation",
     "Fit",
     "OddsmithError",
     "OddsmithWarning",
     "Selection",
     "SeparationWarning",
     "compare",
+    "export",
+    "format_table",
     "linear",
     "load",
     "logistic",

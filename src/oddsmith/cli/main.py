@@ -10,7 +10,12 @@ from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.report.document import printable
 from oddsmith.report.progress import showing_progress
 
-_MODULES = {"logistic": "regression", "linear": "regression", "predict": "predict"}
+_MODULES = {
+    "logistic": "regression",
+    "linear": "regression",
+    "predict": "predict",
+    "images": "images",
+}
 
 
 class _Commands(click.Group):
@@ -49,4 +54,5 @@ def main() -> None:
       oddsmith logistic heart.csv "disease ~ ."
       oddsmith logistic heart.csv "disease ~ ." --select bic --save heart.json
       oddsmith predict heart.json new_patients.csv -o scored.csv
+      oddsmith images photos/ --features timm/resnet18.a1_in1k
     """

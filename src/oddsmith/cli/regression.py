@@ -1,28 +1,39 @@
 """The `logistic` and `linear` commands."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from oddsmith.api import fitting
-from oddsmith.cli.flags import Command
+from oddsmith.cli.analyses import Analyses, analysis_flags
+from oddsmith.cli.choosing import Choosing, choosing_flags
+from oddsmith.cli.cluster import Cluster, cluster_flags
+from oddsmith.cli.flags import Command, SectionedCommand
 from oddsmith.cli.model_flags import linear_flags, logistic_flags
 from oddsmith.cli.reading import reading_options
+from oddsmith.cli.showing import Showing, showing_flags
+from oddsmith.errors import AliasWarning, SeparationWarning
 from oddsmith.fit.fit import Fit
 from oddsmith.io.atomic import refuse_overwriting
 from oddsmith.io.tables import TableFile
+from oddsmith.report.document import as_text
 from oddsmith.report.records import as_json, model_record
 
 
 def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[Command], Any]:
     decorators = [
-        click.command(),
+        click.command(cls=SectionedCommand),
         model_flags,
+        choosing_flags,
+        analysis_flags,
+        showing_flags,
         click.option("--save", metavar="FILE", help="Save the model as JSON, to predict with."),
         click.option("--json", "wants_json", is_flag=True, help="Print one JSON object instead."),
         reading_options,
         click.argument("formula"),
+        cluster_flags,
     ]
 
     def decorate(command: Command) -> Any:
@@ -38,16 +49,31 @@ def _run(
     data: TableFile,
     formula: str,
     options: dict[str, Any],
+    choosing: Choosing,
+    analyses: Analyses,
+    showing: Showing,
+    cluster: Cluster,
     save: str | None,
     wants_json: bool,
 ) -> None:
+    inputs = [data.path, analyses.test]
     if save:
-        refuse_overwriting(save, [data.path])
-    fit = fit_model(formula, data, **options)
-    if save:
-        fit.save(save)
-    record = model_record(fit._described) | {"table": fit.table()}
-    click.echo(as_json(record) if wants_json else fit.summary())
+        refuse_overwriting(save, inputs)
+    analyses.check_outputs(inputs)
+    showing.check(inputs)
+    with cluster.holding(data) as held:
+        with warnings.catch_warnings():
+            if choosing.select:  # the full model is only the scope; the search warns of its winner
+                warnings.simplefilter("ignore", SeparationWarning)
+                warnings.simplefilter("ignore", AliasWarning)
+            fit = fit_model(formula, held, **options)
+        fit, search, search_record = choosing.apply(fit)
+        results, results_record = analyses.apply(fit)
+        if save:
+            fit.save(save)
+        showing.write(fit)
+        record = model_record(fit._described) | search_record | results_record
+    click.echo(as_json(record) if wants_json else as_text([*search, *results]))
 
 
 @_regression_command(logistic_flags)
@@ -60,7 +86,8 @@ def logistic(**request: Any) -> None:
     \b
     Examples:
       oddsmith logistic heart.csv "disease ~ ."
-      oddsmith logistic heart.csv "disease ~ age * sex + C(vessels)"
+      oddsmith logistic heart.csv "disease ~ ." --select bic --report heart.html
+      oddsmith logistic heart.csv "disease ~ age + sex" --per age=10 --ci profile
       oddsmith logistic heart.csv "chest_pain ~ age + sex" --baseline typical
     """
     _run(fitting.logistic, **request)
@@ -76,6 +103,6 @@ def linear(**request: Any) -> None:
     \b
     Examples:
       oddsmith linear heart.csv "max_heart_rate ~ age + sex"
-      oddsmith linear heart.csv "cholesterol ~ poly(age, 2)" --json
+      oddsmith linear heart.csv "cholesterol ~ poly(age, 6)" --select aic
     """
     _run(fitting.linear, **request)

@@ -74,12 +74,15 @@ class Basis:
 
 
 def unshift(coef: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
-    """Turn coefficients of `X - shift` into those of X, through the intercept."""
+    """Turn coefficients of `X - shift` into those of X, through the intercept.
+
+    The last axis may hold the coefficients of several classes in turn.
+    """
     if shift is None:
         return coef
-    coef = coef.copy()
-    coef[..., 0] -= coef @ shift
-    return coef
+    by_class = coef.reshape(-1, len(shift)).copy()
+    by_class[:, 0] -= by_class @ shift
+    return by_class.reshape(coef.shape)
 
 
 def is_small(n_rows: int, n_columns: int) -> bool:

@@ -14,7 +14,7 @@ from oddsmith.engine.newton import Minimum, converged, minimise
 from oddsmith.engine.objective import PROBE_ROWS, Likelihood, Restricted
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.rank import find_basis, gram_of, is_plainly_full_rank, triangle_of
-from oddsmith.engine.separation import find_separation
+from oddsmith.engine.separation import UndecidedError, find_separation
 from oddsmith.engine.solution import Separation, Solution, root_to_original
 from oddsmith.engine.sources import MemorySource, Source, View, view, with_columns
 
@@ -48,6 +48,11 @@ class _Problem:
 
         return view(self.source, mark)
 
+    def more_separation(self, coef: np.ndarray) -> Separation | None:
+        kept, shift = self.basis.kept, self.basis.shift
+        independent, shift = with_columns(self.source, kept), None if shift is None else shift[kept]
+        return find_separation(independent, shift, coef[:, kept], self.separation)
+
     def widened(self, values: np.ndarray) -> np.ndarray:
         """Spread values of shape (..., m * rank) over all m * p coefficients."""
         m, kept, p = self.family.n_predictors, self.basis.kept, self.basis.null.shape[1]
@@ -61,16 +66,22 @@ def solve_logit(
 ) -> Solution:
     problem, coef, hessian = _prepare(source, family, probe, intercept, start)
     limit = condition_limit(source.n_rows, coef.size)
-    stall, is_rotated = _STALL, False
+    stall, is_rotated, lowest = _STALL, False, np.inf
     for _ in range(_MOST_ATTEMPTS):
         minimum, free = _minimise(problem, coef, hessian, stall)
         basis, hessian = problem.basis, None
         coef = basis.to_original(minimum.coef.reshape(family.n_predictors, -1))
-        if minimum.converged and minimum.factor.condition < limit:
+        lowest = min(lowest, minimum.loss)
+        is_sound = minimum.converged and minimum.loss <= lowest * (1 + 1e-6)
+        if is_sound and minimum.factor.condition < limit:
             break
         # An ill-conditioned Hessian may have lost a separating direction in rounding.
-        independent = with_columns(source, basis.kept)
-        if found := find_separation(independent, coef[:, basis.kept], problem.separation):
+        is_sound &= bool(np.isfinite(minimum.factor.condition))
+        try:
+            found = problem.more_separation(coef)
+        except UndecidedError:
+            found, is_sound = None, False
+        if found:
             problem, stall = replace(problem, separation=found), _STALL
         elif not is_rotated and minimum.factor.condition >= limit:
             problem, is_rotated = _rotate_to_curvature(problem, coef), True
@@ -78,7 +89,10 @@ def solve_logit(
             break
         else:
             stall = stall * 1e-4 if stall > 1e-13 else 0.0
-    return _solution(replace(problem, basis=basis), converged(minimum), free)
+    else:
+        is_sound = False
+    minimum = converged(replace(minimum, converged=is_sound))
+    return _solution(replace(problem, basis=basis), minimum, free)
 
 
 def _prepare(
@@ -107,7 +121,9 @@ def _prepare(
     elif len(basis.null):
         gram = gram[np.ix_(basis.kept, basis.kept)]
     hessian = np.kron(class_covariance, gram)
-    return (problem, *_fit_sample(problem, start, hessian)) if is_tall else (problem, start, hessian)
+    return (
+        (problem, *_fit_sample(problem, start, hessian)) if is_tall else (problem, start, hessian)
+    )
 
 
 def _beside(source: Source, sample: Block) -> MemorySource:
@@ -131,7 +147,9 @@ def _null_model(sample: Block, family: Logit, intercept: bool) -> tuple[np.ndarr
     return start, np.diag(shares) - np.outer(shares, shares)
 
 
-def _fit_sample(problem: _Problem, start: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, Factor]:
+def _fit_sample(
+    problem: _Problem, start: np.ndarray, hessian: np.ndarray
+) -> tuple[np.ndarray, Factor]:
     """Fit the sample roughly, stopping early if it is separated, as a small one may be."""
     objective, basis = problem.objective(_beside(problem.source, problem.sample)), problem.basis
     stall = 0.5 * problem.source.n_rows / problem.sample.n_rows

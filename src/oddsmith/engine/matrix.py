@@ -116,8 +116,8 @@ class DesignMatrix:
     def block_rows(self) -> int:
         # Each block returns p by p sums, so it must hold enough rows to pay for them.
         if self.coded:
-            return int(np.clip(self.n_columns**2 // 12, 16_384, 262_144))
-        return int(np.clip(_BLOCK_NUMBERS // self.row_cost, 2_048, 32_768))
+            return min(max(self.n_columns**2 // 12, 16_384), 262_144)
+        return min(max(_BLOCK_NUMBERS // self.row_cost, 2_048), 32_768)
 
     @property
     def row_cost(self) -> int:
@@ -144,10 +144,7 @@ class DesignMatrix:
     def times(self, coef: Array) -> Array:
         coef = like(self.numeric, coef)
         slopes = coef[:, self._numeric_columns]
-        if slopes.any():
-            product = slopes @ self._floats.T
-        else:
-            product = zeros(coef, (len(coef), self.n_rows))
+        product = slopes @ self._floats.T if slopes.any() else zeros(coef, (len(coef), self.n_rows))
         if self.intercept:
             product += coef[:, :1]
         for part in self.coded:

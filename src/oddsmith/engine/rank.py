@@ -6,6 +6,7 @@ are uncentred: that is the most that rounding the data to float64 can explain.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -44,8 +45,16 @@ def uncentred_norms(gram: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
     """The norms of the columns of X, from the Gram matrix of `X - shift`."""
     squares = gram.diagonal()
     if shift is not None:
-        squares = squares + shift * (2 * gram[0] + shift * gram[0, 0])
+        intercepts, shifts = _by_column(shift, len(gram))
+        sums = gram[intercepts, np.arange(len(gram))]
+        squares = squares + shifts * (2 * sums + shifts * squares[intercepts])
     return np.sqrt(np.abs(squares))
+
+
+def _by_column(shift: np.ndarray, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's intercept and shift. The columns may be those of several classes in turn."""
+    columns = np.arange(n_columns)
+    return columns - columns % len(shift), shift[columns % len(shift)]
 
 
 def is_plainly_full_rank(gram: np.ndarray, shift: np.ndarray | None, n_rows: int) -> bool:
@@ -54,33 +63,61 @@ def is_plainly_full_rank(gram: np.ndarray, shift: np.ndarray | None, n_rows: int
     return factor.condition < condition_limit(n_rows, len(gram)) and not is_noise.any()
 
 
+@dataclass(frozen=True)
+class _Sizes:
+    """The norms of the columns, which say how much rounding a combination of them can hold."""
+
+    shift: np.ndarray | None
+    centred: np.ndarray
+    uncentred: np.ndarray
+
+    def rounding(self, combinations: np.ndarray) -> np.ndarray:
+        """Of the data as stored, or of the arithmetic on `X - shift`, whichever is larger."""
+        stored = np.abs(unshift(combinations, self.shift)) @ self.uncentred
+        return ROUNDING * np.maximum(stored, np.abs(combinations) @ self.centred)
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    kept: np.ndarray
+    centred: np.ndarray  # (q, p): combinations of `X - shift` that add up to nothing
+    original: np.ndarray  # the same, of X, with exact zeros for the columns that play no part
+    triangle: np.ndarray | None = None  # of the kept columns, if they are badly conditioned
+
+
 def find_basis(source: Source, gram: np.ndarray, shift: np.ndarray | None = None) -> Basis:
     """Analyse the columns of a source, given the weighted Gram matrix of `X - shift`."""
     whole = Basis.whole(len(gram), shift)
     if is_plainly_full_rank(gram, shift, source.n_rows):
         return whole
-    centred = whole.view(source)
-    if not is_small(source.n_rows, len(gram)) and (basis := _by_cholesky(centred, gram, shift)):
-        return basis
+    found = find_dependencies(whole.view(source), gram, shift)
+    return Basis(found.kept, found.original, shift, found.triangle)
+
+
+def find_dependencies(centred: Source, gram: np.ndarray, shift: np.ndarray | None) -> Dependencies:
+    """The source holds `X - shift`, and `gram` is its weighted Gram matrix."""
+    if not is_small(centred.n_rows, len(gram)) and (found := _by_cholesky(centred, gram, shift)):
+        return found
     triangle = triangle_of(centred, lambda block: block.matrix.dense(), len(gram))
     return _by_householder(triangle, shift)
 
 
-def _by_householder(triangle: np.ndarray, shift: np.ndarray | None) -> Basis:
+def _by_householder(triangle: np.ndarray, shift: np.ndarray | None) -> Dependencies:
     """Triangularise R again, column by column, passing over the aliased ones."""
-    p = len(triangle)
-    uncentred = triangle if shift is None else triangle + np.outer(triangle[:, 0], shift)
-    norms = np.hypot.reduce(uncentred, axis=0)
+    p, uncentred = len(triangle), triangle
+    if shift is not None:
+        intercepts, shifts = _by_column(shift, p)
+        uncentred = triangle + triangle[:, intercepts] * shifts
+    sizes = _Sizes(shift, np.hypot.reduce(triangle, axis=0), np.hypot.reduce(uncentred, axis=0))
     work, kept, null = triangle.copy(), list[int](), []
     for j in range(p):
         rank, combination = len(kept), np.zeros(p)
         combination[j] = 1
         if rank and work[:rank, j].any():
             combination[kept] = -solve_triangular(work[:rank].take(kept, axis=1), work[:rank, j])
-        combination = unshift(combination, shift)
         residual = work[rank : j + 1, j]
         length = np.hypot.reduce(residual)
-        if length <= ROUNDING * (np.abs(combination) @ norms):
+        if length <= sizes.rounding(combination):
             null.append(combination)
             continue
         if rank < j:
@@ -89,18 +126,20 @@ def _by_householder(triangle: np.ndarray, shift: np.ndarray | None) -> Basis:
             rest = work[rank : j + 1, j:]
             rest -= np.outer(mirror / abs(mirror[0]), mirror @ rest)
         kept.append(j)
-    upper = np.triu(work[: len(kept), kept])
-    cleaned = _without_noise(np.reshape(null, (-1, p)), kept, invert_triangle(upper), shift, norms)
-    return Basis(np.array(kept, dtype=int), cleaned, shift, upper)
+    columns = np.array(kept, dtype=int)
+    upper = np.triu(work[: len(kept), columns])
+    return replace(_without_noise(np.reshape(null, (-1, p)), columns, upper, sizes), triangle=upper)
 
 
-def _by_cholesky(centred: Source, gram: np.ndarray, shift: np.ndarray | None) -> Basis | None:
+def _by_cholesky(
+    centred: Source, gram: np.ndarray, shift: np.ndarray | None
+) -> Dependencies | None:
     """Spare large data the QR where columns are either plainly aliased or plainly not.
 
     The Gram matrix only names suspects; their residuals are then measured on the rows.
     """
-    p, norms = len(gram), uncentred_norms(gram, shift)
-    is_kept = _has_pivot(gram) & (np.sqrt(gram.diagonal()) > 1e-8 * norms)
+    p, sizes = len(gram), _Sizes(shift, np.sqrt(gram.diagonal()), uncentred_norms(gram, shift))
+    is_kept = _has_pivot(gram) & (sizes.centred > 1e-8 * sizes.uncentred)
     kept, suspects = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
     factor = factorise(gram[np.ix_(kept, kept)])
     if factor.condition > condition_limit(centred.n_rows, p):
@@ -110,10 +149,9 @@ def _by_cholesky(centred: Source, gram: np.ndarray, shift: np.ndarray | None) ->
     not_zero = gram[suspects, suspects] > 0
     if not_zero.any():
         null[not_zero], lengths = _refine(centred, null[not_zero], kept, factor)
-        if (lengths > ROUNDING * (np.abs(unshift(null[not_zero], shift)) @ norms)).any():
+        if (lengths > sizes.rounding(null[not_zero])).any():
             return None
-    cleaned = _without_noise(unshift(null, shift), kept, factor.inverse_root(), shift, norms)
-    return Basis(kept, cleaned, shift)
+    return _without_noise(null, kept, factor.upper * factor.scale, sizes)
 
 
 def _has_pivot(gram: np.ndarray) -> np.ndarray:
@@ -145,16 +183,27 @@ def _refine(
 
 
 def _without_noise(
-    null: np.ndarray,
-    kept: np.ndarray | list[int],
-    inverse_root: np.ndarray,
-    shift: np.ndarray | None,
-    norms: np.ndarray,
-) -> np.ndarray:
-    """Zero the coefficients that a dependency could do without, to within rounding."""
-    if len(null) == 0 or len(kept) == 0:
-        return null
-    root = unshift(inverse_root.T, None if shift is None else shift[kept])
-    noise = np.outer(ROUNDING * (np.abs(null) @ norms), np.hypot.reduce(root, axis=0))
-    null[:, kept] = np.where(np.abs(null[:, kept]) > noise, null[:, kept], 0)
-    return null
+    null: np.ndarray, kept: np.ndarray, upper: np.ndarray, sizes: _Sizes
+) -> Dependencies:
+    """Take out of each dependency the columns that only fit rounding.
+
+    `upper` is the triangular factor of the kept columns.
+    """
+    roundings = sizes.rounding(null)
+    spreads = np.hypot.reduce(invert_triangle(upper), axis=1, initial=0) if len(null) else 0
+    for combination, rounding in zip(null, roundings, strict=True):
+        coef = combination[kept]
+        (needed,) = np.nonzero(np.abs(coef) > rounding * spreads)
+        if len(needed) < np.count_nonzero(coef):
+            # Correlated columns cancel each other's noise, so those that stay are fitted again.
+            combination[kept] = 0
+            if len(needed):
+                q, r = np.linalg.qr(upper[:, needed])
+                combination[kept[needed]] = solve_triangular(r, q.T @ (upper @ coef))
+    original = unshift(null, sizes.shift)
+    if sizes.shift is not None:
+        # An intercept is now a difference, which should often be zero.
+        at = slice(None, None, len(sizes.shift))
+        parts = np.abs(null).reshape(len(null), null.shape[1] // len(sizes.shift), len(sizes.shift))
+        original[:, at] *= np.abs(original[:, at]) > 1e3 * ROUNDING * (parts @ np.abs(sizes.shift))
+    return Dependencies(kept, null, original)

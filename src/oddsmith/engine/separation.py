@@ -13,15 +13,17 @@ import numpy as np
 from scipy.linalg import null_space
 
 from oddsmith.engine.arrays import Array, like, to_host
+from oddsmith.engine.basis import Basis, unshift
 from oddsmith.engine.block import Block
 from oddsmith.engine.cholesky import invert_triangle
 from oddsmith.engine.cone import Widest, follows_from_binding, never_negative, widest_direction
 from oddsmith.engine.families import margins
 from oddsmith.engine.pairs import PairMatrix, pair_block
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.rank import ROUNDING, find_basis, gram_of, triangle_of
+from oddsmith.engine.rank import ROUNDING, Dependencies, find_dependencies, gram_of, triangle_of
 from oddsmith.engine.solution import Separation
 from oddsmith.engine.sources import Source, view
+from oddsmith.errors import ConvergenceError
 
 _SUSPECT_MARGIN = 9.0
 _MOST_EXACT_SIGNS = 80  # directions; past that, a sign that is not plain is left open
@@ -29,45 +31,47 @@ _MOST_EXACT_SIGNS = 80  # directions; past that, a sign that is not plain is lef
 Overlap = Callable[[Block], Array]  # (K, n): the pairs that are taken not to be separated
 
 
+class UndecidedError(ConvergenceError):
+    """Rounding kept the search from either finding a separating direction or ruling one out."""
+
+
 def find_separation(
-    source: Source, coef: np.ndarray, known: Separation | None
+    source: Source, shift: np.ndarray | None, coef: np.ndarray, known: Separation | None
 ) -> Separation | None:
     """Look for more separation than is `known`, near the stalled coefficients of shape (m, p).
 
-    The columns of the source must be linearly independent.
+    The columns of the source must be linearly independent. The search works on `X - shift`.
     """
     report_progress("Checking for separation")
-    n_classes = len(coef) + 1
+    n_classes, centring = len(coef) + 1, Basis.whole(coef.shape[1], shift)
 
     def overlap(block: Block) -> Array:
         is_close = margins(block.y, block.predictor(coef)) < _SUSPECT_MARGIN
         return is_close if known is None else is_close & known.allowed(block)
 
-    null = _null_space(source, n_classes, overlap)
-    while len(null) > (0 if known is None else len(known.null)):
-        space = _Directions.whitened(source, n_classes, null)
-        space, widest = _narrow_until_separating(space, coef.ravel())
+    def null_space_of(pairs_in: Overlap) -> Dependencies:
+        def as_pairs(block: Block) -> Block:
+            return pair_block(centring.change(block), n_classes, pairs_in(block))
+
+        pairs = view(source, as_pairs, width=n_classes**2)
+        return find_dependencies(pairs, gram_of(pairs), shift)
+
+    null = null_space_of(overlap)
+    while len(null.centred) > (0 if known is None else len(known.null)):
+        space = _Directions.whitened(source, centring, n_classes, null.centred)
+        space, widest = _narrow_until_separating(space, centring.from_original(coef).ravel())
         if widest is None or widest.direction is None:
             return None
-        direction = (widest.direction @ space.axes).reshape(coef.shape)
-        if len(space.axes) == len(null):
-            limits = _limits(space, widest, np.count_nonzero(null, axis=0) > 0)
-            return Separation(direction, null, limits.reshape(coef.shape))
+        direction = unshift(widest.direction @ space.axes, shift).reshape(coef.shape)
+        if len(space.axes) == len(null.centred):
+            is_infinite = np.count_nonzero(null.original, axis=0) > 0
+            limits = _limits(space, widest, unshift(space.axes, shift).T[is_infinite], is_infinite)
+            return Separation(direction, null.original, limits.reshape(coef.shape))
         # Some suspects were innocent. Their return makes the null space exact again.
-        wider, null = (
-            null,
-            _null_space(source, n_classes, Separation(direction, null, coef).allowed),
-        )
-        if len(null) >= len(wider):
-            break
+        wider, null = null, null_space_of(Separation(direction, null.original, coef).allowed)
+        if len(null.centred) >= len(wider.centred):
+            raise UndecidedError
     return None
-
-
-def _null_space(source: Source, n_classes: int, overlap: Overlap) -> np.ndarray:
-    pairs = view(
-        source, lambda block: pair_block(block, n_classes, overlap(block)), width=n_classes**2
-    )
-    return find_basis(pairs, gram_of(pairs)).null
 
 
 @dataclass(frozen=True)
@@ -79,9 +83,11 @@ class _Directions:
     noise: float  # a pair that the axes move by less than this does not move
 
     @classmethod
-    def whitened(cls, source: Source, n_classes: int, null: np.ndarray) -> "_Directions":
+    def whitened(
+        cls, source: Source, centring: Basis, n_classes: int, null: np.ndarray
+    ) -> "_Directions":
         def all_pairs(block: Block) -> Block:
-            return pair_block(block, n_classes, block.weighted(1.0))
+            return pair_block(centring.change(block), n_classes, block.weighted(1.0))
 
         pairs = view(source, all_pairs, width=n_classes * min(len(null) + 4, 200))
         triangle = triangle_of(pairs, lambda block: block.matrix.times(null).T, len(null))
@@ -112,7 +118,9 @@ class _Directions:
         return self.pairs.map_reduce(in_block, lambda a, b: best_of(np.vstack([a, b])))[:, 2:]
 
     def violators(self, coordinates: np.ndarray, level: float) -> np.ndarray:
-        return self.lowest(coordinates @ self.axes, level)
+        return self.lowest(
+            coordinates @ self.axes, level - self.noise * np.hypot.reduce(coordinates)
+        )
 
 
 def _narrow_until_separating(
@@ -123,19 +131,24 @@ def _narrow_until_separating(
         widest = widest_direction(working, space.violators)
         if widest.direction is not None:
             return space, widest
-        stuck = widest.binding / np.linalg.norm(widest.binding, axis=1, keepdims=True)
-        left = null_space(stuck, rcond=1e-9).T
+        lengths = np.linalg.norm(widest.binding, axis=1, keepdims=True)
+        blur = max(1e-9, space.noise / lengths.min(initial=np.inf))
+        left = null_space(widest.binding / lengths, rcond=blur).T
         if len(left) == len(space.axes):
-            break
-        noise = max(space.noise, 1e-9 * np.linalg.norm(widest.binding, axis=1).max())
+            raise UndecidedError
+        noise = blur * lengths.max()
         space = _Directions(space.pairs, left @ space.axes, noise)
     return space, None
 
 
-def _limits(space: _Directions, widest: Widest, is_infinite: np.ndarray) -> np.ndarray:
-    """Give each infinite estimate its sign, if every separating direction agrees on it."""
+def _limits(
+    space: _Directions, widest: Widest, targets: np.ndarray, is_infinite: np.ndarray
+) -> np.ndarray:
+    """Give each infinite estimate its sign, if every separating direction agrees on it.
+
+    `targets` say how each of those estimates grows along the axes.
+    """
     assert widest.direction is not None
-    targets = space.axes.T[is_infinite]
     signs = np.where(targets @ widest.direction < 0, -1.0, 1.0)
     targets = targets * (signs / np.linalg.norm(targets, axis=1))[:, None]
     is_settled = follows_from_binding(widest.binding, targets)
