@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.design.columns import Labels, Numbers
+from oddsmith.design.variables import Tally
 from oddsmith.engine.arrays import Array, to_float, to_host
 
 
@@ -14,12 +15,19 @@ class CompleteNumbers(Numbers):
 
     fetch: Callable[[slice], np.ndarray]
     n_rows: int
+    tally: Tally | None  # without weights, if it is known and the numbers are finite
 
-    def __init__(self, fetch: Callable[[slice], np.ndarray], n_rows: int, is_boolean: bool) -> None:
-        vars(self).update(fetch=fetch, n_rows=n_rows, is_boolean=is_boolean)
+    def __init__(
+        self,
+        fetch: Callable[[slice], np.ndarray],
+        n_rows: int,
+        is_boolean: bool,
+        tally: Tally | None = None,
+    ) -> None:
+        vars(self).update(fetch=fetch, n_rows=n_rows, is_boolean=is_boolean, tally=tally)
 
     @cached_property
-    def values(self) -> np.ndarray:  # type: ignore[override]
+    def values(self) -> np.ndarray:
         return self.fetch(slice(0, self.n_rows))
 
     def missing(self) -> np.ndarray:

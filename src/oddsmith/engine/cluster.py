@@ -17,6 +17,7 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 
 _FAN_IN = 8
+_ROUND_NUMBERS = 5e7  # what one thread could have summed in the time that a round takes
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class ClusterPartitions:
     client: Any
     futures: Sequence[Any]
     n_rows: int
+    n_threads: int  # of all the workers
+
+    def toll(self, row_cost: int) -> float:
+        return _ROUND_NUMBERS * self.n_threads / max(self.n_rows * row_cost, 1)
 
     def map_reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
         results = self._submit(_apply, self.futures, function)

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from oddsmith.engine.block import Block, stack
 from oddsmith.engine.sampling import class_counts, draw, sampling_rates
-from oddsmith.engine.sources import MemorySource
+from oddsmith.engine.sources import MemorySource, Source, View
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
@@ -27,6 +27,9 @@ class Partitions(Protocol):
     @property
     def n_rows(self) -> int:
         """The rows that the parts began with; a change may have left some out since."""
+
+    def toll(self, row_cost: int) -> float:
+        """What a visit costs before any sum is taken, in gradients of that many columns."""
 
     def map_reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T: ...
 
@@ -51,7 +54,7 @@ class PartitionedSource:
 
     def sample(self, n_rows: int) -> Block:
         total, reserve = self._reserve
-        if reserve.n_rows == total or n_rows <= reserve.n_rows:
+        if reserve.n_rows == total or n_rows <= 1.1 * reserve.n_rows:
             return MemorySource(reserve).sample(n_rows)
         return self._draw(lambda block: n_rows / total)[1]
 
@@ -74,3 +77,15 @@ class PartitionedSource:
             return block.n_rows, draw(block, rates)
 
         return self.blocks.map_reduce(in_part, lambda a, b: (a[0] + b[0], stack([a[1], b[1]])))
+
+
+def toll_of(source: Source, row_cost: int) -> float:
+    """What a pass costs over and above its arithmetic, in gradients; 0 in memory."""
+    root = source.parent if isinstance(source, View) else source
+    return root.blocks.toll(row_cost) if isinstance(root, PartitionedSource) else 0.0
+
+
+def reserve_rows(source: Source) -> int:
+    """How large a sample a source has at hand; 0 if it draws each one from the rows."""
+    root = source.parent if isinstance(source, View) else source
+    return root._reserve[1].n_rows if isinstance(root, PartitionedSource) else 0

@@ -66,7 +66,10 @@ def spread_frames(
     def measured(asked: Any) -> list[_Pieces]:
         return _measure([_main_frames(data, asked), *lazy.values()], client)
 
-    main, *others = with_one_kind(wanted, measured) if isinstance(data, Files) else measured(wanted)
+    if wanted is not None and isinstance(data, Files):
+        main, *others = with_one_kind(wanted, measured)
+    else:
+        main, *others = measured(wanted)
     n_rows, sides = main.starts[-1], dict(zip(lazy, others, strict=True))
     for name, side in sides.items():
         require_length(name, side.starts[-1], n_rows)
@@ -88,7 +91,7 @@ def spread_frames(
     joined = [assembled(start, stop) for start, stop in pairwise(_cuts(main, n_slots))]
     if client is None:
         return Spool.of((frame.compute() for frame in joined), threads)
-    return ClusterPartitions(client, client.compute(joined), n_rows)
+    return ClusterPartitions(client, client.compute(joined), n_rows, n_slots)
 
 
 def _main_frames(data: Any, wanted: Any) -> list[Any]:

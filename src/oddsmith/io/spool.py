@@ -14,11 +14,14 @@ import numpy as np
 from oddsmith.design.columns import Column, Numbers
 from oddsmith.design.deferred import CompleteNumbers
 from oddsmith.design.frame import Frame
+from oddsmith.design.variables import Tally, tally
 from oddsmith.engine.progress import report_progress
 from oddsmith.engine.threads import in_order, steady_arithmetic, tree_reduce
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
+
+_DISK_TOLL = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
 
 
 class SpoolError(OddsmithError):
@@ -27,11 +30,12 @@ class SpoolError(OddsmithError):
 
 @dataclass(frozen=True)
 class _Stored:
-    """Where a column without gaps lies in the file. A pass that ignores it never reads it."""
+    """Where a column of finite numbers lies in the file. A pass that ignores it never reads it."""
 
     offset: int
     dtype: str
     is_boolean: bool
+    tally: Tally  # taken while the numbers were at hand, which spares the fit a pass
 
 
 class _Store:
@@ -40,7 +44,7 @@ class _Store:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="oddsmith-")  # noqa: SIM115
         self._lock = threading.Lock()
-        self.close = weakref.finalize(self, self._file.raw.close)  # type: ignore[attr-defined]
+        self.close = weakref.finalize(self, self._file.raw.close)
         self.extents: list[tuple[int, int]] = []
 
     def append(self, frame: Frame) -> None:
@@ -50,14 +54,16 @@ class _Store:
         self._file.flush()
 
     def _set_aside(self, column: Column) -> Column | _Stored:
-        if not isinstance(column, Numbers) or column.missing().any():
+        if not isinstance(column, Numbers) or not np.isfinite(column.values).all():
             return column
         values = np.ascontiguousarray(column.values)
         for narrow in (np.int8, np.float32):
             if all(np.array_equal(part.astype(narrow), part) for part in (values[:16], values)):
                 values = values.astype(narrow)
                 break
-        stored = _Stored(self._file.tell(), values.dtype.str, column.is_boolean)
+        stored = _Stored(
+            self._file.tell(), values.dtype.str, column.is_boolean, tally(column, None)
+        )
         self._file.write(values.data)
         return stored
 
@@ -66,7 +72,9 @@ class _Store:
         for name, column in columns.items():
             if isinstance(column, _Stored):
                 fetch = partial(self._numbers, column)
-                columns[name] = CompleteNumbers(fetch, frame.n_rows, column.is_boolean)
+                columns[name] = CompleteNumbers(
+                    fetch, frame.n_rows, column.is_boolean, column.tally
+                )
         return replace(frame, columns=columns)
 
     def _numbers(self, stored: _Stored, run: slice) -> np.ndarray:
@@ -77,7 +85,7 @@ class _Store:
         values = np.empty(count, dtype)
         with self._lock:
             self._file.seek(offset)
-            self._file.readinto(values.data)  # type: ignore[attr-defined]
+            self._file.readinto(values.data)
         return values
 
 
@@ -101,6 +109,9 @@ class Spool:
             store.close()  # a notebook would keep it alive with the traceback
             raise
         return cls(store, n_rows, threads)
+
+    def toll(self, row_cost: int) -> float:
+        return _DISK_TOLL
 
     def map_reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
         store, change = self.store, self.change

@@ -23,8 +23,9 @@ from oddsmith.io.wanted import Wanted
 T = TypeVar("T")
 
 _COPIES = 5  # a fit in memory holds the pieces, the columns, the complete rows and the design
-_FRAMES_IN_BUDGET = 8  # for each thread
+_FRAMES_IN_BUDGET = 16
 _FEWEST_FRAME_ROWS = 256
+_MOST_THREADS = 16  # each holds a few copies of a frame
 _PLAIN_TEXT = (".csv", ".tsv", ".txt")
 _ALWAYS_FITS = 20_000_000  # bytes
 _LONG_IDENTIFIER = 1e15
@@ -45,7 +46,7 @@ def read_within(files: Files, wanted: Wanted, memory: int | None, threads: int) 
     if most_bytes < budget:
         return read_whole(files, wanted)
     row_bytes = 8 * max(1, len(wanted.spellings))
-    frame_rows = max(_FEWEST_FRAME_ROWS, int(budget / (_FRAMES_IN_BUDGET * threads * row_bytes)))
+    frame_rows = max(_FEWEST_FRAME_ROWS, int(budget / (_FRAMES_IN_BUDGET * row_bytes)))
 
     def read(asked: Wanted) -> Frame | Spool:
         frames, held = _frames(files, asked), deque[Frame]()
@@ -63,7 +64,7 @@ def read_within(files: Files, wanted: Wanted, memory: int | None, threads: int) 
             for frame in chain(released, frames)
             for rows in row_slices(frame.n_rows, frame_rows)
         )
-        spool = Spool.of(pieces, threads)
+        spool = Spool.of(pieces, min(threads, _MOST_THREADS))
         pa.default_memory_pool().release_unused()
         return spool
 
