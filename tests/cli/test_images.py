@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from oddsmith.cli.main import main
+from oddsmith.io.model_file import checksum
 from tests.io.images.samples import striped, write_folders
 
 
@@ -49,7 +50,7 @@ def test_a_saved_model_scores_files_and_folders(tmp_path):
 
     result = run("predict", "m.json", "new", "set/=ant/000.png")
 
-    table = pd.read_csv(io.StringIO(result.stdout)).fillna("")
+    table = pd.read_csv(io.StringIO(result.stdout), keep_default_na=False)
     assert table["file"].tolist() == ["new/a.jpg", "new/b.png", "set/=ant/000.png"]
     assert table["predicted"].tolist() == ["cat", "", "'=ant"]
     assert "b.png" in result.stderr
@@ -59,10 +60,9 @@ def test_a_saved_model_scores_files_and_folders(tmp_path):
 
 def test_a_model_file_cannot_name_anything_but_a_network(tmp_path):
     run("images", "set", "--save", "m.json")
-    text = json.dumps(json.loads((tmp_path / "m.json").read_text()))
-    forged = text.replace('"network": null', '"network": {"name": "a/../b", "sha256": null}')
-    assert forged != text
-    (tmp_path / "m.json").write_text(forged)
+    document = json.loads((tmp_path / "m.json").read_text())
+    document["model"]["pictures"]["network"] = {"name": "a/../b", "sha256": None}
+    (tmp_path / "m.json").write_text(json.dumps(document | {"sha256": checksum(document["model"])}))
     result = run("predict", "m.json", "set")
     assert (result.exit_code, "a/../b" in result.stderr) == (1, True)
 

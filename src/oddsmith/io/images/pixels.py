@@ -1,5 +1,6 @@
 """Bring any picture to 8-bit grey or RGB, the same way for training and for prediction."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ _DEEP_MODES = ("I;16", "I;16L", "I;16B", "I")
 _GREY_MODES = ("1", "L", "LA", "F", *_DEEP_MODES)
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 # What Pillow's decoders raise for a damaged file.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error)
 
 
 class UnreadableImageError(OddsmithError):
@@ -93,7 +94,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             if image.width * image.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
-    except _DAMAGE as error:
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
         raise _unreadable(path, error) from None
 
 
