@@ -93,13 +93,14 @@ def split_by(
 ) -> list[tuple[Level, Setting, Sample | None]]:
     """A setting for a few values of `by`, with the rows whose second coordinate is nearest."""
     values = by.values[:most] if isinstance(by, Choice) else by.landmarks
-    nearest = sample and sample.coordinates[1]
-    if nearest is not None and not isinstance(by, Choice):
-        nearest = np.searchsorted(np.convolve(values, [0.5, 0.5])[1:-1], nearest)
-    return [
-        (as_read(by, value), held | {by.name: value}, sample and sample.rows(nearest == at))
-        for at, value in enumerate(values)
-    ]
+    parts: list[Sample | None] = [None] * len(values)
+    if sample is not None:
+        nearest = sample.coordinates[1]
+        if not isinstance(by, Choice):
+            nearest = np.searchsorted(np.convolve(values, [0.5, 0.5])[1:-1], nearest)
+        parts = [sample.rows(nearest == at) for at in range(len(values))]
+    cases = zip(values, parts, strict=True)
+    return [(as_read(by, value), held | {by.name: value}, part) for value, part in cases]
 
 
 def curve(

@@ -19,6 +19,7 @@ from oddsmith.design.expressions import (
     COMPARISONS,
     Call,
     Chain,
+    Constant,
     Expression,
     Name,
     columns_in,
@@ -180,12 +181,11 @@ def _changes(found: Input, terms: list[Term]) -> tuple[Kind, list[tuple[float, f
         values = found.values
         reference = values.pop(found.reference)
         return "levels", [(reference, value) for value in values]
-    if len(found.few_values) == 2:
-        return "levels", [(found.low, found.high)]
     own = [[part for part in term if found.name in columns_in(part)] for term in terms]
     parts, name = {part for some in own for part in some}, Name(found.name)
     if all(len(some) == 1 for some in own):
-        if parts <= {name, *(Call(f, (name,)) for f in ("scale", "center", "I"))}:
+        straight = {Call(function, (name,)) for function in ("scale", "center", "I")}
+        if parts <= {name, Call("poly", (name, Constant(1))), *straight}:
             return "step", [(0.0, _step(found))]
         if parts <= {Call(function, (name,)) for function in ("log", "log2", "log10")}:
             return "doubling", [(1.0, 2.0)]

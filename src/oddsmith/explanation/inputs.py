@@ -149,8 +149,9 @@ def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) 
 
 
 def _numeric(name: str, found: Range) -> Input:
-    if found.is_boolean:
-        return Choice(name, (False, True), 0, int(found.mean > 0.5), False)
+    if found.is_boolean or found.whole_values == (0, 1):
+        levels = (False, True) if found.is_boolean else (0, 1)
+        return Choice(name, levels, 0, int(found.mean > 0.5), False)
     are_codes = max(abs(found.low), abs(found.high)) <= _SMALL_CODE
     few_values = found.whole_values if are_codes and found.whole_values else ()
     return Quantity(name, found.low, found.high, found.mean, few_values)

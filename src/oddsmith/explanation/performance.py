@@ -1,15 +1,11 @@
 """Assess a model for a report: cross-validated where that is quick, and honest where it is not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Labels, Numbers
-from oddsmith.design.frame import Frame
-from oddsmith.design.tables import MemoryTable
-from oddsmith.engine.threads import available_cores
 from oddsmith.errors import OddsmithError
-from oddsmith.explanation.samples import thinned
+from oddsmith.explanation.samples import in_memory
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.validation.assessment import Assessment, assess_training
@@ -35,28 +31,32 @@ class Performance:
 
 
 def performance(model: Model, rows: Rows) -> Performance:
-    training, share = assess_training(model, rows), _affordable_share(model)
+    training, share = assess_training(model, rows), _affordable_share(model, rows)
     if share == 0:
         return Performance(training)
     selected = model.selected
     folds = 5 if selected and len(selected.scope.terms) > _FEW_TERMS else 10
     folds = min(folds, model.census.n_clusters or folds, int(model.census.n))
-    frame = _joined(thinned(rows.table, share).map_reduce(lambda frame: [frame], list.__add__))
-    some = replace(rows, table=MemoryTable(frame, available_cores()))
+    some = in_memory(rows, share)
     limit = SECONDS_PER_SEARCH if selected else None
     try:
         validated = cross_validate(model, some, folds=folds, time_limit=limit).assessment
     except OddsmithError:
         return Performance(training, has_failed=True)
-    return Performance(training, validated, folds, frame.n_rows if share < 1 else None)
+    return Performance(
+        training, validated, folds, some.table.in_memory("A sample").n_rows if share < 1 else None
+    )
 
 
-def _affordable_share(model: Model) -> float:
+def _affordable_share(model: Model, rows: Rows) -> float:
     """The share of the rows to cross-validate; 0 if a quick sample would be too small to trust."""
     n_rows, selected, penalty = model.census.n_rows, model.selected, model.options.penalty
     columns = max(model.schema.n_columns, len(selected.scope.terms) if selected else 0)
     size = columns * model.family.n_predictors
-    cost = size * (min(size, n_rows, 200) if penalty else size)
+    cost = size**2
+    if penalty:  # its solvers make up to a few hundred passes, which are cheap on sparse rows
+        per_pass = rows.source.sample(64).matrix.row_cost * model.family.n_predictors
+        cost = per_pass * min(size, n_rows, 200)
     cost *= _SEARCH_COST if selected or (penalty and penalty.criterion) else 1
     share = min(_MOST_ROWS, _PRODUCTS_PER_FOLD / max(cost, 1)) / n_rows
     if share >= 1:
@@ -64,26 +64,3 @@ def _affordable_share(model: Model) -> float:
     rarest = min(model.classes.totals) * n_rows / model.census.n if model.classes else np.inf
     is_enough = share * n_rows >= _ROWS_PER_COEFFICIENT * size
     return share if is_enough and share * rarest >= _FEWEST_OF_A_CLASS else 0.0
-
-
-def _joined(frames: list[Frame]) -> Frame:
-    first, *rest = [frame for frame in frames if frame.n_rows] or frames
-    if not rest:
-        return first
-    frames = [first, *rest]
-    matrix = first.matrix and first.matrix.stacked([frame.matrix for frame in rest])  # type: ignore[misc]
-    columns = {name: _joined_column([frame[name] for frame in frames]) for name in first.columns}
-    positions = np.concatenate([frame.position_array() for frame in frames])
-    return Frame(columns, positions, None, matrix, first.matrix_at)
-
-
-def _joined_column(parts: list[Column]) -> Column:
-    first = parts[0]
-    if isinstance(first, Numbers):
-        values = [part.values for part in parts if isinstance(part, Numbers)]
-        return Numbers(np.concatenate(values), first.is_boolean)
-    labels = [part.as_labels for part in parts]
-    levels = tuple(dict.fromkeys(level for part in labels for level in part.levels))
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = [np.array([*map(code_of.get, part.levels), -1])[part.codes] for part in labels]
-    return Labels(np.concatenate(codes), levels, first.is_declared)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.design.columns import Column, Labels, Numbers
 from oddsmith.design.encoding import recode
 from oddsmith.design.frame import Frame
-from oddsmith.design.tables import Table
+from oddsmith.design.tables import MemoryTable, Table
+from oddsmith.engine.threads import available_cores
 from oddsmith.explanation.inputs import Choice, Input
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
@@ -29,7 +31,7 @@ class Sample:
         return Sample(self.y[which], self.weights[which], coordinates, self.smallest_group)
 
 
-def thinned(table: Table, share: float) -> Table:
+def _thinned(table: Table, share: float) -> Table:
     """About this share of the rows, the same ones however the table is cut into frames."""
 
     def thin(frame: Frame) -> Frame:
@@ -38,17 +40,42 @@ def thinned(table: Table, share: float) -> Table:
     return table if share >= 1 else table.changed(thin)
 
 
+def in_memory(rows: Rows, share: float) -> Rows:
+    """About this share of the rows, gathered from wherever they are."""
+    frames = _thinned(rows.table, share).map_reduce(lambda frame: [frame], list.__add__)
+    table = MemoryTable(_joined(frames), available_cores())
+    return Rows(table, table, rows.encoder, table.source(rows.encoder))
+
+
+def _joined(frames: list[Frame]) -> Frame:
+    first, *rest = [frame for frame in frames if frame.n_rows] or frames
+    if not rest:
+        return first
+    frames = [first, *rest]
+    matrix = first.matrix and first.matrix.stacked([frame.matrix for frame in rest])  # type: ignore[misc]
+    columns = {name: _joined_column([frame[name] for frame in frames]) for name in first.columns}
+    positions = np.concatenate([frame.position_array() for frame in frames])
+    return Frame(columns, positions, None, matrix, first.matrix_at)
+
+
+def _joined_column(parts: list[Column]) -> Column:
+    first = parts[0]
+    if isinstance(first, Numbers):
+        values = [part.values for part in parts if isinstance(part, Numbers)]
+        return Numbers(np.concatenate(values), first.is_boolean)
+    labels = [part.as_labels for part in parts]
+    levels = tuple(dict.fromkeys(level for part in labels for level in part.levels))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = [np.array([*map(code_of.get, part.levels), -1])[part.codes] for part in labels]
+    return Labels(np.concatenate(codes), levels, first.is_declared)
+
+
 def _scrambled(positions: np.ndarray) -> np.ndarray:
     """Numbers between 0 and 1 that follow no pattern in the rows' order (SplitMix64's mixing)."""
     bits = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return bits / 2.0**64
-
-
-def smallest_group(model: Model) -> int:
-    """A row of trials is split into its two outcomes, so it takes twice as many."""
-    return SMALLEST_GROUP * (2 if model.options.trials else 1)
 
 
 def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
@@ -65,10 +92,11 @@ def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
         weights = np.ones(len(y)) if weights is None else weights
         return [np.array([y, weights, *(coordinate(found, frame) for found in inputs)], float)]
 
-    table = thinned(rows.table, MOST_ROWS / model.census.n_rows)
+    table = _thinned(rows.table, MOST_ROWS / model.census.n_rows)
     columns = np.concatenate(table.map_reduce(in_frame, list.__add__), axis=1)
     y = columns[0] if model.classes is None else columns[0].astype(int)
-    return Sample(y, columns[1], columns[2:], smallest_group(model))
+    # A row of trials is split into its two outcomes, so a group takes twice as many.
+    return Sample(y, columns[1], columns[2:], SMALLEST_GROUP * (2 if model.options.trials else 1))
 
 
 def marked_rows(n_rows: int, priority: np.ndarray | None = None) -> np.ndarray:

@@ -23,7 +23,7 @@ from oddsmith.explanation.inputs import (
     widened,
 )
 from oddsmith.explanation.pictures import class_weights, confident_mistakes
-from oddsmith.explanation.samples import Sample, marked_rows, sample_of
+from oddsmith.explanation.samples import Sample, in_memory, marked_rows, sample_of
 from oddsmith.fit.fit import Fit
 from oddsmith.inference.influence import influence_table
 from oddsmith.io.images.judging import judge
@@ -43,6 +43,8 @@ from oddsmith.validation.curves import confusion_table
 
 Variable = str | int
 At = Mapping[str, Level] | None
+
+_MOST_GROUPED = 100_000  # rows, of which only means are shown
 
 
 class Plotter:
@@ -87,7 +89,7 @@ class Plotter:
             raise OddsmithError("With over two classes each has a curve already. Use at, not by.")
         else:
             cases = curves.split_by(others[0], held, sample, MOST_CLASSES)
-        groups = [rows and curves.groups_along(model, rows, along) for _, _, rows in cases]
+        groups = [curves.groups_along(model, rows, along) if rows else None for _, _, rows in cases]
         if isinstance(along, Quantity) and not self.include_rows:
             along = widened(along, np.hstack([[], *(g.coordinates[0] for g in groups if g)]))
         traces = []
@@ -156,11 +158,16 @@ class Plotter:
         return diagnostic_plots.binned_residuals(model, tables)
 
     def influence(self) -> Plot:
-        table = influence_table(self.model, self.rows)
-        cooks = table["cooks"].to_numpy()
+        model = self.model
+        if model.root is None:
+            raise OddsmithError("A penalised fit has no measure of each row's influence.")
         if not self.include_rows:
+            some = in_memory(self.rows, _MOST_GROUPED / model.census.n_rows)
+            cooks = influence_table(model, some)["cooks"].to_numpy()
             return diagnostic_plots.grouped_influence(*diagnostics.influence_groups(cooks))
-        return diagnostic_plots.influence(table.iloc[marked_rows(len(table), cooks)], len(table))
+        table = influence_table(model, self.rows)
+        marked = marked_rows(len(table), table["cooks"].to_numpy())
+        return diagnostic_plots.influence(table.iloc[marked], len(table))
 
     def path(self) -> Plot:
         penalised = self.model.penalised
@@ -172,7 +179,7 @@ class Plotter:
 
     def criterion(self) -> Plot:
         selected, rows = self._selected(), self.rows_if_any
-        return choosing.criterion(selected, rows and paths.by_size(self.model, rows))
+        return choosing.criterion(selected, paths.by_size(self.model, rows) if rows else None)
 
     def terms(self) -> Plot:
         return choosing.terms(self._selected())
@@ -213,7 +220,7 @@ class Plotter:
 
     def _sample(self, inputs: list[Input]) -> Sample | None:
         rows = self.rows_if_any
-        return rows and sample_of(self.model, rows, inputs)
+        return sample_of(self.model, rows, inputs) if rows else None
 
     def _selected(self) -> Selected:
         if self.model.selected is None:

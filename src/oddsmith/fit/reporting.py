@@ -42,6 +42,10 @@ _MOST_INFLATIONS = 60
 _MOST_AROUND_BOUNDARY = 6  # variables
 _WIDEST_DRAWN = 2_000  # variables
 _NO_ROWS = Omission("This needs the training rows, which a saved model does not hold.")
+_TOO_FEW = Omission(
+    "With so few rows, these plots would show single ones. include_rows=True (--include-rows) "
+    "adds them."
+)
 
 
 def write_report(
@@ -94,6 +98,8 @@ class _TableReport:
     def __init__(self, plotter: Plotter) -> None:
         self.plotter, self.model, self.rows = plotter, plotter.model, plotter.rows_if_any
         self.title = summary.title(self.model)
+        is_small = self.model.census.n_rows < 2 * SMALLEST_GROUP
+        self.is_too_small = is_small and not plotter.include_rows
         self.variables = notable_variables(self.model)
         shown = self.variables[:_MOST_FINDINGS]
         self.inputs = inputs_of(self.model, self.rows, shown)
@@ -101,7 +107,7 @@ class _TableReport:
 
     @cached_property
     def performance(self) -> Performance | None:
-        return self.rows and performance(self.model, self.rows)
+        return performance(self.model, self.rows) if self.rows else None
 
     @cached_property
     def metrics(self) -> list[pd.Series]:
@@ -135,7 +141,8 @@ class _TableReport:
         inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS]]
         numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
         plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]
-        plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:_MOST_EFFECTS]]
+        most = _MOST_EFFECTS if self.model.family.n_predictors < 4 else _MOST_EFFECTS // 2
+        plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:most]]
         typical = {name: each.typical for name, each in self.inputs.items()}
         held = held_note(self.inputs, typical, []) if len(self.inputs) > 1 else ""
         fullest = max((plot.note for plot in plots), key=len, default="")
@@ -181,11 +188,13 @@ class _TableReport:
             return blocks
         drawn = found.validated or found.training
         plots = [plotter.roc(drawn), plotter.calibration(drawn), plotter.confusion(drawn)]
-        return [*blocks, Gallery(plots)]
+        return [*blocks, _TOO_FEW if self.is_too_small else Gallery(plots)]
 
     def _diagnostics(self) -> list[Block]:
         model, plotter = self.model, self.plotter
-        blocks = _drawn(plotter.residuals, plotter.influence) if self.rows else [_NO_ROWS]
+        blocks: list[Block] = [_NO_ROWS if self.rows is None else _TOO_FEW]
+        if self.rows is not None and not self.is_too_small:
+            blocks = _drawn(plotter.residuals, plotter.influence)
         if model.root is None or not 2 <= len(model.schema.formula.terms) <= _MOST_INFLATIONS:
             return blocks
         reading = "The last column is how far overlap with other terms widens a term's interval."

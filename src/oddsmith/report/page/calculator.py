@@ -85,7 +85,7 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
     compiler = _Compiler(schema, {name: at for at, name in enumerate(inputs)})
     part_at = {part: at for at, part in enumerate(schema.formula.parts)}
     root = None if _why_no_interval(model) else model.root
-    null = [] if separation is None or root is None else separation.null
+    null = np.zeros(0) if separation is None or root is None else separation.null
     has_spread = model.classes is None and model.options.weight_kind != "precision"
 
     def placed(part: Part) -> Node:

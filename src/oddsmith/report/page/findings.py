@@ -48,7 +48,7 @@ def _statement(model: Model, finding: Finding, level: float) -> Statement:
         partners = " and ".join(finding.partners)
         notes.append(f"In this model its effect depends on {partners}, so it has several figures.")
     if finding.kind == "between":
-        notes.append("The effect is not the same along its whole range.")
+        notes.append("It enters through a curve, so its effect is given stretch by stretch.")
     if finding.more_levels:
         notes.append(f"The table has {counted(finding.more_levels, 'more level')}.")
     sentences = [_sentence(model, finding, each, level) for each in finding.comparisons]
@@ -80,12 +80,12 @@ def _predicate(model: Model, comparison: Comparison, level: float) -> str:
     if not np.isfinite(estimates).any():
         causes = ["the training rows are separated"] * (model.solution.separation is not None)
         causes += ["it cannot be told apart from other columns"] * bool(model.aliased)
-        return f"has no finite estimate, because {' or '.join(causes)}"
+        return f"has an effect with no finite estimate, because {' or '.join(causes)}"
     if model.classes is None:
         return f"changes {what} by {_amount(model, comparison, 0, level)}"
     if len(estimates) == 1:
         return f"multiplies the odds by {_amount(model, comparison, 0, level)}"
-    names = class_names(model)[1:]
+    names = [at if isinstance(at, str) else f"class {at}" for at in model.classes.modelled]
     largest = np.sort(np.argsort(-np.abs(estimates))[:_MOST_CLASSES])
     clauses = [
         f"of {names[at]} by {_amount(model, comparison, at, None if number else level)}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -21,6 +22,7 @@ from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import DIVERGING, GREY, INK, colour, marker, plain
 
 _MOST_HELD = 14
+_MOST_OVERLAID = 4  # curves; more get a panel each
 
 
 @dataclass(frozen=True)
@@ -51,29 +53,28 @@ def effect(
 ) -> Plot:
     """`title` heads the key when there are several traces."""
     has_band = any(np.isfinite(trace.curve.low).any() for trace in traces)
-    is_beside = len(traces) > 4
+    panels = len(traces) if len(traces) > _MOST_OVERLAID else 1
+    columns = min(panels, 3 if panels in (5, 6, 9) else 4)
     has_groups = any(trace.groups and trace.groups.outcomes.size for trace in traces)
 
     def draw(axes: list[Axes]) -> None:
-        (ax,) = axes
-        entries = [
-            (_draw_trace(ax, model, along, trace, number, len(traces)), value_text(trace.name))
-            for number, trace in enumerate(traces)
-        ]
-        if isinstance(along, Choice):
-            style.name_ticks(ax, along.levels)
-            ax.set_xlim(-0.5, len(along.levels) - 0.5)
-        elif along.few_values:
-            ax.set_xticks(along.few_values)
-        if model.classes is not None:
-            _scale_probabilities(ax, traces)
-        ax.grid(axis="y", color=style.PALE, linewidth=0.6)
-        style.name_axes(ax, along.name, predicted(model))
-        if is_beside:
-            style.legend(ax, entries, title)
-        elif title is not None:
+        entries = []
+        for number, (ax, trace) in enumerate(zip(cycle(axes), traces)):
+            place = (0, 1) if len(axes) > 1 else (number, len(traces))
+            entries.append((_draw_trace(ax, model, along, trace, number, place), trace.name))
+        for number, ax in enumerate(axes):
+            if number and model.classes is None:
+                ax.sharey(axes[0])
+            _frame(ax, model, along, traces, 48 if len(axes) == 1 else 20)
+            if len(axes) > 1:
+                ax.set_title(plain(value_text(traces[number].name), 20))
+                ax.set_xlabel(plain(along.name, 22, 2))
+                ax.set_ylabel("" if number % columns else ax.get_ylabel())
+        if len(axes) == 1 and len(traces) > _MOST_OVERLAID:
+            style.legend(axes[0], [(line, value_text(name)) for line, name in entries], title)
+        elif len(axes) == 1 and title is not None:
             prefix = "" if model.family.n_predictors > 1 else f"{style.shortened(title, 18)} = "
-            style.legend(ax, [(line, prefix + name) for line, name in entries])
+            style.legend(axes[0], [(line, prefix + value_text(name)) for line, name in entries])
 
     notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
     if has_groups:
@@ -85,8 +86,22 @@ def effect(
     notes.append(_rows_note([trace.rows for trace in traces if trace.rows]))
     if np.isnan([trace.curve.values for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
-    note, size = " ".join(filter(None, notes)), (6.0 if is_beside else 4.4, 3.2)
-    return Plot(f"{predicted(model)} against {along.name}", draw, size, note, held=held)
+    notes.append(f"There is a panel for each {title}." if panels > 1 else "")
+    size = (4.4, 3.2) if panels == 1 else (2.0 * columns, 1.9 * -(-panels // columns))
+    description, note = f"{predicted(model)} against {along.name}", " ".join(filter(None, notes))
+    return Plot(description, draw, size, note, panels, columns, held)
+
+
+def _frame(ax: Axes, model: Model, along: Input, traces: list[Trace], room: int) -> None:
+    if isinstance(along, Choice):
+        style.name_ticks(ax, along.levels, room)
+        ax.set_xlim(-0.5, len(along.levels) - 0.5)
+    elif along.few_values:
+        ax.set_xticks(along.few_values)
+    if model.classes is not None:
+        _scale_probabilities(ax, traces)
+    ax.grid(axis="y", color=style.PALE, linewidth=0.6)
+    style.name_axes(ax, along.name, predicted(model))
 
 
 def _rows_note(marked: Sequence[Observed]) -> str:
@@ -95,13 +110,15 @@ def _rows_note(marked: Sequence[Observed]) -> str:
 
 
 def _draw_trace(
-    ax: Axes, model: Model, along: Input, trace: Trace, number: int, n_traces: int
+    ax: Axes, model: Model, along: Input, trace: Trace, number: int, place: tuple[int, int]
 ) -> Artist:
+    """`number` decides the colour. `place` says that this is trace i of n on these axes."""
+    rank, n_traces = place
     curve, shade, shape = trace.curve, colour(number), marker(number)
     values, low, high = curve.values[trace.row], curve.low[trace.row], curve.high[trace.row]
     dodge = 0.0
     if isinstance(along, Choice):
-        dodge = (number - (n_traces - 1) / 2) * 0.7 / max(n_traces, 3)
+        dodge = (rank - (n_traces - 1) / 2) * 0.7 / max(n_traces, 3)
         ax.vlines(curve.x + dodge, low, high, color=shade, linewidth=1.6)
         ax.plot(curve.x + dodge, values, shape, color=shade, markersize=5.5, zorder=4)
     else:
@@ -119,8 +136,8 @@ def _draw_trace(
         look = ("o", 3) if model.classes is None else ("|", 5)
         opacity = 0.45 if len(x) < 1_000 else 0.2
         ax.plot(x, y, look[0], ms=look[1], color=dim, alpha=opacity, mew=0.7 * bool(model.classes))
-    line = "none" if isinstance(along, Choice) else "-"
-    return Line2D([], [], color=shade, marker=shape, markersize=4.5, linestyle=line)
+    width = 0 if isinstance(along, Choice) else 1.6
+    return Line2D([], [], color=shade, marker=shape, markersize=4.5, linewidth=width)
 
 
 def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
@@ -129,7 +146,7 @@ def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
     shown += [trace.curve.high[trace.row] for trace in traces]
     shown += [trace.groups.outcomes[trace.row] for trace in traces if trace.groups]
     top = np.nan_to_num(np.concatenate(shown)).max()
-    top = 1.2 * top if 0 < top < 0.25 else 1.0
+    top = 1.2 * top if 0 < top < 0.4 else 1.0
     ax.set_ylim(-0.03 * top, 1.03 * top)
 
 
@@ -202,23 +219,32 @@ def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
     filled = ax.contourf(surface.x, surface.y, shares, steps, colors=shades)
     bar = ax.figure.colorbar(filled, ax=ax, ticks=[0, 0.5, 1], fraction=0.05, pad=0.03, aspect=28)
     bar.set_label(plain(predicted(model), 44), color=INK)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
 
 
 def _shade_regions(ax: Axes, model: Model, surface: Surface) -> None:
     shares, n_classes = np.nan_to_num(surface.probabilities), len(surface.probabilities)
     picture = to_rgba_array([colour(k) for k in range(n_classes)])[shares.argmax(axis=0)]
-    picture[..., 3] = 0.5 * shares.max(axis=0) ** 1.5
+    picture[..., 3] = np.where(shares.any(axis=0), 0.14 + 0.36 * shares.max(axis=0) ** 2, 0)
     extent = (surface.x[0], surface.x[-1], surface.y[0], surface.y[-1])
     ax.imshow(picture, extent=extent, origin="lower", aspect="auto", interpolation="none")
+    # So many pale colours cannot be told apart, so each region is named near its middle.
+    for name, lead in zip(class_names(model), surface.leads * (n_classes > 4), strict=True):
+        cells = np.argwhere(lead > 0)
+        if len(cells) > lead.size / 100:
+            row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
+            backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
+            x, y, text = surface.x[column], surface.y[row], plain(name, 14)
+            ax.text(x, y, text, ha="center", va="center", weight="bold", bbox=backing, zorder=5)
 
 
 def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
     shares = observed.outcomes
     if shares.size:
         shades = _shade(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
-        ax.scatter(*observed.coordinates, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
+        x, y = observed.coordinates
+        ax.scatter(x, y, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
 
 
 def _mark_rows(ax: Axes, sides: tuple[Input, Input], observed: Observed) -> list[Artist]:

@@ -48,7 +48,9 @@ def forest(model: Model, table: pd.DataFrame, level: float, chosen: np.ndarray) 
             _draw_panel(ax, model, rows, values[number], limits)
             _name_rows(ax, rows if number % columns == 0 else [])
             if classes is not None and m > 1:
-                ax.set_title(plain(classes.modelled[number], 17, 2))
+                name = classes.modelled[number]
+                name = name if isinstance(name, str) else f"{model.response} = {name}"
+                ax.set_title(plain(name, 17, 2))
                 ax.set_xlabel(quantity)
             else:
                 ax.set_xlabel(plain(quantity + band, 40, 2))
@@ -135,9 +137,9 @@ def _draw_panel(
     ax.hlines(at, low, high, color=BLUE, linewidth=1.4)
     inside = (exact[0] >= limits[0]) & (exact[0] <= limits[1])
     ax.plot(estimate[inside], at[inside], "s", color=BLUE, markersize=4.2)
-    for arrow, end, overruns in ("<", limits[0], np.less), (">", limits[1], np.greater):
-        beyond = at[overruns(exact, end).any(axis=0)]
-        ends = np.full(len(beyond), on_axis(end))
+    for arrow, edge, overruns in ("<", limits[0], np.less), (">", limits[1], np.greater):
+        beyond = at[overruns(exact, edge).any(axis=0)]
+        ends = np.full(len(beyond), on_axis(edge))
         ax.plot(ends, beyond, arrow, color=BLUE, markersize=5, clip_on=False, in_layout=False)
     references = [number for number, row in enumerate(rows) if row.is_reference]
     nothing = np.full(len(references), on_axis(0.0))
@@ -193,5 +195,13 @@ def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray)
         if row.column is not None:
             estimate, low, high = (spell(v).replace("inf", "∞") for v in shown[row.column])
             text = f"{estimate} ({interval(low, high)})" if low and high else estimate
-        place, shade = ax.get_yaxis_transform(), GREY if row.is_reference else INK
-        ax.text(1.04, number, text, transform=place, va="center_baseline", size=SMALL, color=shade)
+        ax.annotate(
+            text,
+            (1, number),
+            (10, 0),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            va="center_baseline",
+            size=SMALL,
+            color=GREY if row.is_reference else INK,
+        )

@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -17,6 +18,12 @@ from oddsmith.report.plots.style import GREY, SETTINGS, SMALL, dress
 
 Target = Axes | Sequence[Axes] | np.ndarray | None
 
+_FOR_A_PAGE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "oddsmith",  # the same plot gives the same bytes
+    "svg.image_inline": True,
+    "savefig.bbox": None,
+}
 _NOTE_CHARACTERS_PER_INCH = 15.5
 _NOTE_LINE_HEIGHT = 0.14  # inches
 
@@ -58,8 +65,7 @@ class Plot:
     def svg(self) -> bytes:
         """The plot without its note. Text stays text, for a browser to set in its own fonts."""
         picture = io.BytesIO()
-        settings = SETTINGS | {"svg.fonttype": "none", "svg.hashsalt": "oddsmith"}
-        with rc_context(settings | {"savefig.bbox": None}), warnings.catch_warnings():
+        with rc_context(SETTINGS | _FOR_A_PAGE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             unsigned = dict.fromkeys(["Date", "Creator", "Format", "Type"])
             self._new_figure(0).savefig(picture, format="svg", dpi=150, metadata=unsigned)

@@ -65,7 +65,7 @@ def shortened(text: object, most: int) -> str:
 
 def plain(text: object, width: int = 48, lines: int = 1) -> str:
     """Fit a user's text into a few lines, and keep matplotlib from reading it as mathematics."""
-    fitted = shortened(text, width * lines)
+    fitted = shortened(text, width + (lines - 1) * width * 2 // 3)  # lines end early, at a space
     if len(fitted) > width:
         fitted = textwrap.fill(fitted, width)
     return fitted.replace("$", r"\$")
@@ -104,5 +104,6 @@ def name_ticks(ax: Axes, names: Sequence[object], room: int = 48) -> None:
     texts = [plain(name, 22) for name in names[::every]]
     widest = max((len(a) + len(b) for a, b in pairwise(texts)), default=0) / 2
     is_crowded = (widest + 1) * len(texts) > room
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    ax.set_xticks(range(0, len(names), every), texts, **slant)
+    ax.set_xticks(range(0, len(names), every), texts)
+    for text in ax.get_xticklabels() if is_crowded else []:
+        text.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
