@@ -61,7 +61,7 @@ def test_a_saved_model_scores_files_and_folders(tmp_path):
 def test_a_model_file_cannot_name_anything_but_a_network(tmp_path):
     run("images", "set", "--save", "m.json")
     document = json.loads((tmp_path / "m.json").read_text())
-    document["model"]["pictures"]["network"] = {"name": "a/../b", "sha256": None}
+    document["model"]["pictures"]["network"] = {"type": "Network", "name": "a/../b"}
     (tmp_path / "m.json").write_text(json.dumps(document | {"sha256": checksum(document["model"])}))
     result = run("predict", "m.json", "set")
     assert (result.exit_code, "a/../b" in result.stderr) == (1, True)
