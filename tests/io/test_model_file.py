@@ -33,6 +33,7 @@ def uses(data):
         lambda fit: pd.DataFrame(np.column_stack(fit.affine())),
         lambda fit: fit.predict(data),
         lambda fit: fit.predict_proba(data),
+        lambda fit: fit.predict_interval(data),
     ]
 
 

@@ -69,7 +69,7 @@ def predict(
     \b
     Examples:
       oddsmith predict heart.json new_patients.csv
-      oddsmith predict heart.json new_patients.xlsx -o scored.xlsx --interval confidence
+      oddsmith predict heart.json new_patients.xlsx -o scored.xlsx
       oddsmith predict digits.json photos/*.png
     """
     output = None if output == "-" else output
@@ -97,6 +97,10 @@ def _write(batches: Iterable[pa.Table], output: str | None, dialect: Dialect) ->
         return
     for block in csv_blocks(batches, replace(dialect, byte_order_mark=False)):
         if sys.stdout.isatty():
-            click.echo("\n".join(map(printable, block.decode().split("\n"))), nl=False)
-        else:
+            block = "\n".join(map(printable, block.decode().split("\n"))).encode()
+        try:
             click.echo(block, nl=False)
+        except BrokenPipeError:  # as under `| head`; click ends quietly
+            raise
+        except OSError as error:
+            raise OddsmithError(f"Cannot write to standard output: {error.strerror}.") from error

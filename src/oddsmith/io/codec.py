@@ -37,7 +37,7 @@ def encode(value: Any) -> Any:
             return {key: encode(item) for key, item in value.items()}
     if isinstance(value, Expression):
         return spell(value)
-    fields = {name: encode(getattr(value, name)) for name in _annotations(type(value))}
+    fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
     return {"type": type(value).__name__} | fields
 
 
@@ -120,7 +120,8 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
     if len(flat) <= _LISTED_VALUES:
         values = encode(flat.tolist())
     else:
-        values = base64.b64encode(flat.astype(flat.dtype.newbyteorder("<"), copy=False)).decode()
+        little_endian = flat.astype(flat.dtype.newbyteorder("<"), copy=False)
+        values = base64.b64encode(little_endian.data).decode()
     described = {"dtype": array.dtype.name, "shape": list(array.shape), "order": order}
     return {"type": "array", **described, "values": values}
 

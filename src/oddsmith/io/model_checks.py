@@ -11,13 +11,15 @@ import numpy as np
 from oddsmith.design import limits
 from oddsmith.design.columns import Level
 from oddsmith.design.expressions import Call, Name, spell, walk
-from oddsmith.design.formula import check_formula
+from oddsmith.design.formula import Formula, check_formula
 from oddsmith.design.functions import basis_size, keyword_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline, Transform
 from oddsmith.design.variables import Levels
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
+from oddsmith.model.penalty import Penalised
+from oddsmith.model.selected import CRITERIA, METHODS, Selected
 
 
 def check_model(model: Model) -> None:
@@ -25,6 +27,10 @@ def check_model(model: Model) -> None:
     _check_counts(model)
     _check_schema(model.schema)
     _check_solution(model)
+    if model.penalised is not None:
+        _check_penalised(model.penalised, *model.solution.coef.shape)
+    if model.selected is not None:
+        _check_selected(model.selected)
     if model.pictures is not None:
         test, n_classes = model.pictures.test, len(model.classes.labels) if model.classes else 0
         _require(n_classes and (test is None or len(test.confusion) == n_classes), "pictures")
@@ -52,6 +58,11 @@ def _are_totals(totals: Sequence[float], levels: Sequence[Level]) -> bool:
     return len(totals) == len(levels) and all(0 < total < math.inf for total in totals)
 
 
+def _are_positions(array: np.ndarray, count: int) -> bool:
+    is_listed = array.ndim == 1 and array.dtype.kind == "i"
+    return is_listed and len(np.unique(array[(array >= 0) & (array < count)])) == len(array)
+
+
 def _check_classes(model: Model) -> None:
     classes = model.classes
     _require((classes is None) == (model.options.kind == "linear"), "kind and classes")
@@ -72,13 +83,17 @@ def _check_counts(model: Model) -> None:
         _require(loss == 0 or 0 < loss / census.n < math.inf, "loss or null_loss")
 
 
-def _check_schema(schema: Schema) -> None:
-    formula = schema.formula
+def _check_terms(formula: Formula) -> None:
     _require(len(formula.terms) <= limits.COLUMNS, "the number of terms")
     for term in formula.terms:
         _require(0 < len(set(term)) == len(term) <= limits.INTERACTION_ORDER, "the terms")
     _require(len(set(map(frozenset, formula.terms))) == len(formula.terms), "the terms")
     check_formula(formula)
+
+
+def _check_schema(schema: Schema) -> None:
+    formula = schema.formula
+    _check_terms(formula)
     for name, factor in schema.factors.items():
         is_valid = _are_levels(factor.levels, 2) and 0 <= factor.reference < len(factor.levels)
         _require(is_valid, f"the factor {name}")
@@ -131,10 +146,8 @@ def _check_solution(model: Model) -> None:
 
     require_matrix("coef", solution.coef, m, p)
     _require(np.isfinite(solution.coef).all(), "coef")
-    aliased = solution.aliased
-    _require(aliased.ndim == 1 and aliased.dtype.kind == "i", "aliased")
-    _require(len(np.unique(aliased[(aliased >= 0) & (aliased < p)])) == len(aliased), "aliased")
-    require_matrix("dependencies", solution.dependencies, len(aliased), p)
+    _require(_are_positions(solution.aliased, p), "aliased")
+    require_matrix("dependencies", solution.dependencies, len(solution.aliased), p)
     for name, root in (("root", solution.root), ("robust_root", model.robust_root)):
         if root is not None:
             require_matrix(name, root, m * p, None)
@@ -144,5 +157,22 @@ def _check_solution(model: Model) -> None:
         require_matrix("separation.limits", separation.limits, m, p)
         require_matrix("separation.null", separation.null, None, m * p)
         _require(np.isfinite(separation.direction).all(), "separation.direction")
-    if model.penalised is not None:
-        _require(0 <= model.penalised.degrees_of_freedom < math.inf, "penalised")
+
+
+def _check_penalised(found: Penalised, m: int, p: int) -> None:
+    _require(0 <= found.degrees_of_freedom < math.inf, "penalised.degrees_of_freedom")
+    _require(found.baseline_coef is None or found.baseline_coef.shape == (p,), "baseline_coef")
+    if (path := found.path) is not None:
+        length, columns = path.strengths.size, path.columns
+        by_strength = (path.strengths, path.scores, path.score_errors, path.degrees_of_freedom)
+        _require(all(a is None or a.shape == (length,) for a in by_strength), "penalised.path")
+        _require(_are_positions(columns, p) and 0 <= path.chosen < length, "penalised.path")
+        is_shaped = path.coef.shape == (length, m, len(columns))
+        _require(is_shaped and path.spreads.shape == columns.shape, "penalised.path")
+
+
+def _check_selected(found: Selected) -> None:
+    request = found.request
+    _require(request.criterion in CRITERIA and request.method in METHODS, "selected.request")
+    _require(found.contenders, "selected.contenders")
+    _check_terms(found.scope)

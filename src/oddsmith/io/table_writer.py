@@ -1,8 +1,11 @@
 """Writing batches of rows as CSV, TSV, Excel, Parquet or Feather, by the file's extension."""
 
+import datetime
+import io
 import math
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -20,6 +23,11 @@ EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
 _TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 
+_WORKBOOK_SETTINGS = {
+    "constant_memory": True,
+    "remove_timezone": True,
+    "default_date_format": "yyyy-mm-dd hh:mm:ss",
+}
 _FORMULA_START = r"^([\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _FORMULA_BYTES = b"\t\r=+-@\xef"  # the last starts the full-width forms
 _SIGNED_NUMBER = r"^ *[+-]([\d.,' ]*([eE][+-]?\d+)?%?|(?i:inf)) *$"
@@ -120,18 +128,23 @@ def _write_workbook(batches: Iterator[pa.Table], file: IO[bytes], decimal: str) 
 
     # Numbers that arrive as text become numbers again, unless that would change an id like 007.
     plain_number = re.compile(rf"-?(0|[1-9]\d{{0,14}})([{decimal}]\d+)?", re.ASCII)
-    settings = {"constant_memory": True, "remove_timezone": True}
-    try:
-        with Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
-            sheet = book.add_worksheet("predictions")
-            sheet.freeze_panes(1, 0)
-            for row, values in enumerate(_excel_rows(batches)):
-                for column, value in enumerate(values):
-                    if row and isinstance(value, str) and plain_number.fullmatch(value):
-                        value = float(value.replace(decimal, "."))
-                    _write_cell(sheet, row, column, value)
-    except FileCreateError as error:
-        raise error.args[0] from None  # the OSError, which `atomic_write` reports
+    packed = io.BytesIO()  # if the disk fills, a half-written zip file complains at exit
+    with tempfile.TemporaryDirectory(prefix="oddsmith-") as scratch:
+        book = Workbook(packed, _WORKBOOK_SETTINGS | {"tmpdir": scratch})
+        sheet = book.add_worksheet("predictions")
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, EXCEL_COLUMNS - 1, 18)  # a narrower column shows a time as ####
+        day_format = book.add_format({"num_format": "yyyy-mm-dd"})
+        for row, values in enumerate(_excel_rows(batches)):
+            for column, value in enumerate(values):
+                if row and isinstance(value, str) and plain_number.fullmatch(value):
+                    value = float(value.replace(decimal, "."))
+                _write_cell(sheet, row, column, value, day_format)
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None  # the OSError, which `atomic_write` reports
+    file.write(packed.getbuffer())
 
 
 def _excel_rows(batches: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
@@ -148,7 +161,7 @@ def _excel_rows(batches: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+def _write_cell(sheet: Any, row: int, column: int, value: Any, day_format: Any) -> None:
     if value is None or value == "":
         return
     is_unbounded = isinstance(value, float) and not math.isfinite(value)
@@ -158,5 +171,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
                 f"Row {row + 1} has text too long for an Excel cell. Write CSV or Parquet instead."
             )
         sheet.write_string(row, column, str(value))  # `write` would make "=1+1" a formula
+    elif type(value) is datetime.date:
+        sheet.write_datetime(row, column, value, day_format)
     else:
         sheet.write(row, column, value)

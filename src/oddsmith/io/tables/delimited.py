@@ -181,8 +181,7 @@ class Delimited(Source):
                 file,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    # Each column of each chunk has a fixed cost, so wide files get larger chunks.
-                    block_size=CHUNK_BYTES * min(1 + len(names) // 40, 16),
+                    block_size=CHUNK_BYTES,
                     skip_rows=skip,
                     column_names=names,
                     encoding=self._encoding,
@@ -194,8 +193,11 @@ class Delimited(Source):
                     strings_can_be_null=True,
                 ),
             )
-            for batch in reader:
-                yield batch.columns
+            # Each column of a chunk has a fixed cost, so a wide file's blocks are joined. Larger
+            # blocks would not do: Arrow reads 32 of them ahead.
+            while batches := list(islice(reader, min(1 + len(names) // 40, 8))):
+                pieces = zip(*(batch.columns for batch in batches), strict=True)
+                yield [pa.concat_arrays(cells) if cells[1:] else cells[0] for cells in pieces]
 
     def _with_quotes_closed(self, chunk: Chunk) -> Chunk:
         """Refuse a cell in which a stray quote has swallowed whole rows, in any column."""

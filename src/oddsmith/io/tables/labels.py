@@ -1,8 +1,8 @@
 """Turning the text of a column into labels, without losing or splitting a category."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import NoReturn
 
@@ -21,6 +21,9 @@ _EITHER_OR = _TRUTH_VALUES | {"yes", "no", "y", "n", "male", "female", "m", "f"}
 # Doses such as "10 mg" make a fair factor; more values than this are measurements.
 _MOST_MEASURED_LEVELS = 12
 _JUDGED_LABELS = 500
+
+
+_composed = partial(unicodedata.normalize, "NFC")
 
 
 def _likeness(label: str) -> str:
@@ -43,21 +46,23 @@ class Labels:
         self._name, self._source, self._options = name, source, options
         self._trusted = trusted  # the user has said that these are categories
         self._known = None if known is None else frozenset(known)
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._unchecked: list[str] = []
         self._first_row: dict[str, int] = {}
         self._level: dict[str, str | None] = {}  # by label; None for a missing value
-        self._spellings: dict[str, list[str]] = {}  # levels by likeness
+        self._spelling: dict[str, str | None] = {}  # the level of each likeness, if there is one
         for level in known or ():
-            self._spellings.setdefault(_likeness(level), []).append(level)
+            likeness = _likeness(level)
+            self._spelling[likeness] = None if likeness in self._spelling else level
 
     def add(self, texts: Sequence[str], counts: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
         for text, count, row in zip(texts, counts.tolist(), rows.tolist(), strict=True):
-            label = tidy(text)
-            if label not in self._counts:
-                self._first_row[label] = row
+            label = _composed(text)
+            if label in self._counts:
+                self._counts[label] += count
+            else:
+                self._counts[label], self._first_row[label] = count, row
                 self._unchecked.append(label)
-            self._counts[label] += count
 
     @property
     def are_truth_values(self) -> bool:
@@ -103,7 +108,7 @@ class Labels:
         if self.are_truth_values:
             truth = [{"true": True, "false": False}.get(text.lower()) for text in texts]
             return pa.array(truth, pa.bool_()).take(codes)
-        found = [self._level.get(tidy(text)) for text in texts]
+        found = list(map(self._level.get, map(_composed, texts)))
         declared = [self._level.get(tidy(text)) for text in order or ()]
         levels = [level for level in dict.fromkeys(declared + found) if level is not None]
         code_of: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
@@ -121,24 +126,23 @@ class Labels:
         if self._known is not None:
             if label in self._known:
                 return label
-            alike = self._spellings.get(_likeness(label), [])
+            alike = self._spelling.get(_likeness(label))
             if label.lower() in GAPS or (label.lower() in DOUBTFUL_GAPS and not alike):
                 return None
-            return alike[0] if len(alike) == 1 else label
+            return alike or label
         if label.lower() in GAPS or (label.lower() in DOUBTFUL_GAPS and self._means_missing(label)):
             return None
-        alike = self._spellings.setdefault(_likeness(label), [])
-        if alike and self._options.merge_labels:
-            return alike[0]
-        if alike and not self._trusted:
+        if self._trusted and not self._options.merge_labels:
+            return label
+        alike = self._spelling.setdefault(_likeness(label), label) or label
+        if alike != label and not self._options.merge_labels:
             raise OddsmithError(
-                f"Column {self._name!r} has {self._cite(label)} and {self._cite(alike[0])}, which "
+                f"Column {self._name!r} has {self._cite(label)} and {self._cite(alike)}, which "
                 f"look like one label spelled in two ways. Merge them with "
                 f"{spelled('merge_labels', True)}, or keep them apart by writing C({self._name}) "
                 "in the formula."
             )
-        alike.append(label)
-        return label
+        return alike
 
     def _means_missing(self, label: str) -> bool:
         """Decide whether a word such as NA is a gap or a category, and say which was assumed."""

@@ -123,10 +123,11 @@ def refuse_headless(layout: Layout, options: ReadOptions) -> None:
 
 def refuse_units(layout: Layout, source: Source) -> None:
     if layout.units:
-        number, words = layout.units
+        number, cells = layout.units
+        words = dict.fromkeys(filter(None, cells))
         raise OddsmithError(
             f"{source.row_word.capitalize()} {number} looks like a row of units or a second "
-            f"header: it has {listing(filter(None, words), 4)} and no numbers. Leave it out with "
+            f"header: it has no numbers, but {listing(words, 4)}. Leave it out with "
             f"{spelled('skip_rows', number)}, or take the names from it with "
             f"{spelled('header', number)}."
         )

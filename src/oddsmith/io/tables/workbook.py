@@ -85,6 +85,8 @@ def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | N
         return None
     numbered = enumerate(sheet.to_python(), sheet.start[0] + 1)
     rows = {n: cells for n, cells in numbered if n not in (options.skip_rows or ())}
+    if options.header and all(value == "" for value in rows.get(options.header, ())):
+        return None
     last = sheet.start[0] + HEAD_ROWS + (options.header or 0)
     head = ((n, [_text(value, ".") for value in cells]) for n, cells in rows.items() if n <= last)
     layout = find_layout(head, options)
@@ -93,7 +95,7 @@ def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | N
 
 def _choose(sheets: list[_Sheet]) -> _Sheet:
     if not sheets:
-        raise OddsmithError("The workbook is empty.")
+        raise OddsmithError("No sheet holds a table. If you gave `header`, check its number.")
     best = max(sheets, key=lambda sheet: sheet.size)
     alike = [sheet.name for sheet in sheets if sheet.layout.header == best.layout.header]
     if len(alike) > 1:
