@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.threads import in_order
-from oddsmith.selection.geometry import Geometry
+from oddsmith.selection.geometry import Geometry, Space
 from oddsmith.selection.leaderboard import Leaderboard
 from oddsmith.selection.problem import Model
 from oddsmith.selection.surfaces import Bowl, Surface
@@ -23,13 +23,12 @@ class Region(NamedTuple):
 
 
 class Terrain:
-    """Makes the surfaces of a problem."""
+    """Makes the surfaces of the models that hold the forced units of `space`."""
 
-    def __init__(self, geometry: Geometry, bowl: Bowl | None) -> None:
+    def __init__(self, geometry: Geometry, space: Space, bowl: Bowl | None) -> None:
         self.geometry, self._bowl = geometry, bowl
-        self.whole = Surface(geometry, geometry.whole, bowl)
-        self._troublemaker = geometry.whole.troublemaker()
-        self.root = self._region(geometry.problem.forced, geometry.problem.everything)
+        self.whole = Surface(geometry, space, bowl)
+        self.root = self._region(space.forced, geometry.problem.everything)
 
     def _region(self, forced: Model, allowed: Model) -> Region:
         problem = self.geometry.problem
@@ -43,7 +42,7 @@ class Terrain:
         """
         problem, is_root = self.geometry.problem, region is self.root
         space = self.whole.space if is_root else self.geometry.space(region.forced, region.allowed)
-        unit = self._troublemaker if is_root else space.troublemaker()
+        unit = space.troublemaker()
         if unit is None:
             return self.whole if is_root else Surface(self.geometry, space, self._bowl)
         return [

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from oddsmith.selection.outcome import Outcome
 from oddsmith.selection.problem import Model, Problem
 from oddsmith.selection.surfaces import Surface, linear_bowl, logit_bowl
 from oddsmith.selection.tabu import Tabu
-from oddsmith.selection.walker import Kernel
+from oddsmith.selection.walker import Kernel, Walker
 
 _SLICE_SECONDS = 0.1
 _SECONDS_BEFORE_LOADING = 0.3  # searches that end sooner never import the compiler
 _SECONDS_BEFORE_COMPILING = 3.0
 _COMPILING_SECONDS = 20.0  # with less time left than this, the compiler is not started
 _SCOUTING_SHARE = 0.15
+_STREAMED_SHARE = 0.8
 _MANY_ROWS = 10_000
 
 
@@ -52,12 +54,27 @@ def _loaded_kernel() -> Kernel | None:
     return compiled.advance if compiled and compiled.is_at_hand() else None
 
 
+def _indispensable(full: Expansion, cutoff: float) -> Model:
+    """The units that every model within the cutoff has. Each one found raises the penalty."""
+    geometry = full.surface.geometry
+    problem, units = geometry.problem, full.surface.space.units
+    guesses = [full.guess(problem.everything - {unit} - problem.dependants[unit]) for unit in units]
+    floors, forced = full.floors(guesses), problem.forced
+    for at in np.argsort(-floors):
+        if not floors[at] + geometry.penalty(forced) > cutoff:
+            break
+        wider = forced | {units[at]} | problem.requires[units[at]]
+        forced = forced if wider == problem.everything else wider  # a tree needs a free unit
+    return forced
+
+
 class _Search:
     def __init__(self, problem: Problem, top: int, time_limit: float, threads: int) -> None:
         self._began = time.perf_counter()
         self._problem, self._time_limit, self._threads = problem, time_limit, threads
         self._geometry = geometry = Geometry(problem)
-        self._terrain = Terrain(geometry, linear_bowl(geometry) if problem.is_linear else None)
+        bowl = linear_bowl(geometry) if problem.is_linear else None
+        self._terrain = Terrain(geometry, geometry.whole, bowl)
         self._kernel, self._rng = _loaded_kernel(), np.random.default_rng(0)
         self._tabu: tuple[Model, Tabu] | None = None
         self._scouting_seconds = 0.0
@@ -76,37 +93,45 @@ class _Search:
         if not problem.is_linear and problem.source.n_rows >= _MANY_ROWS:
             self._spare_the_rows()
         proof = self._descent()
-        if self._run(proof, _SECONDS_BEFORE_LOADING):
+        if not self._terrain.whole.fits_in_memory:  # each node is dear, so none is visited twice
+            if self._run(proof, _STREAMED_SHARE * (self._time_limit - self._elapsed)):
+                return
+        elif self._run(proof, _SECONDS_BEFORE_LOADING):
             return
-        self._scout(0.02)
-        if self._kernel is None and self._terrain.whole.fits_in_memory:
+        elif self._kernel is None:
             from oddsmith.selection import compiled
 
             is_at_hand = compiled.is_at_hand()
             if not is_at_hand and self._run(proof, _SECONDS_BEFORE_COMPILING):
                 return
             if is_at_hand or self._time_limit - self._elapsed > _COMPILING_SECONDS:
-                report_progress(
-                    "Loading the search" if is_at_hand else "Compiling the search, once"
-                )
-                self._kernel = compiled.advance
+                self._load(compiled.advance, "Loading" if is_at_hand else "Compiling (once)")
                 proof = self._descent()
-                proof.run(1e-3, 1)
                 if self._run(proof, _SECONDS_BEFORE_LOADING):
                     return
         self._deepen()
         self._run(proof, np.inf)
 
+    def _load(self, kernel: Kernel, activity: str) -> None:
+        """Make the first call on another thread, so that progress and Ctrl-C still work."""
+        pool = ThreadPoolExecutor(1)
+        first_call = pool.submit(Walker(self._terrain.whole, 0, kernel).walk, -np.inf)
+        pool.shutdown(wait=False)
+        while not wait([first_call], _SLICE_SECONDS).done:
+            self._check_in(f"{activity} the fast search")
+        first_call.result()
+        self._kernel = kernel
+
     def _descent(self, target: float = np.inf) -> Descent:
         return Descent(self._terrain, self.board, self._kernel, target)
 
-    def _check_in(self) -> None:
+    def _check_in(self, activity: str = "Searching") -> None:
         best, label = self.board.lowest, CRITERIA[self._problem.criterion]
         gap = max(best - self.bound, 0)
         done = self._elapsed / self._time_limit if 0 < self._time_limit < np.inf else None
         if self._elapsed >= self._time_limit:
             raise _OutOfTime
-        report_progress(f"Searching: best {label} {best:,.2f}, gap {gap:,.2f}", done)
+        report_progress(f"{activity}: best {label} {best:,.2f}, gap {gap:,.2f}", done)
 
     def _run(self, descent: Descent, seconds: float) -> bool:
         """Run for a while, and say whether the descent finished."""
@@ -141,20 +166,26 @@ class _Search:
         self._scouting_seconds += time.perf_counter() - began
 
     def _spare_the_rows(self) -> None:
-        """Search a logit as a sum of squares, if its rows are so many that it nearly is one."""
+        """Settle the strong units in one pass; then, if the rows are so many that the logit is
+        nearly a sum of squares in the rest, search it as one."""
         problem, geometry, board = self._problem, self._geometry, self.board
         self._scout(0)
+        full = Expansion(self._terrain.whole, problem.everything)
+        space = geometry.space(_indispensable(full, board.cutoff), problem.everything)
+        self._terrain, self._tabu = Terrain(geometry, space, None), None
+        self.bound = max(self.bound, min(self._terrain.root.floor, board.cutoff))
+        self._check_in()
         rise = 2 * (problem.score(board.leader).loss - problem.score(problem.everything).loss)
         per_parameter = float(np.diff(problem.penalty(np.arange(2)))[0])
-        bowl = logit_bowl(geometry, max(rise, 0) + per_parameter, 2 * per_parameter)
-        if bowl is None:
-            return
-        full = Expansion(Surface(geometry, geometry.whole, None), problem.everything)
+        # The larger the tree, the more it pays to screen extra candidates in place of nodes.
+        slack = per_parameter * max(2, len(space.units) / 10)
+        bowl = logit_bowl(geometry, space, max(rise, 0) + per_parameter, slack)
 
         def screen(models: Sequence[Model]) -> np.ndarray:
             return full.floors([full.guess(model) for model in models])
 
-        self._terrain, board.screen = Terrain(geometry, bowl), screen
+        if bowl is not None:
+            self._terrain, board.screen = Terrain(geometry, space, bowl), screen
 
     def _deepen(self) -> None:
         """Raise the bound in passes of growing cost, until the proof itself is within reach.

@@ -25,8 +25,11 @@ class Guess(NamedTuple):
 class Expansion:
     """`lowest` and `highest` bound the deviance of the model itself."""
 
-    def __init__(self, surface: Surface, model: Model, start: Guess | None = None) -> None:
-        self.surface, self.model = surface, model
+    def __init__(
+        self, surface: Surface, model: Model, start: Guess | None = None, *, is_rough: bool = False
+    ) -> None:
+        """A rough one takes a single pass, at the start, and can certify nothing."""
+        self.surface, self.model, self.is_rough = surface, model, is_rough
         self._rows, self._q = surface.source_rows(), new_quadratics(surface, 2, 1)
         q, is_used = self._q, self._columns(model)
         q.role[0] = np.where(is_used, SOLVED, ABSENT)
@@ -35,7 +38,12 @@ class Expansion:
             q.coef[0], q.value[0] = surface.start(score.coef, is_used), 2 * score.loss
         else:
             q.coef[0], q.value[0] = start.coef, start.value
-        ceiling = quadratic.refit(q, self._rows, 0, 0, np.inf, -np.inf)
+        if is_rough:
+            q.slot[0], q.origin[0], q.anchor_value[0] = 0, q.coef[0], -np.inf
+            value, ceiling = self._rows.weigh(0, q.origin[0])
+            quadratic.expand(q, self._rows, 0, value)
+        else:
+            ceiling = quadratic.refit(q, self._rows, 0, 0, np.inf, -np.inf)
         if surface.is_exact:
             ceiling = 2 * q.value[0] - quadratic.sure_value(q, 0)
         self.value = float(q.value[0])

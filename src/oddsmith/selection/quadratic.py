@@ -193,7 +193,7 @@ def raise_floor(q: Quadratics, level: int, bound: float) -> None:
         q.floor[level] = bound
 
 
-def _expand(q: Quadratics, rows: Any, level: int, value: float) -> None:
+def expand(q: Quadratics, rows: Any, level: int, value: float) -> None:
     """Form the quadratic where the level's slot was last weighed, and minimise it."""
     slot, size = q.slot[level], q.role.shape[1]
     differentiate(rows, slot, q.role[level], q.coef[level], q.matrix[slot])
@@ -259,7 +259,7 @@ def refit(q: Quadratics, rows: Any, level: int, slot: int, enough: float, close:
         if not loss < earlier:
             break
     for iteration in range(_MOST_ITERATIONS):
-        _expand(q, rows, level, value)
+        expand(q, rows, level, value)
         _write_step(q, level)
         gain, sure = value - q.value[level], sure_value(q, level)
         excess = 0.0 if q.is_exact or sure == -np.inf else set_anchor(rows, slot, q.step)

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 
-from oddsmith.engine.basis import is_small
 from oddsmith.engine.progress import report_progress
 from oddsmith.model.selected import CRITERIA
 from oddsmith.selection.expansion import Expansion
@@ -16,7 +15,10 @@ from oddsmith.selection.outcome import Outcome
 from oddsmith.selection.problem import Model, Problem, ranked, tie_width
 from oddsmith.selection.surfaces import whole_surface
 
-_DOUBT = 1.5  # on large data, the factor by which a move's estimated effect may be wrong
+# On large data, a logit's moves are trusted this far on their estimates alone:
+_LARGE_WORK = 1e9  # rows times coefficients squared
+_PLAIN_GAIN = 100.0  # the best move is taken at once if it lowers the criterion by this much
+_DOUBT = 1.5  # and a move is passed over if it would lose with an effect this many times better
 
 
 def search_stepwise(problem: Problem, *, method: str, top: int, time_limit: float) -> Outcome:
@@ -54,7 +56,7 @@ def search_stepwise(problem: Problem, *, method: str, top: int, time_limit: floa
 
 def _criterion(here: Expansion) -> float:
     geometry = here.surface.geometry
-    if here.highest - here.lowest < 1:
+    if here.is_rough or here.highest - here.lowest < 1:
         return here.estimate(here.value) + geometry.penalty(here.model)
     return geometry.problem.score(here.model).value
 
@@ -83,19 +85,28 @@ def _step(here: Expansion, method: str, met: dict[Model, float]) -> Expansion | 
         at = int(deviances.argmin())
         return Expansion(surface, moves[at], guesses[at]) if removals else None
     estimates = deviances + penalties
-    met.update(dict(zip(moves, estimates, strict=True)) | met)
+    met.update(zip(moves, estimates, strict=True))
+
+    own, leader = here.estimate(here.value), int(estimates.argmin())
+    is_large = not surface.is_exact and problem.source.n_rows * surface.size**2 > _LARGE_WORK
+    gain = own + own_penalty - estimates[leader]
+    if is_large and gain > _PLAIN_GAIN and guesses[leader].error < 1:
+        rough = Expansion(surface, moves[leader], guesses[leader], is_rough=True)
+        if abs(rough.highest - deviances[leader]) < gain / 10:
+            return rough
+    if here.is_rough:
+        return _step(Expansion(surface, model, here.guess(model)), method, met)
 
     # Staying is the first option, so it wins ties; then come the moves, in R's order.
     options, floors = [model, *moves], np.full(len(moves) + 1, np.inf)
     floors[0], ceiling = here.lowest + own_penalty, here.highest + own_penalty
-    leader, ahead = int(estimates.argmin()), None
+    ahead = None
     if estimates[leader] < ceiling:
         ahead = Expansion(surface, moves[leader], guesses[leader])
         floors[leader + 1] = ahead.lowest + penalties[leader]
         ceiling = min(ceiling, ahead.highest + penalties[leader])
     is_rival = np.isinf(floors[1:])
-    if not surface.is_exact and not is_small(problem.source.n_rows, problem.n_columns):
-        own = here.estimate(here.value)
+    if is_large:
         hopes = own + np.minimum((deviances - own) * _DOUBT, (deviances - own) / _DOUBT)
         is_rival &= (hopes + penalties <= ceiling) | np.isinf([guess.error for guess in guesses])
     rivals = np.flatnonzero(is_rival)

@@ -119,7 +119,7 @@ def linear_bowl(geometry: Geometry) -> Bowl:
     return Bowl(np.eye(len(target)), target, scale)
 
 
-def logit_bowl(geometry: Geometry, rise: float, slack: float) -> Bowl | None:
+def logit_bowl(geometry: Geometry, space: Space, rise: float, slack: float) -> Bowl | None:
     """The quadratic at the full fit, if it is within `slack` of a deviance that is `rise` above."""
     problem, m = geometry.problem, geometry.problem.family.n_predictors
     full = problem.score(problem.everything)
@@ -131,13 +131,18 @@ def logit_bowl(geometry: Geometry, rise: float, slack: float) -> Bowl | None:
     factor = factorise(here.hessian)
     if factor.condition > 1e8:
         return None
-    spread = factor.inverse_root().T.reshape(-1, coef.shape[1])
+    root = factor.upper * factor.scale
+    from_vectors = root @ np.kron(np.eye(m), geometry.to_source)
+    # Dropping free columns moves the fit only at right angles to the forced ones.
+    forced = from_vectors @ _by_class(space.base, m)
+    directions = np.linalg.qr(forced, mode="complete")[0][:, forced.shape[1] :]
+    spread = (factor.inverse_root() @ directions).T.reshape(-1, coef.shape[1])
 
     def reach(block: Block) -> float:
         if block.n_rows == 0:
             return 0.0
         p, xp = probabilities(block.predictor(coef)), namespace(block.y)
-        change = block.matrix.times(spread).reshape(coef.size, m, -1)
+        change = block.matrix.times(spread).reshape(-1, m, block.n_rows)
         if m == 1:
             lengths = xp.einsum("ji,ji->i", change[:, 0], change[:, 0]) * xp.max(p, axis=0) ** 2
         else:
@@ -147,12 +152,11 @@ def logit_bowl(geometry: Geometry, rise: float, slack: float) -> Bowl | None:
 
     for source in (MemorySource(geometry.source.sample(PROBE_ROWS)), geometry.source):
         furthest = view(source, width=3 * (m + 1) * coef.size).map_reduce(reach, max)
-        scale = NearlyQuadratic(2 * full.loss, 1.001 * furthest)
+        scale = NearlyQuadratic(2 * full.loss, 1.001 * furthest + 1e-100)
         if scale.limit(np.array(scale.deviance + rise)) > rise + slack:
             return None
-    root = factor.upper * factor.scale
     target = root @ (coef.ravel() - factor.solve(here.gradient))
-    return Bowl(root @ np.kron(np.eye(m), geometry.to_source), target, scale)
+    return Bowl(from_vectors, target, scale)
 
 
 def _by_class(vectors: np.ndarray, m: int) -> np.ndarray:
