@@ -28,7 +28,7 @@ INTRODUCTION = """# Speed
 
 ![How many times faster than each peer](figures/speed.png)
 
-This page is written by `python -m benchmarks`, after `pip install ".[benchmarks,dask]"`; name a
+This page is written by `python -m benchmarks`, after `pip install ".[benchmarks]"`; name a
 topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that are not installed are
 left out.
 

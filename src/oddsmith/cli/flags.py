@@ -14,7 +14,7 @@ _SECTIONS = {
     "analyses": "Analyses",
     "showing": "Reports and plots",
     "reading": "Reading the file",
-    "cluster": "On a cluster",
+    "workers": "On a cluster",
 }
 
 

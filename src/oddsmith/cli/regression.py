@@ -17,6 +17,7 @@ from oddsmith.cli.showing import Showing, showing_flags
 from oddsmith.errors import AliasWarning, SeparationWarning
 from oddsmith.fit.fit import Fit
 from oddsmith.io.atomic import refuse_overwriting
+from oddsmith.io.files import paths_in
 from oddsmith.io.tables import TableFile
 from oddsmith.report.document import as_text
 from oddsmith.report.records import as_json, model_record
@@ -52,16 +53,16 @@ def _run(
     choosing: Choosing,
     analyses: Analyses,
     showing: Showing,
-    cluster: Cluster,
+    workers: Cluster,
     save: str | None,
     wants_json: bool,
 ) -> None:
-    inputs = [data.path, analyses.test]
+    inputs = [*paths_in(data.path), analyses.test]
     if save:
         refuse_overwriting(save, inputs)
     analyses.check_outputs(inputs)
     showing.check(inputs)
-    with cluster.holding(data) as held:
+    with workers.holding(data) as held:
         with warnings.catch_warnings():
             if choosing.select:  # the full model is only the scope; the search warns of its winner
                 warnings.simplefilter("ignore", SeparationWarning)

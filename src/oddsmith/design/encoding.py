@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.design.columns import Labels, Level, find_levels
 from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_numbers, require_finite
-from oddsmith.design.expressions import Call, Expression, Name, columns_in
+from oddsmith.design.expressions import Call, Expression, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Factor, Group, Part, Schema
 from oddsmith.engine.matrix import Coded, DesignMatrix, Matrix
@@ -50,12 +50,13 @@ def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) 
 
 def _columns_of_array(schema: Schema, frame: Frame) -> np.ndarray | None:
     """Where the terms are just columns of the frame's array, in order: their positions."""
-    at = [0] * schema.formula.intercept
-    for term in schema.formula.terms:
-        if len(term) > 1 or not isinstance(term[0], Name) or term[0].name in frame.columns:
-            return None
-        at.append(frame.matrix_at[term[0].name])
-    return np.array(at, dtype=int) if (np.diff(at) > 0).all() else None
+    formula = schema.formula
+    if not schema.is_plain or not frame.columns.keys().isdisjoint(formula.predictors):
+        return None
+    at = np.array(
+        [0] * formula.intercept + [frame.matrix_at[name] for name in formula.predictors], int
+    )
+    return at if (np.diff(at) > 0).all() else None
 
 
 def part_values(schema: Schema, part: Expression, frame: Frame, check: bool = True) -> np.ndarray:

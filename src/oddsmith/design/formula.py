@@ -44,14 +44,21 @@ class Formula:
         return f"{spell(self.response)} ~ {' + '.join(terms)}"
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether each term is just a column. An array may have 100,000, so that gets shortcuts."""
+        return all(len(term) == 1 and type(term[0]) is Name for term in self.terms)
+
+    @cached_property
     def parts(self) -> list[Expression]:
         """Each distinct part of the terms."""
+        if self.is_plain:
+            return [term[0] for term in self.terms]
         return list(dict.fromkeys(part for term in self.terms for part in term))
 
     @cached_property
     def predictors(self) -> list[str]:
         """The columns of the data that the terms use."""
-        return columns_in(*self.parts)
+        return list(map(label, self.parts)) if self.is_plain else columns_in(*self.parts)
 
 
 def term_label(term: Term) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.columns import Column, Numbers, as_number, find_levels, plain_level
+from oddsmith.design.deferred import CompleteNumbers
 from oddsmith.design.evaluation import Transforms, evaluate, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Chain, Constant, Expression, Name, label, spell, walk
 from oddsmith.design.formula import Formula
@@ -45,8 +46,8 @@ def learn_schema(formula: Formula, table: Table, weights: Weights, own: Collecti
     variables = {name: found[Name(name)] for name in names}
     factors = {
         spell(part): _factor(part, levels)
-        for part in formula.parts
-        if isinstance(levels := found.get(part), Levels)
+        for part, levels in found.items()
+        if isinstance(levels, Levels) and (formula.is_plain or part in formula.parts)
     }
     check_compared_labels(computed, variables)
     return Schema(formula, factors, transforms, variables)
@@ -59,7 +60,13 @@ def survey(
 
     def in_frame(frame: Frame) -> tuple[Tally, ...]:
         frame_weights = weights(frame)
-        return tuple(tally(checked(part, frame), frame_weights) for part in expressions)
+        return tuple(tallied(part, frame, frame_weights) for part in expressions)
+
+    def tallied(part: Expression, frame: Frame, frame_weights: np.ndarray | None) -> Tally:
+        column = frame.columns.get(part.name) if isinstance(part, Name) else None
+        if isinstance(column, CompleteNumbers) and column.tally and frame_weights is None:
+            return column.tally
+        return tally(checked(part, frame), frame_weights)
 
     def checked(part: Expression, frame: Frame) -> Column:
         inner = part.arguments[0] if isinstance(part, Call) and part.function == "C" else part

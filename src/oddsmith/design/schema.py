@@ -82,6 +82,11 @@ class Schema:
     transforms: dict[str, Transform]  # by the spelling of the call
     variables: dict[str, Variable]  # by column; columns of an array are described on demand
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the design is just the data's own numeric columns."""
+        return self.formula.is_plain and not self.factors
+
     def factor_of(self, expression: Expression) -> Factor | None:
         return self.factors.get(spell(expression)) if self.factors else None
 
@@ -110,12 +115,16 @@ class Schema:
 
     @cached_property
     def n_columns(self) -> int:
+        if self.is_plain:
+            return self.formula.intercept + len(self.formula.terms)
         return self.formula.intercept + sum(group.width for group in self.groups)
 
     @cached_property
     def names(self) -> list[str]:
         """The name of each column of the design."""
-        names = [name for group in self.groups for name in group.names()]
+        names = self.formula.predictors
+        if not self.is_plain:
+            names = [name for group in self.groups for name in group.names()]
         return [INTERCEPT] * self.formula.intercept + names
 
     @cached_property

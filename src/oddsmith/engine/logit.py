@@ -12,6 +12,7 @@ from oddsmith.engine.cholesky import Factor
 from oddsmith.engine.families import Logit
 from oddsmith.engine.newton import Minimum, converged, minimise
 from oddsmith.engine.objective import PROBE_ROWS, Likelihood, Restricted
+from oddsmith.engine.partitions import reserve_rows, toll_of
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.rank import find_basis, gram_of, is_plainly_full_rank, triangle_of
 from oddsmith.engine.separation import UndecidedError, find_separation
@@ -103,6 +104,8 @@ def _prepare(
     wanted = _SAMPLE_ROWS_PER_COLUMN * p * family.n_classes // 2
     is_tall = source.n_rows >= 8 * max(wanted, PROBE_ROWS)
     wanted = max(wanted, min(int(_SAMPLE_SHARE * source.n_rows), 5 * wanted))
+    if toll_of(source, p) > 1:  # a better start saves a pass
+        wanted = max(wanted, reserve_rows(source))
     if is_tall and wanted > PROBE_ROWS:
         sample = source.sample(wanted)
     shift = choose_shift(sample, source.n_rows) if intercept else None
@@ -155,7 +158,8 @@ def _fit_sample(
     stall = 0.5 * problem.source.n_rows / problem.sample.n_rows
     with quietly():
         coef = basis.from_original(start).ravel()
-        rough = minimise(objective, coef, hessian=hessian, stall=stall, tolerance=0.2)
+        tolerance = 0.01 if toll_of(problem.source, len(basis.kept)) > 1 else 0.2
+        rough = minimise(objective, coef, hessian=hessian, stall=stall, tolerance=tolerance)
     return basis.to_original(rough.coef.reshape(objective.shape)), rough.factor
 
 

@@ -12,9 +12,18 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array, like, namespace, scatter_sum, to_float, zeros
+from oddsmith.engine.arrays import (
+    Array,
+    is_on_device,
+    like,
+    namespace,
+    scatter_sum,
+    to_float,
+    zeros,
+)
 
 _BLOCK_NUMBERS = 560_000  # a block and its weighted copy stay in the last-level cache
+_DEVICE_BLOCK_NUMBERS = 260_000_000  # 2 GB: each kernel must outlast the launch of the next
 _PRODUCT_NUMBERS = 60_000  # a tile of column products stays in the second-level cache
 _NARROW = 36
 _GIL_FREE_RESULT = 500
@@ -114,6 +123,8 @@ class DesignMatrix:
 
     @property
     def block_rows(self) -> int:
+        if is_on_device(self.numeric):
+            return _DEVICE_BLOCK_NUMBERS // max(self.row_cost, self.numeric.shape[1], 32)
         # Each block returns p by p sums, so it must hold enough rows to pay for them.
         if self.coded:
             return min(max(self.n_columns**2 // 12, 16_384), 262_144)
@@ -207,7 +218,8 @@ class DesignMatrix:
 
     def grams(self, weights: Array) -> Array:
         xp, p = namespace(self.numeric), self.n_columns
-        if self.coded or p > _NARROW or len(weights) < max(6, p // 2):
+        is_narrow = p <= _NARROW and len(weights) >= max(6, p // 2)
+        if self.coded or not is_narrow or is_on_device(self.numeric):
             return xp.stack([self.gram(row) for row in weights])
         # BLAS is slow on narrow matrices: form each product of two columns once, for all weights.
         columns = xp.asarray(self.dense().T)

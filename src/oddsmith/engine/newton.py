@@ -80,7 +80,10 @@ def minimise(
     for steps in range(_MOST_STEPS):
         step = -inverse.times(here.gradient)
         promise = -float(here.gradient @ step) / 2
-        move = objective.movement(coef, step, exact=inverse.is_exact)
+        spares_passes = objective.hessian_cost == 1 and promise >= stall
+        move = objective.movement(coef, step, exact=inverse.is_exact and not spares_passes)
+        if spares_passes and inverse.is_exact and move.relative < tolerance:
+            move = objective.movement(coef, step, exact=True)
         is_stalled = promise < stall and move.change > 0.1
         if inverse.is_exact:
             if move.relative < tolerance:
@@ -127,7 +130,7 @@ def _invert(hessian: np.ndarray | Factor | None, share: float) -> InverseHessian
 
 
 def _first_share(objective: Objective, hessian: np.ndarray | Factor | None) -> float:
-    if not objective.hessian_cost:
+    if objective.hessian_cost <= 1:
         return 1.0
     return objective.sketch_share if hessian is None else 0.0
 
@@ -137,7 +140,7 @@ def _next_share(
 ) -> float:
     """Decide how much of a Hessian to take next. Sizes are in units of the tolerance."""
     cost = objective.hessian_cost
-    if not cost or size < 1 or not np.isfinite(inverse.factor.norm):
+    if cost <= 1 or size < 1 or not np.isfinite(inverse.factor.norm):
         return 1.0
     rate = size / last_size or 0.5
     if inverse.is_from_all_rows:

@@ -8,6 +8,7 @@ import numpy as np
 from oddsmith.engine.arrays import namespace, to_host
 from oddsmith.engine.block import Block
 from oddsmith.engine.families import Family, hessian_from_pairs, pair_grams
+from oddsmith.engine.partitions import toll_of
 from oddsmith.engine.sampling import draw_by_importance
 from oddsmith.engine.sources import MemorySource, Source, add_each, view
 
@@ -37,7 +38,10 @@ class Movement(NamedTuple):
 class Objective(Protocol):
     @property
     def hessian_cost(self) -> float:
-        """About how many gradients one Hessian costs; 0 if it is too cheap to avoid."""
+        """About how many gradients one Hessian costs.
+
+        0 if it is too cheap to avoid; exactly 1 if fetching the rows costs more than it does.
+        """
 
     @property
     def sketch_share(self) -> float:
@@ -62,7 +66,8 @@ class Likelihood:
         self.shape = (m, p)
         per_row = n_pairs * width**2
         is_cheap = source.n_rows * per_row + (m * p) ** 3 / 3 < _CHEAP_HESSIAN
-        self.hessian_cost = 0.0 if is_cheap else 1 + per_row / (20 * width + 500 * (m + 1))
+        extra, toll = per_row / (20 * width + 500 * (m + 1)), toll_of(source, m * width)
+        self.hessian_cost = 0.0 if is_cheap else 1.0 if extra < toll else 1 + extra / (1 + toll)
         share = max(1 / 16, _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1))
         self.sketch_share = share if share <= 0.4 and self.hessian_cost > 3 else 1.0
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from oddsmith.engine.arrays import is_on_device
 from oddsmith.engine.block import Block, row_slices
 from oddsmith.engine.sampling import class_counts, draw, sampling_rates
 from oddsmith.engine.threads import parallel_reduce, tree_reduce
@@ -15,6 +16,7 @@ from oddsmith.engine.threads import parallel_reduce, tree_reduce
 T = TypeVar("T")
 
 _TILE_NUMBERS = 4_000_000  # the most that a function should hold for one block
+_DEVICE_TILES = 16  # how many times as much on a GPU
 
 
 class Source(Protocol):
@@ -76,9 +78,10 @@ class View:
         change, tile_rows = self.change, self.tile_rows  # `self` must not travel to a worker
 
         def visit(block: Block) -> T:
-            if tile_rows is None or block.n_rows <= tile_rows:
+            most = tile_rows and tile_rows * (_DEVICE_TILES if is_on_device(block.y) else 1)
+            if most is None or block.n_rows <= most:
                 return function(change(block))
-            tiles = (block.rows(rows) for rows in row_slices(block.n_rows, tile_rows))
+            tiles = (block.rows(rows) for rows in row_slices(block.n_rows, most))
             return tree_reduce((function(change(tile)) for tile in tiles), combine)
 
         return self.parent.map_reduce(visit, combine)

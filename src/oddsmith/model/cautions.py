@@ -18,10 +18,10 @@ def warn_of_faults(model: Model) -> None:
 
 
 def aliasing(model: Model) -> str | None:
-    solution, names = model.solution, model.schema.names
+    solution = model.solution
     if len(solution.aliased) == 0:
         return None
-    reasons = []
+    names, reasons = model.schema.names, []
     for column, dependency in zip(
         solution.aliased[:_MOST_NAMED], solution.dependencies, strict=False
     ):

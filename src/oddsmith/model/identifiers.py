@@ -47,7 +47,7 @@ def _identifies(name: str, column: Column, n_rows: int, is_alone: bool) -> bool:
         if len(column.levels) <= 0.8 * n_rows:
             return False
         return len(np.unique(column.codes)) > 0.8 * n_rows
-    early = column.values[:64]
+    early = column.rows(slice(64)).values  # the rest may be on disk
     if (early != np.floor(early)).any():
         return False
     if _IDENTIFYING_WORDS.search(name):

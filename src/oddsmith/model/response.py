@@ -53,9 +53,10 @@ def learn_classes(
         if options.trials:
             return _tally_trials(schema, frame, weights(frame), options.trials)
         column = evaluate(response, frame, schema.transforms)
-        if isinstance(column, Numbers):
-            require_finite(column.values, response, frame)
         labels = column.as_labels
+        is_suspect = labels.missing().any() or np.inf in labels.levels or -np.inf in labels.levels
+        if isinstance(column, Numbers) and is_suspect:  # the values may be far away, on a GPU
+            require_finite(column.values, response, frame)
         found = tally(labels, weights(frame))
         if len(labels.levels) > limits.CLASSES:
             _check_not_continuous(response, _levels(found))

@@ -10,6 +10,7 @@ from oddsmith.design.tables import MemoryTable, Table
 from oddsmith.design.variables import Tally, tally
 from oddsmith.engine.arrays import to_host
 from oddsmith.engine.block import Block
+from oddsmith.engine.partitions import RowsGoneError
 from oddsmith.engine.rank import ROUNDING
 from oddsmith.engine.sources import Source, add_each, view
 from oddsmith.engine.threads import steady_arithmetic
@@ -48,6 +49,8 @@ def require_unchanged(model: Model, rows: Rows) -> None:
             is_shared = isinstance(rows.table, MemoryTable)
             source = rows.table.source(rows.encoder) if is_shared else rows.source
             found, sensitivity = limit_source(model, source).map_reduce(loss)
+        except RowsGoneError:
+            raise
         except OddsmithError:
             found = sensitivity = np.nan
         # Badly conditioned columns lose digits here that the fit, in its own basis, did not.
@@ -82,6 +85,9 @@ def with_variables(model: Model, rows: Rows) -> Model:
         weights = None if block.weights is None else to_host(block.weights)
         return tuple(tally(Numbers(column), weights) for column in values)
 
-    tallies = rows.source.map_reduce(in_block, add_each)
+    try:
+        tallies = rows.source.map_reduce(in_block, add_each)
+    except RowsGoneError:
+        return model  # a fit outlives its cluster, and can do without the ranges
     found = {plain[at]: seen.finished() for at, seen in zip(columns.tolist(), tallies, strict=True)}
     return replace(model, schema=replace(schema, variables=schema.variables | found))
