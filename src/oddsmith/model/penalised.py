@@ -3,9 +3,10 @@
 import numpy as np
 
 from oddsmith.engine.penalised.freedom import degrees_of_freedom
-from oddsmith.engine.penalised.loss import total_loss
+from oddsmith.engine.penalised.loss import mean_losses
+from oddsmith.engine.penalised.planning import pass_cost
 from oddsmith.engine.penalised.problem import Problem, pose
-from oddsmith.engine.penalised.solver import LOOSE, Solver
+from oddsmith.engine.penalised.solver import Solver, final_tolerance
 from oddsmith.engine.solution import Solution
 from oddsmith.model.census import Census
 from oddsmith.model.model import family_of
@@ -18,27 +19,30 @@ def fit_penalised(rows: Rows, census: Census) -> tuple[Solution, Penalised]:
     """The solution's coefficients are against the baseline, and its loss has no penalty in it."""
     asked = rows.encoder.options.penalty
     assert asked is not None
-    problem = pose_rows(rows)
+    problem = _posed(rows)
     solver, path = Solver(problem), None
     if asked.criterion is None:
         ridge, lasso = float(asked.ridge), float(asked.lasso)
     else:
         ridge, lasso, path = choose_strengths(solver, rows, census)
-    estimate = solver.solve(ridge, lasso, loose=min(LOOSE, asked.tolerance or LOOSE))
-    freedom, is_exact = degrees_of_freedom(solver, estimate, max(0.3, 25 * solver.pass_cost))
+    tolerance = final_tolerance(problem)
+    if asked.tolerance is not None:
+        tolerance = tolerance._replace(wide=min(tolerance.wide, asked.tolerance))
+    estimate = solver.solve(ridge, lasso, tolerance)
+    freedom, is_exact = degrees_of_freedom(solver, estimate, max(0.3, 25 * pass_cost(problem)))
 
     coef, baseline = problem.for_caller(estimate.coef), None
     if problem.is_symmetric:
         coef[:, : int(problem.intercept)] -= coef[:, : int(problem.intercept)].mean(axis=0)
         coef, baseline = coef[1:] - coef[0], coef[0]
-    loss = total_loss(problem.source, problem.family, problem.for_rows(estimate.coef))
+    loss = float(mean_losses(problem, [estimate.coef])[0]) * problem.weight
     solution = Solution(coef, loss, None, np.zeros(0, int), np.zeros((0, coef.shape[1])))
     return solution, Penalised(
         ridge, lasso, freedom, asked, estimate.tolerance, estimate.steps, is_exact, baseline, path
     )
 
 
-def pose_rows(rows: Rows) -> Problem:
+def _posed(rows: Rows) -> Problem:
     encoder, asked = rows.encoder, rows.encoder.options.penalty
     assert asked is not None
     return pose(

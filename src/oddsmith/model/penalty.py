@@ -44,11 +44,22 @@ class Path:
     strengths: np.ndarray  # (L,)
     scores: np.ndarray  # (L,): lower is better
     score_errors: np.ndarray | None  # (L,): standard errors over the folds
-    degrees_of_freedom: np.ndarray  # (L,)
+    degrees_of_freedom: np.ndarray  # (L,): NaN where they were not needed and would be dear
     columns: np.ndarray  # (c,): the positions of the few columns with the largest effects
     coef: np.ndarray  # (L, m, c): against the baseline, on the data's scale
     spreads: np.ndarray  # (c,): the standard deviations of those columns
     chosen: int
+
+    def __post_init__(self) -> None:
+        length, width = self.strengths.shape, self.columns.shape
+        curves = [self.scores, self.degrees_of_freedom, self.score_errors]
+        if not (
+            all(curve is None or curve.shape == length for curve in curves)
+            and (self.coef.ndim, self.coef.shape[:1], self.coef.shape[2:]) == (3, length, width)
+            and self.spreads.shape == width
+            and 0 <= self.chosen < length[0]
+        ):
+            raise OddsmithError("The model's penalty path is damaged. Fit and save it again.")
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,17 @@ import numpy as np
 from oddsmith.engine.families import Gaussian
 from oddsmith.engine.penalised.folds import deal
 from oddsmith.engine.penalised.freedom import degrees_of_freedom
+from oddsmith.engine.penalised.loss import mean_losses
 from oddsmith.engine.penalised.path import (
     N_STRENGTHS,
     Grid,
     follow,
-    held_out_loss,
+    held_out_losses,
     lasso_strengths,
     ridge_range,
 )
 from oddsmith.engine.penalised.problem import Problem
-from oddsmith.engine.penalised.solver import Estimate, Solver
+from oddsmith.engine.penalised.solver import Estimate, Solver, Tolerance
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.model import loglik_of
@@ -51,9 +52,7 @@ def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float,
     for grid in _grids(solver, asked):
         walker = solver if best is None else Solver(problem)
         if criterion == "validation":
-            training, held_out = next(_splits(problem, _VALIDATION_FOLDS, are_repeats))
-            walker = Solver(training)
-            walk = _walk(walker, grid, lambda fit, _: held_out_loss(held_out)(fit), False)
+            walk, walker = _validated(grid, *next(_splits(problem, _VALIDATION_FOLDS, are_repeats)))
         elif criterion == "cv":
             n_folds = 5 if census.n > 20_000 else 10
             walk = _cross_validated(walker, grid, _splits(problem, n_folds, are_repeats))
@@ -71,8 +70,10 @@ def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float,
 def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
     """One grid; or, if both strengths are to be chosen, a lasso grid for each of a few ridges."""
     is_quick = asked.criterion == "validation"
-    is_dear = is_quick or solver.is_wide
-    tolerances = (1e-4, 1e-3) if is_quick else (1e-8 if solver.is_large else 1e-12, 1e-5)
+    is_dear = is_quick or solver.planner.is_wide
+    # A fit ends with one more step than is checked, which takes most of what these leave.
+    tolerance = Tolerance(1e-6 if solver.planner.is_large else 1e-9, 1e-5)
+    tolerance = Tolerance(1e-4, 1e-3) if is_quick else tolerance
     strongest, weakest = ridge_range(solver.problem)
     if isinstance(asked.lasso, str):
         lassos = lasso_strengths(solver)[:: 4 if is_dear else 1]
@@ -86,10 +87,10 @@ def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
     else:
         strongest /= 100 if is_quick else 1
         per_decade = 2 if is_quick else 3 if is_dear else 8
-        count = min(N_STRENGTHS, 1 + int(per_decade * log10(strongest / weakest)))
+        count = min(N_STRENGTHS, 1 + int(per_decade * max(log10(strongest / weakest), 0)))
         pairs = [(np.geomspace(strongest, weakest, count), np.full(count, asked.lasso))]
-    patience = (1 if solver.is_large else 3) if is_quick else 3 if is_dear else None
-    return [Grid(*pair, *tolerances, patience) for pair in pairs]
+    patience = (1 if solver.planner.is_large else 3) if is_quick else 3 if is_dear else None
+    return [Grid(*pair, tolerance, patience) for pair in pairs]
 
 
 def _information(
@@ -116,13 +117,13 @@ def _walk(
     freedoms = []
 
     def scored(estimate: Estimate) -> float:
-        is_skipped = solver.is_wide and estimate.ridge > 0 and not needs_freedom
+        is_skipped = solver.planner.is_wide and estimate.ridge > 0 and not needs_freedom
         freedoms.append(np.nan if is_skipped else degrees_of_freedom(solver, estimate, 0.005)[0])
         return score(estimate, freedoms[-1])
 
     coefs, scores = [], []
     for estimate, found in follow(solver, grid, scored, "Choosing the penalty"):
-        coefs.append(estimate.coef.astype(np.float32 if solver.is_wide else float))
+        coefs.append(estimate.coef.astype(np.float32 if solver.planner.is_wide else float))
         scores.append(found)
     return _Walk(grid, coefs, np.array(freedoms[: len(scores)]), np.array(scores))
 
@@ -138,14 +139,18 @@ def _splits(problem: Problem, n_folds: int, are_repeats: bool) -> Iterator[tuple
     return (split for split in splits if split[1].weight > 0)
 
 
+def _validated(grid: Grid, training: Problem, held_out: Problem) -> tuple[_Walk, Solver]:
+    solver = Solver(training)
+    return _walk(solver, grid, lambda fit, _: mean_losses(held_out, [fit.coef])[0], False), solver
+
+
 def _cross_validated(
     solver: Solver, grid: Grid, splits: Iterator[tuple[Problem, Problem]]
 ) -> _Walk:
     curves, weights = [], []
     for training, held_out in splits:
         activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
-        fits = follow(Solver(training), grid, held_out_loss(held_out), activity)
-        curves.append([score for _, score in fits])
+        curves.append(held_out_losses(Solver(training), grid, held_out, activity))
         weights.append(held_out.weight)
         grid = grid.first(len(curves[-1]))
     walk = _walk(solver, replace(grid, patience=None), lambda fit, freedom: 0.0, False)

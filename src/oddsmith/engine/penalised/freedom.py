@@ -8,11 +8,12 @@ import numpy as np
 from oddsmith.engine.penalised.hessians import exact_hessian
 from oddsmith.engine.penalised.loss import hessian_times
 from oddsmith.engine.penalised.metrics import Square
-from oddsmith.engine.penalised.planning import plan_of
+from oddsmith.engine.penalised.planning import exact_cost
 from oddsmith.engine.penalised.solver import Estimate, Solver
 
 _PROBE_FREEDOM = 2_000  # each probe's error is about the root of twice the answer
-_ACCURACY = 0.01
+_ACCURACY = 0.02
+_MOST_STEPS = 300
 
 
 def degrees_of_freedom(solver: Solver, estimate: Estimate, budget: float) -> tuple[float, bool]:
@@ -28,9 +29,9 @@ def degrees_of_freedom(solver: Solver, estimate: Estimate, budget: float) -> tup
     # The Hessian is given a curvature for moving all intercepts together, which is no freedom.
     spare = int(problem.is_symmetric and problem.intercept)
     (columns,) = np.nonzero(is_free.any(axis=0))
-    if plan_of(problem, "exact", len(columns), 1, False).cost <= budget:
-        if problem.intercept:
-            columns = np.union1d([0], columns)
+    if len(columns) == 0:
+        return 0.0, True
+    if exact_cost(problem, len(columns)) <= budget:
         square = Square(exact_hessian(problem, estimate.coef, columns))
         square.set_ridge(np.tile(ridge[columns], len(is_free)))
         found = square.freedom(is_free[:, columns].ravel()) - spare
@@ -58,16 +59,17 @@ def _by_probing(solver: Solver, estimate: Estimate, free: np.ndarray) -> float:
     def times(vectors: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(vectors), *problem.shape))
         spread[..., columns] = vectors.reshape(len(vectors), m, -1)
-        product = hessian_times(problem, estimate.coef, spread, solver.single)[..., columns]
+        product = hessian_times(problem, estimate.coef, spread, solver.compiled)[..., columns]
         return product.reshape(vectors.shape) * free + ridge * vectors
 
-    n_probes = 1 if solver.is_large and free.sum() > _PROBE_FREEDOM else 8
+    n_probes = 1 if solver.planner.is_large and free.sum() > _PROBE_FREEDOM else 8
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, len(free)))
     probes = centred(signs * (ridge > 0))
     unpenalised = problem.intercept * problem.family.n_predictors
     freedom = float((probes**2).sum()) / n_probes + unpenalised
     residual, direction, last_size = probes * np.sqrt(ridge), np.zeros_like(probes), np.inf
-    for _ in range(200):
+    last_taken = 0.0
+    for _ in range(_MOST_STEPS):
         solved = centred(working.metric.solve(residual, free))
         size = (residual * solved).sum(axis=1, keepdims=True) + 1e-300
         direction = solved + direction * (size / last_size)
@@ -76,6 +78,9 @@ def _by_probing(solver: Solver, estimate: Estimate, free: np.ndarray) -> float:
         residual, last_size = residual - length * product, size
         taken = float((length * size).mean())
         freedom -= taken
-        if taken < _ACCURACY * freedom / 2:
-            break
+        # What is still to come is taken to fall off as the last two steps did.
+        rest = taken**2 / (last_taken - taken) if taken < last_taken else np.inf
+        if max(rest, taken / 2) < _ACCURACY * freedom:
+            return max(freedom - rest, float(unpenalised))
+        last_taken = taken
     return max(freedom, float(unpenalised))

@@ -1,6 +1,6 @@
 """Hessians of the mean loss in some of the columns: exact, or from rows drawn by importance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +9,6 @@ import numpy as np
 from oddsmith.engine.arrays import Array, is_on_device, like, namespace, to_host
 from oddsmith.engine.block import Block, row_slices
 from oddsmith.engine.families import class_pairs, hessian_from_pairs, pair_grams, probabilities
-from oddsmith.engine.matrix import Matrix
 from oddsmith.engine.penalised.loss import class_variances
 from oddsmith.engine.penalised.problem import Problem
 from oddsmith.engine.penalised.single import centred_gram, is_plain
@@ -75,7 +74,7 @@ class Sketcher:
 
     def whole(self, coef: np.ndarray, columns: np.ndarray, n_rows: int, single: bool) -> np.ndarray:
         if not self.problem.is_symmetric:
-            return to_host(self.by_class(coef, columns, n_rows, single)[0])
+            return to_host(self._gram(self.variances(coef, False)[0], columns, n_rows, single))
         own, whole = self.problem.for_rows(coef), self._pool.whole
         shares = self._per_row(lambda block: probabilities(block.predictor(own)))
         pairs = list(zip(*class_pairs(len(shares)), strict=True))
@@ -86,15 +85,15 @@ class Sketcher:
 
         return _assembled(self.problem, np.stack(list(in_order(gram, pairs, self._pool.threads))))
 
-    def by_class(
-        self, coef: np.ndarray, columns: np.ndarray, n_rows: int, single: bool, shared: bool = False
-    ) -> Sequence[Array]:
-        """The blocks on the Hessian's diagonal, or only their mean, where the rows live."""
+    def variances(self, coef: np.ndarray, compiled: bool) -> Array:
+        """The rows' weights in the blocks on the Hessian's diagonal."""
         family, own = self.problem.family, self.problem.for_rows(coef)
-        variances = self._per_row(lambda block: class_variances(family, block, own))
-        variances = variances.mean(axis=0)[None] if shared else variances
-        threads = min(self._pool.threads, len(variances))
-        return list(in_order(lambda v: self._gram(v, columns, n_rows, single), variances, threads))
+        return self._per_row(lambda block: class_variances(family, block, own, compiled))
+
+    def grams(self, weights: Array, columns: np.ndarray, n_rows: int, single: bool) -> list[Array]:
+        """One for each row of weights, left where the rows live."""
+        threads = min(self._pool.threads, len(weights))
+        return list(in_order(lambda w: self._gram(w, columns, n_rows, single), weights, threads))
 
     def _per_row(self, function: Callable[[Block], Array]) -> Array:
         parts = self._pool.map_reduce(lambda block: [function(block)])
@@ -111,7 +110,7 @@ class Sketcher:
             drawn = like(weights, np.arange(whole.n_rows))
 
         def part(rows: slice) -> Array:
-            matrix: Matrix = whole.matrix.rows(drawn[rows]).columns(columns)
+            matrix = whole.matrix.rows(drawn[rows]).columns(columns)
             if single:
                 return centred_gram(matrix, weights[rows], scaling.centre)
             return matrix.gram(weights[rows])

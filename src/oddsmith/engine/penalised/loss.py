@@ -1,5 +1,6 @@
 """The mean loss of a problem and its derivatives, each one pass over the rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,37 +9,52 @@ from oddsmith.engine.arrays import Array, namespace, to_host, zeros
 from oddsmith.engine.block import Block
 from oddsmith.engine.families import Family, Logit, probabilities
 from oddsmith.engine.penalised.problem import Problem
-from oddsmith.engine.penalised.single import SingleRows, is_plain
+from oddsmith.engine.penalised.scaling import in_cache
+from oddsmith.engine.penalised.single import softmax_sums
 from oddsmith.engine.sources import Source, add_each, view
 
 
-def loss_and_gradient(problem: Problem, coef: np.ndarray, single: bool) -> tuple[float, np.ndarray]:
+def loss_and_gradient(
+    problem: Problem, coef: np.ndarray, compiled: bool
+) -> tuple[float, np.ndarray]:
     family, own = problem.family, problem.for_rows(coef)
 
     def sums(block: Block) -> tuple[Any, ...]:
-        matrix = SingleRows(block.matrix) if single and is_plain(block.matrix) else block.matrix
-        eta = matrix.times(own)
-        rows = family.loss(block, eta if block.offset is None else eta + block.offset)
-        return rows.total, matrix.transposed_times(rows.slope)
+        if compiled:
+            return softmax_sums(block, own)[:2]
+        rows = family.loss(block, block.predictor(own))
+        return rows.total, block.matrix.transposed_times(rows.slope)
 
     total, gradient = _tiled(problem, 1).map_reduce(sums, add_each)
     return float(total) / problem.weight, _from_rows(problem, to_host(gradient))
 
 
-def total_loss(source: Source, family: Family, coef: np.ndarray) -> float:
-    """The summed loss of coefficients that the source's blocks take as they are."""
-    return float(source.map_reduce(lambda block: family.loss(block, block.predictor(coef)).total))
+def mean_losses(problem: Problem, coefs: Sequence[np.ndarray]) -> np.ndarray:
+    """The loss of each of several estimates, in float64."""
+    family, count = problem.family, len(coefs)
+    stacked = np.concatenate([problem.for_rows(coef) for coef in coefs])
+
+    def totals(block: Block) -> np.ndarray:
+        etas = block.predictor(stacked).reshape(count, len(stacked) // count, block.n_rows)
+        return np.array([float(family.loss(block, eta).total) for eta in etas])
+
+    source = _tiled(problem, count)
+    source = in_cache(source, problem.row_cost) if problem.suits_single else source
+    return source.map_reduce(totals) / problem.weight
 
 
 def hessian_times(
-    problem: Problem, coef: np.ndarray, directions: np.ndarray, single: bool
+    problem: Problem, coef: np.ndarray, directions: np.ndarray, compiled: bool
 ) -> np.ndarray:
     """Multiply directions of shape (k, *coef.shape) by the Hessian."""
     family, m = problem.family, problem.family.n_predictors
     stacked = np.concatenate([problem.for_rows(each) for each in (coef, *directions)])
 
     def product(block: Block) -> Array:
-        matrix = SingleRows(block.matrix) if single and is_plain(block.matrix) else block.matrix
+        if compiled:
+            own, *others = np.split(stacked, len(stacked) // m)
+            return np.vstack([softmax_sums(block, own, each).slopes for each in others])
+        matrix = block.matrix
         both = matrix.times(stacked)
         change = both[m:].reshape(len(stacked) // m - 1, m, block.n_rows)
         if isinstance(family, Logit):
@@ -62,11 +78,13 @@ def hessian_diagonal(problem: Problem, coef: np.ndarray) -> np.ndarray:
     return problem.scaling.squares(squares, plain) / problem.weight
 
 
-def class_variances(family: Family, block: Block, coef: np.ndarray) -> Array:
+def class_variances(
+    family: Family, block: Block, coef: np.ndarray, compiled: bool = False
+) -> Array:
     """Each row's weight times its variance, for each row of a problem's coefficients."""
     if not isinstance(family, Logit):
         return block.weighted(zeros(block.y, (1, block.n_rows)) + 1)
-    shares = probabilities(block.predictor(coef))
+    shares = softmax_sums(block, coef).shares if compiled else probabilities(block.predictor(coef))
     if family.n_classes == 2:
         return block.weighted(shares[:1] * shares[1:])
     return block.weighted(shares * namespace(shares).abs(1 - shares))

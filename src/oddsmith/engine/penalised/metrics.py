@@ -43,13 +43,13 @@ class Diagonal:
 class Square:
     """One symmetric matrix, which remembers its last factorisation."""
 
-    def __init__(self, gram: Array) -> None:
+    def __init__(self, gram: Array, is_rough: bool = False) -> None:
         self.gram, self.curvatures = gram, to_host(gram.diagonal()).astype(float)
         if not np.isfinite(self.curvatures).all():
             raise NonFiniteError("Some values are too large to square. Rescale those columns.")
         # Damping makes dependent columns solvable; it changes the steps but not their end.
-        is_single = gram.dtype == np.float32
-        self.damping = self.curvatures * (1e-6 if is_single else 1e-12) + _LEAST_CURVATURE
+        is_rough = is_rough or gram.dtype == np.float32
+        self.damping = self.curvatures * (1e-6 if is_rough else 1e-12) + _LEAST_CURVATURE
         self.added = self.damping
         self._factored: tuple[bytes, _Factor] | None = None
 
@@ -130,7 +130,7 @@ class ByClass:
     """A matrix for each class, or one for all, and nothing between classes."""
 
     def __init__(self, grams: Sequence[Array]) -> None:
-        self.squares = [Square(gram) for gram in grams]
+        self.squares = [Square(gram, is_rough=True) for gram in grams]
         self.width = len(grams[0])
 
     def set_ridge(self, ridge: np.ndarray) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.engine.families import Logit
-from oddsmith.engine.penalised.loss import total_loss
+from oddsmith.engine.penalised.loss import mean_losses
 from oddsmith.engine.penalised.problem import Problem
-from oddsmith.engine.penalised.solver import Estimate, Solver
+from oddsmith.engine.penalised.solver import FULL, Estimate, Solver, Tolerance
 from oddsmith.engine.progress import quietly, report_progress
 
 N_STRENGTHS = 100
@@ -20,9 +20,8 @@ _HUGE = 1e100
 class Grid:
     ridges: np.ndarray
     lassos: np.ndarray
-    tolerance: float
-    loose: float  # for large, wide problems
-    patience: int | None = None  # stop after this many scores in a row that are not the best
+    tolerance: Tolerance
+    patience: int | None = None  # stop once this many scores in a row are not the best
 
     def first(self, count: int) -> "Grid":
         return replace(self, ridges=self.ridges[:count], lassos=self.lassos[:count])
@@ -33,7 +32,7 @@ def lasso_strengths(solver: Solver) -> np.ndarray:
     problem = solver.problem
     is_penalised = (problem.factors > 0) & (problem.scaling.inverse > 0)
     with quietly():
-        solver.solve(0.0, _HUGE, loose=1e-12)
+        solver.solve(0.0, _HUGE, Tolerance(FULL, 1e-12))
     slopes, factors = np.abs(solver.gradient[:, is_penalised]), problem.factors[is_penalised]
     if not slopes.any():
         return np.ones(1)
@@ -58,29 +57,34 @@ def follow(
     solver: Solver, grid: Grid, score: Callable[[Estimate], float], activity: str
 ) -> Iterator[tuple[Estimate, float]]:
     """End early once the fit is saturated, or the score is infinite or past the grid's patience."""
-    best, since_best, first_loss = np.inf, 0, None
+    best, since_best, loss_at_best, first_loss = np.inf, 0, np.inf, None
     for done, (ridge, lasso) in enumerate(zip(grid.ridges, grid.lassos, strict=True)):
         report_progress(activity, done / len(grid.ridges))
         with quietly():
-            estimate = solver.solve(float(ridge), float(lasso), grid.tolerance, grid.loose)
+            estimate = solver.solve(float(ridge), float(lasso), grid.tolerance)
             found = score(estimate)
         if found == np.inf and done:
             return
         yield estimate, found
-        best, since_best = min(best, found), since_best + 1 if found >= best else 0
+        since_best += 1
+        if found < best:
+            best, since_best, loss_at_best = found, 0, estimate.loss
+        # While the fit has hardly changed, a worse score is noise.
+        if since_best >= (grid.patience or np.inf) and estimate.loss < 0.99 * loss_at_best:
+            return
         first_loss = estimate.loss if first_loss is None else first_loss
-        is_saturated = isinstance(solver.problem.family, Logit) or _can_interpolate(solver.problem)
-        if since_best == grid.patience or (
-            is_saturated and estimate.loss < _SATURATED * first_loss
-        ):
+        if estimate.loss < _SATURATED * first_loss and _can_interpolate(solver.problem):
             return
 
 
-def held_out_loss(held_out: Problem) -> Callable[[Estimate], float]:
-    """A score: the mean loss on other rows."""
-    source, family = held_out.source, held_out.family
-    return lambda fit: total_loss(source, family, held_out.for_rows(fit.coef)) / held_out.weight
+def held_out_losses(solver: Solver, grid: Grid, held_out: Problem, activity: str) -> np.ndarray:
+    """Follow the path, and take the mean loss of each fit on other rows."""
+    if grid.patience:
+        fits = follow(solver, grid, lambda fit: mean_losses(held_out, [fit.coef])[0], activity)
+        return np.array([loss for _, loss in fits])
+    fits = follow(solver, grid, lambda fit: 0.0, activity)
+    return mean_losses(held_out, [fit.coef for fit, _ in fits])
 
 
 def _can_interpolate(problem: Problem) -> bool:
-    return problem.shape[1] >= 0.8 * problem.source.n_rows
+    return isinstance(problem.family, Logit) or problem.shape[1] >= 0.8 * problem.source.n_rows

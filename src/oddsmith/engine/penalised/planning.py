@@ -1,34 +1,40 @@
-"""Choose a metric by the size of the problem, and decide when a better one would pay.
+"""Choose a metric by the size of the problem, and decide when a new one would pay.
 
-The rule is to spend about as much on metrics as on the passes that a perfect metric would have
+The rule is to spend about as much on metrics as on the steps that a perfect metric would have
 saved. Costs are rough seconds on one core, worked out from sizes alone, so that the same
 problem always takes the same steps.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, log
 from typing import Literal
 
 import numpy as np
 
+from oddsmith.engine.families import Gaussian
 from oddsmith.engine.penalised.hessians import Sketcher, exact_hessian
 from oddsmith.engine.penalised.loss import hessian_diagonal
 from oddsmith.engine.penalised.metrics import ByClass, Diagonal, Metric, Square
 from oddsmith.engine.penalised.problem import Problem
 
-WIDEST = 4_200  # the side of the largest matrix that is factorised
-_MOST_NUMBERS = 100_000_000  # in the matrices of all classes together
+_WIDEST = 4_200  # the side of the largest matrix that is factorised
+_MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
+_PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
+_ROWS_PER_COLUMN = 5  # drawn for a metric that is rough anyway
 
 Kind = Literal["exact", "sampled", "by class", "shared", "diagonal"]
-KINDS: tuple[Kind, ...] = ("exact", "sampled", "by class", "shared", "diagonal")  # best first
+_KINDS: tuple[Kind, ...] = ("exact", "sampled", "by class", "shared", "diagonal")  # best first
 
 
 @dataclass(frozen=True)
 class Plan:
     kind: Kind
-    cost: float
     n_rows: int  # drawn for each Gram matrix
-    single: bool
+    single: bool  # whether those are formed in float32
+    is_smooth: bool
+    cost: float
+    step_cost: float  # of finding a step with it
 
     @property
     def is_whole(self) -> bool:
@@ -41,44 +47,105 @@ def pass_cost(problem: Problem) -> float:
     return 1e-4 + 1e-9 * problem.source.n_rows * (problem.row_cost * (0.6 + 0.06 * m) + 20 * m)
 
 
-def plan_of(problem: Problem, kind: Kind, width: int, effort: float, single: bool) -> Plan:
-    """What a metric in `width` columns costs. `effort` multiplies the rows that are drawn."""
+def exact_cost(problem: Problem, width: int) -> float:
+    return _plan(problem, "exact", width, 1, single=False, is_smooth=True).cost
+
+
+def _plan(
+    problem: Problem, kind: Kind, width: int, effort: float, *, single: bool, is_smooth: bool
+) -> Plan:
+    """A metric in `width` columns. `effort` multiplies the rows that are drawn."""
     n, m = problem.source.n_rows, problem.shape[0]
     pairs = max(1, m * (m - 1) // 2)
     rows, n_grams, side, n_factors = {
         "exact": (n, pairs, m * width, 1),
-        "sampled": (effort * max(40 * width / pairs**0.5, 1_000), pairs, m * width, 1),
-        "by class": (effort * max(8 * width, 1_000), m, width, m),
-        "shared": (effort * max(8 * width, 1_000), 1, width, 1),
+        "sampled": (40 * width / pairs**0.5, pairs, m * width, 1),
+        "by class": (_ROWS_PER_COLUMN * width, m, width, m),
+        "shared": (_ROWS_PER_COLUMN * width, 1, width, 1 if is_smooth else m),
         "diagonal": (0, 0, 0, 0),
     }[kind]
-    rows = int(min(rows, n) if problem.is_dense or kind == "diagonal" else n)
+    rows = int(min(effort * max(rows, 1_000), n)) if problem.is_dense else n
     single = single and (kind != "exact" or m == 1)
     stored = min(width, problem.row_cost)
     per_row = stored**2 * (1.2e-11 if single else 2.4e-11) + stored * 2e-9
-    cost = n_grams * rows * per_row + n_factors * side**2 * (side * 6e-12 + 5e-9)
-    is_possible = side <= WIDEST and n_factors * side**2 <= _MOST_NUMBERS
+    factoring = n_factors * (side**2 * (side * 6e-12 + 5e-9) + 1e-4)
+    cost = n_grams * rows * per_row + factoring + pass_cost(problem) * (0.5 if n_grams else 1.5)
+    is_possible = side <= _WIDEST and n_factors * side**2 <= _MOST_NUMBERS
     is_useful = {"sampled": rows < n / 3, "by class": m > 1, "shared": m > 1 or rows < n / 3}
-    cost += pass_cost(problem) * (1 if kind == "diagonal" else 0.5)
-    return Plan(kind, cost if is_possible and is_useful.get(kind, True) else inf, rows, single)
+    cost = cost if is_possible and is_useful.get(kind, True) else inf
+    step_cost = m * width * (1e-7 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
+    return Plan(kind, rows, single, is_smooth, cost, step_cost)
 
 
-def best_plan(problem: Problem, width: int, budget: float, effort: float, single: bool) -> Plan:
-    plans = [plan_of(problem, kind, width, effort, single) for kind in KINDS]
-    return next((plan for plan in plans if plan.cost <= budget), plans[-1])
+class Planner:
+    """Keeps account of waste: the cost of the steps that a perfect metric would have saved."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._sketcher = problem, Sketcher(problem)
+        self._pass_cost = pass_cost(problem)
+        self.is_large = self._pass_cost > 0.01
+        self.is_wide = exact_cost(problem, problem.shape[1]) > max(40 * self._pass_cost, 0.3)
+        self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
+        self._renewals = 0
+
+    def begin(self) -> None:
+        """Note that the penalty has changed."""
+        self._waste_at_start, self._renewals = self._waste, 0
+
+    def best(self, width: int, is_smooth: bool) -> Plan:
+        """The best metric that can be afforded now. Renewals that did not suffice raise the care."""
+        problem, effort = self.problem, 1.5 ** min(max(self._renewals - 3, 0), 30)
+        is_constant = isinstance(problem.family, Gaussian) and not self.is_wide
+        single = self.is_large and problem.suits_single and self._renewals < 8 and not is_constant
+        budget = max(0.03, (40 if is_constant else 4) * self._pass_cost, 3 * self._waste)
+        plans = []
+        for kind in _KINDS[:-1]:
+            plans.append(_plan(problem, kind, width, effort, single=single, is_smooth=is_smooth))
+            if plans[-1].cost <= budget:
+                return plans[-1]
+        # Dense columns are seldom independent, so a diagonal is a last resort for them.
+        cheapest = min(plans, key=lambda plan: plan.cost)
+        if problem.is_dense and cheapest.cost <= max(30 * self._pass_cost, 0.5):
+            return cheapest
+        return _plan(problem, "diagonal", width, effort, single=False, is_smooth=is_smooth)
+
+    def is_due(self, old: Plan, new: Plan, gaps: Sequence[float], goal: float) -> bool:
+        """Account for the last step, and say whether to renew. `gaps` are this penalty's so far."""
+        if len(gaps) < 2:
+            return False
+        step_cost = self._pass_cost + old.step_cost
+        rate = min(max(gaps[-1] / gaps[-2], _PERFECT_RATE), 1.0)
+        self._waste += step_cost * (1 - log(rate) / log(_PERFECT_RATE))
+        is_same = (old.kind, old.n_rows, old.single) == (new.kind, new.n_rows, new.single)
+        if is_same and isinstance(self.problem.family, Gaussian):
+            return False
+        price = new.cost * (0.7 if _steps_left(gaps, goal) * step_cost > 2 * new.cost else 3)
+        if _KINDS.index(new.kind) < _KINDS.index(old.kind):
+            price *= 0.3
+        elif not new.is_whole:
+            # The estimate moves less and less, and such a metric is slow even when fresh.
+            price = max(price, 0.45 * (self._waste - self._waste_at_start))
+        return self._waste - self._waste_at_renewal >= price
+
+    def build(self, plan: Plan, coef: np.ndarray, columns: np.ndarray, compiled: bool) -> Metric:
+        """`compiled` says whether passes use the compiled kernel."""
+        self._renewals += self._waste > self._waste_at_renewal
+        self._waste_at_renewal = self._waste
+        problem, sketcher = self.problem, self._sketcher
+        if plan.kind == "diagonal":
+            return Diagonal(hessian_diagonal(problem, coef)[:, columns])
+        if plan.kind == "exact":
+            return Square(exact_hessian(problem, coef, columns, plan.single))
+        if plan.kind == "sampled":
+            return Square(sketcher.whole(coef, columns, plan.n_rows, plan.single), is_rough=True)
+        variances, is_shared = sketcher.variances(coef, compiled), plan.kind == "shared"
+        variances = variances.mean(axis=0)[None] if is_shared else variances
+        grams = sketcher.grams(variances, columns, plan.n_rows, plan.single)
+        # Under a lasso each class has its own zeros, and so its own factor.
+        return ByClass(grams * len(coef) if is_shared and not plan.is_smooth else grams)
 
 
-def build_metric(
-    sketcher: Sketcher, plan: Plan, coef: np.ndarray, columns: np.ndarray, is_smooth: bool
-) -> Metric:
-    problem = sketcher.problem
-    if plan.kind == "diagonal":
-        return Diagonal(hessian_diagonal(problem, coef)[:, columns])
-    if plan.kind == "exact":
-        return Square(exact_hessian(problem, coef, columns, plan.single))
-    if plan.kind == "sampled":
-        return Square(sketcher.whole(coef, columns, plan.n_rows, plan.single))
-    is_shared = plan.kind == "shared"
-    grams = sketcher.by_class(coef, columns, plan.n_rows, plan.single, is_shared)
-    # Under a lasso each class has its own zeros, and so its own factor.
-    return ByClass([*grams] * len(coef) if is_shared and not is_smooth else grams)
+def _steps_left(gaps: Sequence[float], goal: float) -> float:
+    span = min(len(gaps) - 1, 4)
+    rate = min(max((gaps[-1] / gaps[-1 - span]) ** (1 / span), _PERFECT_RATE), 0.95)
+    return log(max(goal / gaps[-1], 1e-300)) / log(rate)

@@ -18,6 +18,7 @@ from oddsmith.engine.sources import MemorySource, Source, view
 
 _PROBE_ROWS = 128
 _SMALL_NUMBERS = 200_000  # up to here the rows are copied into one dense, centred array
+_COMPILED_WORK = 100_000_000
 _ROW_SPACE_NUMBERS = 30_000_000
 
 
@@ -46,6 +47,12 @@ class Problem:
     def is_symmetric(self) -> bool:
         """Whether adding the same to every class's coefficients leaves the loss as it is."""
         return self.family.n_predictors > 1
+
+    @property
+    def is_worth_compiling(self) -> bool:
+        """Whether passes in float32 would soon repay the import of the compiler."""
+        work = self.source.n_rows * self.row_cost * (self.shape[0] + 2)
+        return self.suits_single and isinstance(self.family, Logit) and work > _COMPILED_WORK
 
     def for_rows(self, coef: np.ndarray) -> np.ndarray:
         """The coefficients that a block of `source` takes."""

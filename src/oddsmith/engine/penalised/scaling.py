@@ -9,7 +9,8 @@ from oddsmith.engine.arrays import EPS, Array, like, to_host, zeros
 from oddsmith.engine.basis import unshift
 from oddsmith.engine.block import Block
 from oddsmith.engine.cholesky import NonFiniteError
-from oddsmith.engine.sources import Source, add_each
+from oddsmith.engine.penalised.single import is_plain
+from oddsmith.engine.sources import Source, add_each, view
 
 REMOTE = 30  # standard deviations from zero, beyond which a column is centred in the rows
 
@@ -58,6 +59,7 @@ def measure(source: Source, probe: Block) -> Moments:
         sums = matrix.transposed_times(weights), matrix.squared().transposed_times(weights)
         return float(weights.sum()), *(to_host(each)[0] for each in sums)
 
+    source = in_cache(source, len(shift)) if is_plain(probe.matrix) else source
     weight, sums, squares = source.map_reduce(powers, add_each)
     if not np.isfinite(squares).all():
         raise NonFiniteError("Some values are too large to square. Rescale those columns.")
@@ -65,6 +67,11 @@ def measure(source: Source, probe: Block) -> Moments:
     variances = squares - means**2
     spreads = np.sqrt(np.where(variances > 1e3 * EPS * squares, variances, 0))
     return Moments(weight, means + shift, spreads)
+
+
+def in_cache(source: Source, n_columns: int) -> Source:
+    """Cut wide, dense blocks so that a float64 copy of one stays in the cache."""
+    return view(source, width=24 * n_columns) if n_columns > 256 else source
 
 
 def _remote_medians(probe: Block) -> np.ndarray:

@@ -1,7 +1,10 @@
 """Products in float32, which are twice as fast. Sums over blocks are still taken in float64."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from oddsmith.engine.block import Block
 from oddsmith.engine.matrix import DesignMatrix, Matrix
 
 
@@ -14,25 +17,44 @@ def is_plain(matrix: Matrix) -> bool:
     )
 
 
-class SingleRows:
-    """The two products of a plain matrix."""
+class Sums(NamedTuple):
+    loss: float
+    slopes: np.ndarray  # (m, p): the gradient, or the Hessian times a direction
+    shares: np.ndarray  # (K, n): the probabilities
 
-    def __init__(self, matrix: Matrix) -> None:
-        assert isinstance(matrix, DesignMatrix)
-        self.first = int(matrix.intercept)
-        self.values = _used(matrix)
-        if matrix.shift is not None:
-            self.values = self.values - matrix.shift
-        self.values = self.values.astype(np.float32, copy=False)
 
-    def times(self, coef: np.ndarray) -> np.ndarray:
-        slopes = coef[:, self.first :].astype(np.float32)
-        product = (self.values @ slopes.T).T.astype(float, order="C")
-        return product + coef[:, :1] if self.first else product
+def softmax_sums(block: Block, coef: np.ndarray, direction: np.ndarray | None = None) -> Sums:
+    """Visit a block with a plain matrix, for two classes or many."""
+    from oddsmith.engine.penalised.compiled import CLASSES, visit
 
-    def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        product = (self.values.T @ values.T.astype(np.float32, order="C")).T
-        return np.column_stack([values.sum(axis=1)] * self.first + [product.astype(float)])
+    matrix, n, m = block.matrix, block.n_rows, len(coef)
+    assert isinstance(matrix, DesignMatrix)
+    first, values = int(matrix.intercept), _used(matrix)
+    values = values if matrix.shift is None else values - matrix.shift
+    # Each type and layout of array would be compiled anew, so there are only three.
+    is_known = values.dtype in (np.uint8, np.float64) and values.flags.c_contiguous
+    values = (values if is_known else np.ascontiguousarray(values, np.float32)).view()
+    values.flags.writeable = False
+    stacked = coef if direction is None else np.vstack([coef, direction])
+    slopes = np.zeros((len(stacked) + -len(stacked) % CLASSES, values.shape[1]), np.float32)
+    slopes[: len(stacked)] = stacked[:, first:]
+    slope_sums = np.zeros((m + -m % CLASSES, values.shape[1]), np.float32)
+    shares, intercept_sums = np.empty((n, m + 1)), np.zeros(m)
+    weights = block.weighted(np.ones(n))
+    unit = weights.max(initial=0) or 1.0  # float32 has a narrow range
+    loss = visit(
+        values,
+        block.y.astype(np.int64),
+        weights / unit,
+        np.zeros(n) + (0 if block.offset is None else block.offset),
+        slopes,
+        stacked[:, :first].sum(axis=1),
+        shares,
+        slope_sums,
+        intercept_sums,
+    )
+    sums = np.column_stack([intercept_sums, slope_sums[:m]])[:, 1 - first :]
+    return Sums(loss * unit, sums * unit, shares.T)
 
 
 def centred_gram(matrix: Matrix, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:

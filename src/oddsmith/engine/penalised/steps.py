@@ -2,10 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.engine.penalised.metrics import Metric
+from oddsmith.engine.penalised.strengths import SLACK
+
+
+class Step(NamedTuple):
+    change: np.ndarray
+    promise: float  # the fall of the model
+    gap: float  # the fall to the model's minimum, or a bound on it if the step stops short
 
 
 @dataclass(frozen=True)
@@ -18,14 +26,17 @@ class Secants:
 
 def smooth_step(
     precondition: Callable[[np.ndarray], np.ndarray], past: Secants, slope: np.ndarray
-) -> np.ndarray:
+) -> Step:
     """The L-BFGS step, with the two loops of the recursion written as triangular solves."""
     if len(past.steps) == 0:
-        return -precondition(slope)
-    upper = np.triu(past.steps @ past.changes.T)
-    shares = np.linalg.solve(upper, past.steps @ slope)
-    direction = precondition(slope - shares @ past.changes)
-    return -(direction + np.linalg.solve(upper.T, shares - past.changes @ direction) @ past.steps)
+        change = -precondition(slope)
+    else:
+        upper = np.triu(past.steps @ past.changes.T)
+        shares = np.linalg.solve(upper, past.steps @ slope)
+        inner = precondition(slope - shares @ past.changes)
+        change = -(inner + np.linalg.solve(upper.T, shares - past.changes @ inner) @ past.steps)
+    promise = -float(slope @ change) / 2
+    return Step(change, promise, abs(promise))
 
 
 class Corrected:
@@ -64,21 +75,20 @@ def lasso_step(
     *,
     rounds: int,
     is_wary: bool,
-) -> tuple[np.ndarray, float]:
+) -> Step:
     """Minimise the model plus `lasso @ abs(coef)` by an active-set method.
 
     Each round solves for the coefficients that are not zero, with their signs held, and cuts
     off those that would cross zero. `is_wary` admits new ones a few at a time, which matters
-    where columns may be dependent. Returns the step and the fall that the model promises; if
-    the rounds run out, that includes what the last one hoped for.
+    where columns may be dependent.
     """
     here, is_penalised, promise, hoped, is_settled = coef, lasso > 0, 0.0, 0.0, False
     for done in range(rounds):
         is_held = (here == 0) & is_penalised
-        excess = np.where(is_held, np.abs(slope) - lasso * (1 + 1e-12), 0)
+        excess = np.where(is_held, np.abs(slope) - lasso * SLACK, 0)
         entering = (excess > 0) & (is_settled or done == 0 or not is_wary)
         if is_settled and not entering.any():
-            return here - coef, promise
+            return Step(here - coef, promise, promise)
         most = max(10, np.count_nonzero(here) // 2)
         if is_wary and np.count_nonzero(entering) > most:
             entering &= excess >= np.partition(excess, -most)[-most]
@@ -90,13 +100,13 @@ def lasso_step(
             step = -model.solve(pull, free)
         hoped = -float(pull @ step) / 2
         if not hoped > 0:
-            return here - coef, promise
+            break
         is_settled = not ((here + step) * signs < 0).any()
         there = here + step if is_settled else _cut_off(model, here, step, signs, pull)
         change = model.times(there - here)
         promise -= float((pull + change / 2) @ (there - here))
         here, slope = there, slope + change
-    return here - coef, promise + hoped
+    return Step(here - coef, promise, promise + abs(hoped))
 
 
 def _cut_off(
@@ -112,19 +122,3 @@ def _cut_off(
             if (pull + model.times(there - here) / 2) @ (there - here) < to_beat:
                 return there
     return np.where(reach <= first, 0, here + first * step)
-
-
-def best_shift(coef: np.ndarray, ridge: np.ndarray, lasso: np.ndarray) -> np.ndarray:
-    """For each column, what to take from all classes alike so that its penalty is least.
-
-    That is a median of the coefficients and of the points where the penalty would be level
-    between them (Li and Osher, 2009). Of several such shifts, the smallest is taken.
-    """
-    n_classes = len(coef)
-    ordered = np.sort(coef, axis=0)
-    plain = np.clip(0, ordered[(n_classes - 1) // 2], ordered[n_classes // 2])
-    if not ridge.any():
-        return plain
-    imbalance = np.linspace(-1, 1, n_classes + 1)[:, None]
-    level = coef.mean(axis=0) + imbalance * np.where(ridge > 0, lasso / ridge, 0)
-    return np.sort(np.vstack([coef, level]), axis=0)[n_classes]
