@@ -24,8 +24,6 @@ from oddsmith.io.tables.layout import (
 from oddsmith.io.tables.options import ReadOptions, spelled
 from oddsmith.io.tables.source import Chunk, Habits, Source
 
-MOST_CELLS = 100_000_000
-
 
 @dataclass(frozen=True)
 class _Sheet:
@@ -76,11 +74,7 @@ def _sheet_names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
 
 
 def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | None:
-    sheet = book.get_sheet_by_name(name)
-    if sheet.height * sheet.width > MOST_CELLS:
-        raise OddsmithError(
-            f"Sheet {name!r} spans more than {MOST_CELLS:,} cells. Save the table as CSV."
-        )
+    sheet = book.get_sheet_by_name(name)  # calamine refuses more than 100,000,000 cells
     if sheet.start is None:
         return None
     numbered = enumerate(sheet.to_python(), sheet.start[0] + 1)
