@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,10 +115,8 @@ def torch_lbfgs(job: Job, goal: float) -> tuple[float, float]:
         loss.backward()
         return loss
 
-    try:
+    with suppress(StopIteration):
         optimiser.step(closure)
-    except StopIteration:
-        pass
     return time.perf_counter() - start, least
 
 

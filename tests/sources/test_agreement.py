@@ -132,5 +132,5 @@ def test_an_error_names_the_row_in_the_whole_data(place, patients):
     bad = patients.assign(age=patients.age.where(patients.index != 1_234, -1.0))
     data, where = place.keep(bad)
 
-    with pytest.raises(om.OddsmithError, match="data row 1,235|index 1234"):
+    with pytest.raises(om.OddsmithError, match=r"data row 1,235|index 1234"):
         om.logistic("ill ~ log(age) + dose", data, **where)

@@ -41,7 +41,7 @@ class Cluster:
 
 
 cluster_flags = bundle(
-    "cluster",
+    "workers",
     Cluster,
     {"--scheduler": {"metavar": "ADDRESS", "help": "Fit on this Dask cluster, a file to a task."}},
 )

@@ -48,7 +48,10 @@ def to_host(array: Array) -> np.ndarray:
 
 def to_float(array: Array) -> Array:
     """Convert to float64, without a copy if it is that already."""
-    return array.double() if is_on_device(array) else array.astype(float, copy=False)
+    if is_on_device(array):
+        return array.double()
+    # An array that came over a network may start at an odd address, which shuts out BLAS.
+    return array.astype(float, copy=not array.flags.aligned)
 
 
 def zeros(reference: Array, shape: tuple[int, ...]) -> Array:

@@ -54,7 +54,7 @@ class PartitionedSource:
 
     def sample(self, n_rows: int) -> Block:
         total, reserve = self._reserve
-        if reserve.n_rows == total or n_rows <= 1.1 * reserve.n_rows:
+        if reserve.n_rows == total or n_rows < min(total, 1.1 * reserve.n_rows):
             return MemorySource(reserve).sample(n_rows)
         return self._draw(lambda block: n_rows / total)[1]
 
