@@ -80,6 +80,11 @@ def test_sentences(small, heart):
     assert ratio.startswith("Each extra unit of rest_bp / max_heart_rate changes age by +")
 
 
+def test_an_outlier_does_not_set_the_step(small):
+    fit = om.logistic("y ~ x", pd.concat([small, small.tail(1).assign(x=1e6)]))
+    assert sentences(fit)["x"][0].startswith("Each extra 10 units of x multiplies the odds by 380 ")
+
+
 @pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")
 def test_no_figure_is_given_where_the_data_has_none(small):
     assert "separated" in sentences(om.logistic("y ~ z", small))["z"][0]

@@ -60,6 +60,16 @@ def test_each_class_keeps_its_own_curve(heart):
         assert_allclose(curve.get_ydata(), wanted)
 
 
+@pytest.mark.filterwarnings("ignore::oddsmith.errors.AliasWarning")
+def test_aliased_variables_are_held_where_a_prediction_exists(heart):
+    rows = heart.join(pd.get_dummies(heart["rest_ecg"], dtype=int)).assign(
+        later=heart["age"] * 2.5 + 7
+    )
+    fit = om.logistic("disease ~ rest_bp + age + later + abnormal + hypertrophy + normal", rows)
+
+    assert np.isfinite(fit.plot.effect("rest_bp").axes[0].lines[0].get_ydata()).all()
+
+
 def test_observed_shares_follow_weights(heart):
     counted = heart.assign(w=np.where(heart["disease"] == "yes", 3, 1))
     ax = om.logistic("disease ~ sex", counted, weights="w").plot.effect("sex").axes[0]

@@ -91,7 +91,8 @@ def linear_residuals(model: Model, rows: Rows, include_rows: bool) -> Residuals:
     if not include_rows:
         quantiles = group_means(grouped(quantiles[0], SMALLEST_GROUP, 100), ranked, quantiles)
         return Residuals(np.array(means), spreads, quantiles, None, model.census.n_rows)
-    quantiles = quantiles[:, marked_rows(len(gaps), np.abs(quantiles[0]))]
+    # Marks closer than this would overlap.
+    quantiles = quantiles[:, np.unique(quantiles[0].round(2), return_index=True)[1]]
     marked = np.array([fitted, gaps])[:, marked_rows(len(gaps), np.abs(gaps))]
     return Residuals(np.array(means), spreads, quantiles, marked, model.census.n_rows)
 

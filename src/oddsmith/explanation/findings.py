@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice, product
-from math import floor, log10
+from math import ceil, floor, log10
 from typing import Literal
 
 import numpy as np
@@ -42,6 +42,7 @@ Kind = Literal["step", "doubling", "between", "levels", "condition"]
 _MOST_CONTEXTS = 6
 _MOST_LEVELS = 12
 _MOST_CLASSES = 20
+_LARGEST_LOG_ODDS = 7
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,12 @@ def _of_variable(
         weights, shift = _differences(model, inputs, found.name, terms, cases)
     except OddsmithError:
         return Finding(found.name, kind, [], partners)
+    if kind == "step" and model.classes is not None:
+        # Outliers or a steep slope would otherwise make for odds ratios of a million.
+        largest = np.abs(weights @ model.solution.coef.T).max() / _LARGEST_LOG_ODDS
+        shrink = 10.0 ** -ceil(log10(max(largest, 1)))
+        weights, shift = weights * shrink, shift * shrink
+        cases = [((0.0, end * shrink), at) for (_, end), at in cases]
     described = [
         (as_read(found, start), as_read(found, end), {n: as_read(inputs[n], at[n]) for n in at})
         for (start, end), at in cases

@@ -12,10 +12,11 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.learning import survey
 from oddsmith.design.names import folded
 from oddsmith.design.variables import Levels, Range
+from oddsmith.engine.arrays import to_host
 from oddsmith.errors import OddsmithError, listing, suggestion
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import needed_columns
+from oddsmith.model.prediction import needed_columns, predict_frame
 from oddsmith.model.rows import Rows
 
 _SMALL_CODE = 20  # whole numbers up to here are counts or codes, not somebody's measurement
@@ -185,7 +186,27 @@ def held_values(model: Model, inputs: Mapping[str, Input], at: Mapping[str, Leve
             raise OddsmithError(f"at gives {found.name!r} the value {value!r}. Give a number.")
         else:
             held[found.name] = float(number)
-    return held
+    fixed = {find_input(model, given) for given in at}
+    return held | {n: v for n, v in _implied(model, inputs, held).items() if n not in fixed}
+
+
+def _implied(model: Model, inputs: Mapping[str, Input], held: Setting) -> Setting:
+    """The values that aliased variables must have beside the others, to get a prediction."""
+    if not any(name in inputs for name in model.aliased):
+        return {}
+    first = next(iter(held))
+    prediction = predict_frame(model, frame_at(inputs, held, {first: [held[first]]}), "nan")
+    implied, solution = {}, model.solution
+    for row in to_host(prediction.matrix.dense()):  # there is none if a term has no value
+        for name, at, rule in zip(
+            model.aliased, solution.aliased, solution.dependencies, strict=True
+        ):
+            value, found = float(f"{row[at] - rule @ row / rule[at]:.12g}"), inputs.get(name)
+            if isinstance(found, Quantity):
+                implied[name] = value
+            elif found is not None and round(value, 6) in found.values:
+                implied[name] = round(value, 6) + 0
+    return implied
 
 
 def frame_at(

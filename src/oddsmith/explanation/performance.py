@@ -35,7 +35,8 @@ def performance(model: Model, rows: Rows) -> Performance:
     if share == 0:
         return Performance(training)
     selected = model.selected
-    folds = 5 if selected and len(selected.scope.terms) > _FEW_TERMS else 10
+    is_tuned = model.options.penalty and model.options.penalty.criterion
+    folds = 5 if is_tuned or (selected and len(selected.scope.terms) > _FEW_TERMS) else 10
     folds = min(folds, model.census.n_clusters or folds, int(model.census.n))
     some = in_memory(rows, share)
     limit = SECONDS_PER_SEARCH if selected else None
@@ -48,16 +49,27 @@ def performance(model: Model, rows: Rows) -> Performance:
     )
 
 
+def is_quick_to_refit(model: Model) -> bool:
+    """Whether a report can afford the twenty or so fits that show a search's other sizes."""
+    return model.census.n_rows * _size(model) ** 2 * _SEARCH_COST <= 5 * _PRODUCTS_PER_FOLD
+
+
+def _size(model: Model) -> int:
+    """The number of coefficients; for a search's winner, at least one for each term offered."""
+    offered = len(model.selected.scope.terms) if model.selected else 0
+    return max(model.schema.n_columns, offered) * model.family.n_predictors
+
+
 def _affordable_share(model: Model, rows: Rows) -> float:
     """The share of the rows to cross-validate; 0 if a quick sample would be too small to trust."""
     n_rows, selected, penalty = model.census.n_rows, model.selected, model.options.penalty
-    columns = max(model.schema.n_columns, len(selected.scope.terms) if selected else 0)
-    size = columns * model.family.n_predictors
+    size = _size(model)
     cost = size**2
     if penalty:  # its solvers make up to a few hundred passes, which are cheap on sparse rows
         per_pass = rows.source.sample(64).matrix.row_cost * model.family.n_predictors
         cost = per_pass * min(size, n_rows, 200)
     cost *= _SEARCH_COST if selected or (penalty and penalty.criterion) else 1
+    cost *= 5 if penalty and penalty.criterion == "cv" else 1
     share = min(_MOST_ROWS, _PRODUCTS_PER_FOLD / max(cost, 1)) / n_rows
     if share >= 1:
         return 1.0

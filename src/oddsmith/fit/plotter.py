@@ -177,8 +177,8 @@ class Plotter:
             )
         return choosing.path(self.model, penalised.path)
 
-    def criterion(self) -> Plot:
-        selected, rows = self._selected(), self.rows_if_any
+    def criterion(self, with_other_sizes: bool = True) -> Plot:
+        selected, rows = self._selected(), self.rows_if_any if with_other_sizes else None
         return choosing.criterion(selected, paths.by_size(self.model, rows) if rows else None)
 
     def terms(self) -> Plot:
@@ -191,8 +191,9 @@ class Plotter:
 
     def degree(self, variable: str | None = None) -> Plot:
         found = ladder(self.model, self.rows, self.by_degree, variable)
-        inputs = inputs_of(found.fits[max(found.fits)], self.rows, [found.column])
-        held = {name: each.typical for name, each in inputs.items()}
+        widest = found.fits[max(found.fits)]
+        inputs = inputs_of(widest, self.rows, [found.column])
+        held = held_values(widest, inputs, {})
         effects = [self._effect(fit, inputs, held, [found.column]) for fit in found.fits.values()]
         return choosing.degree(self.model, found, effects)
 

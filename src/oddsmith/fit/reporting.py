@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 
 import pandas as pd
 
 from oddsmith.design.expressions import Call, columns_in
 from oddsmith.errors import OddsmithError
 from oddsmith.explanation.findings import findings, notable_variables
-from oddsmith.explanation.inputs import Choice, Input, Quantity, inputs_of
-from oddsmith.explanation.performance import Performance, performance
+from oddsmith.explanation.inputs import Choice, Input, Quantity, held_values, inputs_of
+from oddsmith.explanation.performance import Performance, is_quick_to_refit, performance
 from oddsmith.explanation.samples import SMALLEST_GROUP
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.plotter import Plotter
@@ -138,12 +139,14 @@ class _TableReport:
     def _curves(self) -> list[Block]:
         if len(self.inputs) > _WIDEST_DRAWN:
             return [Omission("With so many variables, the curve of any one of them is left out.")]
-        inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS]]
+        # A variable in an exact relation cannot move while the others are held.
+        tied = set(compress(self.model.schema.names, self.model.solution.dependencies.any(axis=0)))
+        inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS] if name not in tied]
         numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
         plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]
         most = _MOST_EFFECTS if self.model.family.n_predictors < 4 else _MOST_EFFECTS // 2
         plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:most]]
-        typical = {name: each.typical for name, each in self.inputs.items()}
+        typical = held_values(self.model, self.inputs, {})
         held = held_note(self.inputs, typical, []) if len(self.inputs) > 1 else ""
         fullest = max((plot.note for plot in plots), key=len, default="")
         blocks: list[Block] = [Gallery(plots, f"{fullest} {held}")] * bool(plots)
@@ -170,9 +173,13 @@ class _TableReport:
         model, plotter = self.model, self.plotter
         if model.selected is not None:
             yield from selection_summary(model)
-            yield Gallery([plotter.criterion(), plotter.terms()])
-            ladders = plotter.by_degree["variable"].unique() if self.rows else []
-            yield from (Gallery([plotter.degree(name)]) for name in ladders[:_MOST_LADDERS])
+            can_refit = self.rows is not None and is_quick_to_refit(model)
+            yield from _drawn(partial(plotter.criterion, can_refit), plotter.terms)
+            for name in plotter.by_degree["variable"].unique()[:_MOST_LADDERS] if can_refit else []:
+                yield from _drawn(partial(plotter.degree, name))
+            if not can_refit:
+                why = "is slow at this size" if self.rows else "needs the training rows"
+                yield Omission(f"Other sizes and degrees are left out, since fitting them {why}.")
         elif model.penalised is not None and model.penalised.path is not None:
             yield Paragraph([model.penalised.describe()])
             yield Gallery([plotter.path()])

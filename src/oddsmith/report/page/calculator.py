@@ -26,7 +26,7 @@ from oddsmith.design.functions import basis_size, keyword_of
 from oddsmith.design.schema import Part, Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline
 from oddsmith.design.variables import Levels
-from oddsmith.explanation.inputs import Choice, Input
+from oddsmith.explanation.inputs import Choice, Input, held_values
 from oddsmith.inference.wald import critical_value
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
@@ -76,7 +76,7 @@ def calculator(model: Model, inputs: Mapping[str, Input], level: float) -> Block
         or "An interval reflects sampling error only, and assumes that the model is right.",
         "Predictions hold for cases like the training rows.",
     ]
-    fields, interval_name = _form_fields(inputs), f"{level * 100:g}% interval"
+    fields, interval_name = _form_fields(model, inputs), f"{level * 100:g}% interval"
     return Calculator(fields, results, classes is not None, interval_name, " ".join(notes), data)
 
 
@@ -109,9 +109,11 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
     }
 
 
-def _form_fields(inputs: Mapping[str, Input]) -> list[Node]:
+def _form_fields(model: Model, inputs: Mapping[str, Input]) -> list[Node]:
+    typical = held_values(model, inputs, {})
+
     def field(found: Input) -> Node:
-        common = {"name": found.name, "value": found.typical}
+        common = {"name": found.name, "value": typical[found.name]}
         if isinstance(found, Choice):
             return common | {"options": list(zip(found.values, found.levels, strict=True))}
         return common | {"range": found.outer_range if found.low < found.high else None}

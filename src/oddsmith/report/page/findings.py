@@ -102,7 +102,10 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
     if np.isnan(values[0]):
         return "no finite amount"
     with np.errstate(over="ignore"):
-        estimate, low, high = map(ratio, np.exp(values)) if model.classes else map(_signed, values)
+        shown = np.exp(values) if model.classes else values
+    # A narrow interval needs more digits, or its ends would read the same.
+    digits = next((d for d in range(3, 9) if figure(shown[1], d) != figure(shown[2], d)), 3)
+    estimate, low, high = (_spelled(value, digits, model.classes is not None) for value in shown)
     if not low:
         return estimate
     named = "" if level is None else f"{level * 100:g}% interval "
@@ -111,5 +114,7 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
     return f"{estimate} ({named}{interval(low, high)}{doubt})"
 
 
-def _signed(value: float) -> str:
-    return "+" * int(value > 0) + figure(value).replace("-", "−", int(value < 0))
+def _spelled(value: float, digits: int, is_ratio: bool) -> str:
+    if is_ratio:
+        return max(ratio(value), figure(value, digits), key=len)
+    return "+" * int(value > 0) + figure(value, digits).replace("-", "−", int(value < 0))

@@ -6,8 +6,8 @@ const form = document.getElementById("calculator-form");
 const fields = [...form.querySelectorAll("input, select")];
 const message = document.getElementById("calculator-message");
 
-function percent(share) {
-  if (share === 0 || share === 1) return `${100 * share}%`;
+function percent(share, { isDecided }) {
+  if (isDecided && (share === 0 || share === 1)) return `${100 * share}%`;
   if (share < 1e-5) return "<0.001%";
   if (share > 0.999) return ">99.9%";
   return `${share < 0.01 ? (100 * share).toPrecision(2) : (100 * share).toFixed(1)}%`;
@@ -16,13 +16,13 @@ function percent(share) {
 // Enough digits to tell the ends of the interval apart.
 function amount(value, { low, high }) {
   const extra = Math.ceil(Math.log10(Math.abs(value) / (high - low))) + 2;
-  const digits = Math.min(12, Math.max(4, extra || 0));
+  const digits = Number.isFinite(extra) ? Math.min(12, Math.max(4, extra)) : 6;
   const style = { minimumSignificantDigits: digits, maximumSignificantDigits: digits };
   return value.toLocaleString("en", style);
 }
 
 function showResult(row, result) {
-  const spell = (value) => (model.isLinear ? amount(value, result) : percent(value));
+  const spell = (value) => (model.isLinear ? amount : percent)(value, result);
   const hasInterval = result?.low !== undefined;
   for (const key of ["value", "low", "high"]) row.dataset[key] = result?.[key] ?? "";
   row.querySelector(".value").textContent = result ? spell(result.value) : "–";

@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Any
 
+from oddsmith.design.expressions import Name
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.pictures import LOCAL_PREFIX
@@ -42,7 +43,8 @@ def _table_call(model: Model) -> Iterator[str]:
     formula = model.schema.formula if selected is None else selected.scope
     keywords = _changed_options(options)
     data = [repr(str(formula)), "data"]
-    if options.array_width or (len(data[0]) > _LONGEST_FORMULA and not model.schema.factors):
+    is_plain = all(len(term) == 1 and isinstance(term[0], Name) for term in formula.terms)
+    if options.array_width or (is_plain and len(data[0]) > _LONGEST_FORMULA):
         data, keywords = ["X", "y"], keywords | ({} if formula.intercept else {"intercept": False})
     yield "import oddsmith as om\n"
     yield f"fit = om.{options.kind}({_arguments(data, keywords)})"

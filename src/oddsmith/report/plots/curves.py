@@ -45,7 +45,8 @@ def held_note(inputs: Mapping[str, Input], held: Setting, varied: Sequence[str])
     ]
     rest = len(others) - _MOST_HELD
     more = f", and {rest:,} more at typical values" if rest > 0 else ""
-    return f"When not shown, variables are held at {', '.join(values)}{more}." if others else ""
+    subject = "Other variables" if varied else "Where they are not shown, variables"
+    return f"{subject} are held at {', '.join(values)}{more}." if others else ""
 
 
 def effect(
@@ -87,6 +88,7 @@ def effect(
     if np.isnan([trace.curve.values for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
     notes.append(f"There is a panel for each {title}." if panels > 1 else "")
+    notes.append(f"At most {len(traces)} are shown." * (len(traces) == style.MOST_CLASSES))
     size = (4.4, 3.2) if panels == 1 else (2.0 * columns, 1.9 * -(-panels // columns))
     description, note = f"{predicted(model)} against {along.name}", " ".join(filter(None, notes))
     return Plot(description, draw, size, note, panels, columns, held)
@@ -172,7 +174,7 @@ def boundary(
         (_shade_probability if is_binary else _shade_regions)(ax, model, surface)
         for lead in surface.leads[1:] if is_binary else surface.leads:
             if (lead > 0).any() and (lead < 0).any():
-                ax.contour(surface.x, surface.y, lead, [0], colors=INK, linewidths=1.3)
+                ax.contour(surface.x, surface.y, lead, [0], colors=INK, linewidths=1.3, zorder=4)
         entries: list[tuple[Artist, object]]
         entries = [(Patch(color=colour(k), alpha=0.6), name) for k, name in enumerate(names)]
         if observed is not None and are_groups:
@@ -250,11 +252,10 @@ def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
 def _mark_rows(ax: Axes, sides: tuple[Input, Input], observed: Observed) -> list[Artist]:
     x, y = (_jittered(*pair, 0.3) for pair in zip(sides, observed.coordinates, strict=True))
     size = 4.6 if len(x) < 1_000 else 3.0
-    # A rare class lies on top of a common one.
-    layers = 3 - np.mean(observed.outcomes, axis=1)
-    return [
-        ax.plot(
-            x[own], y[own], marker(k), color=colour(k), ms=size, mec="white", mew=0.3, zorder=layer
-        )[0]
-        for k, (own, layer) in enumerate(zip(observed.outcomes, layers, strict=True))
-    ]
+    # In a crowd the classes take turns, so that none is buried under another.
+    turns = np.arange(len(x)) % (1 if len(x) < 1_000 else 10)
+    for turn in np.unique(turns):
+        marks: list[Artist] = []
+        for k, own in enumerate(observed.outcomes & (turns == turn)):
+            marks += ax.plot(x[own], y[own], marker(k), c=colour(k), ms=size, mec="white", mew=0.3)
+    return marks

@@ -26,8 +26,8 @@ def linear_residuals(model: Model, found: Residuals) -> Plot:
             against_fit.plot(*found.rows, "o", color=GREY, markersize=2.8, mew=0, alpha=0.4)
         x, means = found.means
         low, high = means - found.spreads, means + found.spreads
-        against_fit.fill_between(x, low, high, color=BLUE, alpha=0.15, linewidth=0)
-        against_fit.plot(x, means, "o-", color=BLUE, markersize=3.5, linewidth=1.2)
+        against_fit.fill_between(x, low, high, color=BLUE, alpha=0.2, linewidth=0, zorder=3)
+        against_fit.plot(x, means, "o-", color=BLUE, markersize=3.5, linewidth=1.2, zorder=4)
         style.name_axes(against_fit, f"Fitted {model.response}", "Residual")
 
         normal, observed = found.quantiles
@@ -46,7 +46,7 @@ def linear_residuals(model: Model, found: Residuals) -> Plot:
         "residuals follow the dotted line."
     )
     if found.rows is not None and found.rows.shape[1] < found.out_of:
-        note += " Only a sample of the rows is marked."
+        note += " Only a sample of the rows is marked, with the most extreme."
     return Plot(
         "Residuals against fitted values and normal quantiles", draw, (6.8, 3.1), note, 2, 2
     )
@@ -80,10 +80,10 @@ def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
 
 def influence(table: pd.DataFrame, out_of: int) -> Plot:
     """`table` has `hat, cooks, standardized` for the rows to mark."""
-    known = table.dropna(subset=["hat", "cooks", "standardized"])
+    known = table.dropna(subset=["hat", "cooks", "standardized"]).sort_values("cooks")
     cooks = known["cooks"].to_numpy()
-    sizes = 6 + 130 * cooks / (cooks.max(initial=0) or 1)
-    is_named = np.isin(np.arange(len(known)), np.argsort(-cooks)[:_NAMED_ROWS])
+    sizes = 6 + (130 if len(cooks) < 1_000 else 40) * cooks / (cooks.max(initial=0) or 1)
+    is_named = np.arange(len(known)) >= len(known) - _NAMED_ROWS
 
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes

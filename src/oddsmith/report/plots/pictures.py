@@ -7,10 +7,10 @@ from oddsmith.explanation.pictures import Mistake
 from oddsmith.model.model import Model
 from oddsmith.report.naming import class_name
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import DIVERGING, INK, SMALL, plain
+from oddsmith.report.plots.style import DIVERGING, SMALL, plain
 
 _MOST_PICTURES = 40
-_SIDE = 1.3  # inches
+_SIDE = 1.55  # inches
 
 
 def _titles(model: Model) -> list[str]:
@@ -52,11 +52,11 @@ def mistakes(model: Model, found: list[Mistake]) -> Plot:
         for ax, mistake in zip(axes, found, strict=True):
             ax.imshow(mistake.picture, cmap="gray", vmin=0, vmax=255, interpolation="none")
             sure = ">99%" if mistake.probability > 0.99 else f"{mistake.probability:.0%}"
-            ax.set_title(plain(titles[mistake.truth], 16), fontsize=SMALL)
-            ax.set_xlabel(f"{plain(titles[mistake.guess], 14)}, {sure}", fontsize=7.5, color=INK)
+            truth, guess = plain(titles[mistake.truth], 20), plain(titles[mistake.guess], 14)
+            ax.set_title(f"{truth}\n→ {guess}, {sure}", fontsize=SMALL, fontweight="normal")
             _unframe(ax)
 
-    note = "Above each image is its true class; below, the predicted class and its probability."
+    note = "The most confident mistakes: the true class → the predicted class, and its probability."
     columns = min(len(found), 5)
-    size = (_SIDE * max(columns, 3), (_SIDE + 0.3) * -(-len(found) // columns))
+    size = (_SIDE * max(columns, 3), (_SIDE + 0.35) * -(-len(found) // columns))
     return Plot("The most confident mistakes", draw, size, note, len(found), columns)
