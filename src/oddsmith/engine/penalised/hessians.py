@@ -16,6 +16,8 @@ from oddsmith.engine.sampling import draw_by_importance
 from oddsmith.engine.sources import MemorySource, view
 from oddsmith.engine.threads import in_order
 
+WIDEST = 4_200  # the side of the largest matrix that is factorised
+RANK = 300
 _POOL_NUMBERS = 10_000_000
 _CHUNK_ROWS = 4_096
 
@@ -69,7 +71,7 @@ class Sketcher:
         source, (m, p) = self.problem.source, self.problem.shape
         if isinstance(source, MemorySource) and source.n_rows * m <= _POOL_NUMBERS:
             return source
-        size = max(_POOL_NUMBERS // (self.problem.row_cost + m), 6 * min(p, 4_096))
+        size = max(_POOL_NUMBERS // (self.problem.row_cost + m), 6 * p if p <= WIDEST else 2_000)
         return MemorySource(source.sample(size))
 
     def whole(self, coef: np.ndarray, columns: np.ndarray, n_rows: int, single: bool) -> np.ndarray:
@@ -99,15 +101,36 @@ class Sketcher:
         parts = self._pool.map_reduce(lambda block: [function(block)])
         return namespace(parts[0]).concat(parts, axis=1)
 
+    def low_rank(
+        self, weights: Array, columns: np.ndarray, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A root of the Gram matrix's largest part, and the diagonal of the rest; on the host."""
+        drawn, weights = self._draw(weights, n_rows)
+        whole, scaling = self._pool.whole, self.problem.scaling.columns(columns)
+        root = to_host(whole.matrix.rows(drawn).columns(columns).dense()) - scaling.centre
+        root *= scaling.inverse
+        root *= np.sqrt(to_host(weights))[:, None]
+        if len(root) <= RANK:
+            return root, np.zeros(len(columns))
+        # One step of the randomised range finder of Halko, Martinsson and Tropp.
+        mixes = np.random.default_rng(0).standard_normal((RANK, len(root)))
+        largest = np.linalg.qr(root @ (mixes @ root).T)[0].T @ root
+        total, kept = (np.einsum("ij,ij->j", each, each) for each in (root, largest))
+        return largest, np.maximum(total - kept, 0)
+
+    def _draw(self, weights: Array, n_rows: int) -> tuple[Array, Array]:
+        """Some rows, and weights that make a sum over them stand for the mean over all."""
+        whole = self._pool.whole
+        weights = weights / (whole.n_rows if whole.weights is None else whole.weights.sum())
+        if n_rows >= whole.n_rows:
+            return like(weights, np.arange(whole.n_rows)), weights
+        drawn, factors = draw_by_importance(weights, n_rows / whole.n_rows)
+        return drawn, weights[drawn] * factors
+
     def _gram(self, weights: Array, columns: np.ndarray, n_rows: int, single: bool) -> Array:
         whole, scaling = self._pool.whole, self.problem.scaling.columns(columns)
         single = single and is_plain(whole.matrix)
-        weights = weights / (whole.n_rows if whole.weights is None else whole.weights.sum())
-        if n_rows < whole.n_rows:
-            drawn, factors = draw_by_importance(weights, n_rows / whole.n_rows)
-            weights = weights[drawn] * factors
-        else:
-            drawn = like(weights, np.arange(whole.n_rows))
+        drawn, weights = self._draw(weights, n_rows)
 
         def part(rows: slice) -> Array:
             matrix = whole.matrix.rows(drawn[rows]).columns(columns)

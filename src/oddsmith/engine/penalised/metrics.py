@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from oddsmith.engine.arrays import Array, is_on_device, like, namespace, to_host
-from oddsmith.engine.cholesky import NonFiniteError
+from oddsmith.engine.cholesky import Factor, NonFiniteError, factorise
 
 _LEAST_CURVATURE = 1e-40
 
@@ -51,7 +51,7 @@ class Square:
         is_rough = is_rough or gram.dtype == np.float32
         self.damping = self.curvatures * (1e-6 if is_rough else 1e-12) + _LEAST_CURVATURE
         self.added = self.damping
-        self._factored: tuple[bytes, _Factor] | None = None
+        self._factored: tuple[bytes, _Cholesky] | None = None
 
     def set_ridge(self, ridge: np.ndarray) -> None:
         added = np.maximum(ridge, self.damping)
@@ -77,7 +77,7 @@ class Square:
     def _wide(self) -> np.ndarray:
         return to_host(self.gram).astype(float, copy=False)
 
-    def _factor(self, free: np.ndarray) -> "_Factor":
+    def _factor(self, free: np.ndarray) -> "_Cholesky":
         key = free.tobytes()
         if self._factored is None or self._factored[0] != key:
             self._factored = None
@@ -85,11 +85,11 @@ class Square:
             if not free.all():
                 at = like(gram, np.flatnonzero(free))
                 gram = gram[at][:, at] if is_on_device(gram) else gram.take(at, 0).take(at, 1)
-            self._factored = key, _Factor(gram, self.curvatures[free], self.added[free])
+            self._factored = key, _Cholesky(gram, self.curvatures[free], self.added[free])
         return self._factored[1]
 
 
-class _Factor:
+class _Cholesky:
     """A Cholesky factor at unit diagonal, in the precision and on the device of its matrix."""
 
     def __init__(self, gram: Array, curvatures: np.ndarray, added: np.ndarray) -> None:
@@ -126,27 +126,51 @@ class _Factor:
         return np.einsum("ij,ij->j", inverse, inverse) * self.scale**2
 
 
-class ByClass:
-    """A matrix for each class, or one for all, and nothing between classes."""
+class LowRank:
+    """`root.T @ root` plus a diagonal, solved by Woodbury's identity."""
 
-    def __init__(self, grams: Sequence[Array]) -> None:
-        self.squares = [Square(gram, is_rough=True) for gram in grams]
-        self.width = len(grams[0])
+    def __init__(self, root: np.ndarray, rest: np.ndarray) -> None:
+        self.root = root
+        self.rest = rest + 1e-6 * np.einsum("ij,ij->j", root, root) + _LEAST_CURVATURE
+        self.diagonal = self.rest
+        self._factored: tuple[bytes, Factor] | None = None
 
     def set_ridge(self, ridge: np.ndarray) -> None:
-        for square in self.squares:
-            square.set_ridge(ridge[: self.width])
+        if not np.array_equal(self.rest + ridge, self.diagonal):
+            self.diagonal, self._factored = self.rest + ridge, None
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        parts = zip(self.squares, self._split(vectors), strict=True)
-        return np.hstack([square.times(part) for square, part in parts])
+        return vectors @ self.root.T @ self.root + vectors * self.diagonal
 
     def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
-        if len(self.squares) == 1:
+        inverse, key = free / self.diagonal, free.tobytes()
+        if self._factored is None or self._factored[0] != key:
+            scaled = self.root[:, free] * np.sqrt(inverse[free])
+            self._factored = key, factorise(np.eye(len(scaled)) + scaled @ scaled.T)
+        shares = self._factored[1].solve((vectors * inverse) @ self.root.T)
+        return (vectors - shares @ self.root) * inverse
+
+
+class ByClass:
+    """A metric for each class, or one for all, and nothing between classes."""
+
+    def __init__(self, blocks: Sequence[Metric], width: int) -> None:
+        self.blocks, self.width = blocks, width
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        for block in self.blocks:
+            block.set_ridge(ridge[: self.width])
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        parts = zip(self.blocks, self._split(vectors), strict=True)
+        return np.hstack([block.times(part) for block, part in parts])
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        if len(self.blocks) == 1:
             by_class = vectors.reshape(-1, self.width)
-            return self.squares[0].solve(by_class, free[: self.width]).reshape(vectors.shape)
-        parts = zip(self.squares, self._split(vectors), self._split(free), strict=True)
-        return np.hstack([square.solve(part, mask) for square, part, mask in parts])
+            return self.blocks[0].solve(by_class, free[: self.width]).reshape(vectors.shape)
+        parts = zip(self.blocks, self._split(vectors), self._split(free), strict=True)
+        return np.hstack([block.solve(part, mask) for block, part, mask in parts])
 
     def _split(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, len(self.squares), axis=-1)
+        return np.split(values, len(self.blocks), axis=-1)

@@ -8,23 +8,22 @@ problem always takes the same steps.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, log
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from oddsmith.engine.families import Gaussian
-from oddsmith.engine.penalised.hessians import Sketcher, exact_hessian
+from oddsmith.engine.penalised.hessians import RANK, WIDEST, Sketcher, exact_hessian
 from oddsmith.engine.penalised.loss import hessian_diagonal
-from oddsmith.engine.penalised.metrics import ByClass, Diagonal, Metric, Square
+from oddsmith.engine.penalised.metrics import ByClass, Diagonal, LowRank, Metric, Square
 from oddsmith.engine.penalised.problem import Problem
 
-_WIDEST = 4_200  # the side of the largest matrix that is factorised
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 5  # drawn for a metric that is rough anyway
 
-Kind = Literal["exact", "sampled", "by class", "shared", "diagonal"]
-_KINDS: tuple[Kind, ...] = ("exact", "sampled", "by class", "shared", "diagonal")  # best first
+Kind = Literal["exact", "sampled", "by class", "shared", "low rank", "diagonal"]
+_KINDS: tuple[Kind, ...] = get_args(Kind)  # best first
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,13 @@ def _plan(
 ) -> Plan:
     """A metric in `width` columns. `effort` multiplies the rows that are drawn."""
     n, m = problem.source.n_rows, problem.shape[0]
+    if kind == "low rank":
+        rows, rank = min(n, max(20_000_000 // width, RANK), 2_000), min(n, RANK)
+        cost = pass_cost(problem) + rows * width * (2e-8 + (rank < rows) * rank * 1.5e-10)
+        step_cost = m * width * rank * (2e-9 + (not is_smooth) * rank * 5e-11)
+        is_possible = rows * width <= _MOST_NUMBERS and width > 2 * rank
+        is_possible = is_possible and (problem.is_dense or n <= RANK)
+        return Plan(kind, rows, False, is_smooth, cost if is_possible else inf, step_cost)
     pairs = max(1, m * (m - 1) // 2)
     rows, n_grams, side, n_factors = {
         "exact": (n, pairs, m * width, 1),
@@ -70,7 +76,7 @@ def _plan(
     per_row = stored**2 * (1.2e-11 if single else 2.4e-11) + stored * 2e-9
     factoring = n_factors * (side**2 * (side * 6e-12 + 5e-9) + 1e-4)
     cost = n_grams * rows * per_row + factoring + pass_cost(problem) * (0.5 if n_grams else 1.5)
-    is_possible = side <= _WIDEST and n_factors * side**2 <= _MOST_NUMBERS
+    is_possible = side <= WIDEST and n_factors * side**2 <= _MOST_NUMBERS
     is_useful = {"sampled": rows < n / 3, "by class": m > 1, "shared": m > 1 or rows < n / 3}
     cost = cost if is_possible and is_useful.get(kind, True) else inf
     step_cost = m * width * (1e-7 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
@@ -92,22 +98,25 @@ class Planner:
         """Note that the penalty has changed."""
         self._waste_at_start, self._renewals = self._waste, 0
 
-    def best(self, width: int, is_smooth: bool) -> Plan:
-        """The best metric that can be afforded now. Renewals that did not suffice raise the care."""
+    def best(self, width: int, n_free: int, is_smooth: bool) -> Plan:
+        """The best metric that can be afforded. Renewals that did not suffice raise the care."""
         problem, effort = self.problem, 1.5 ** min(max(self._renewals - 3, 0), 30)
         is_constant = isinstance(problem.family, Gaussian) and not self.is_wide
         single = self.is_large and problem.suits_single and self._renewals < 8 and not is_constant
         budget = max(0.03, (40 if is_constant else 4) * self._pass_cost, 3 * self._waste)
+        # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
+        n, m = problem.source.n_rows, problem.shape[0]
+        is_crowded = n <= RANK and n_free > max(2 * n * m, 500)
         plans = []
-        for kind in _KINDS[:-1]:
+        for kind in _KINDS[-2:] if is_crowded else _KINDS:
             plans.append(_plan(problem, kind, width, effort, single=single, is_smooth=is_smooth))
-            if plans[-1].cost <= budget:
+            if plans[-1].cost <= budget and kind != "diagonal":
                 return plans[-1]
         # Dense columns are seldom independent, so a diagonal is a last resort for them.
-        cheapest = min(plans, key=lambda plan: plan.cost)
-        if problem.is_dense and cheapest.cost <= max(30 * self._pass_cost, 0.5):
-            return cheapest
-        return _plan(problem, "diagonal", width, effort, single=False, is_smooth=is_smooth)
+        limit = max(40 * self._pass_cost, 0.5) * (problem.is_dense or is_crowded)
+        affordable = [plan for plan in plans[:-1] if plan.cost <= limit]
+        grams = [plan for plan in affordable if plan.kind != "low rank"]
+        return min(grams or affordable or plans[-1:], key=lambda plan: plan.cost)
 
     def is_due(self, old: Plan, new: Plan, gaps: Sequence[float], goal: float) -> bool:
         """Account for the last step, and say whether to renew. `gaps` are this penalty's so far."""
@@ -138,11 +147,16 @@ class Planner:
             return Square(exact_hessian(problem, coef, columns, plan.single))
         if plan.kind == "sampled":
             return Square(sketcher.whole(coef, columns, plan.n_rows, plan.single), is_rough=True)
-        variances, is_shared = sketcher.variances(coef, compiled), plan.kind == "shared"
-        variances = variances.mean(axis=0)[None] if is_shared else variances
+        variances = sketcher.variances(coef, compiled)
+        if plan.kind == "shared" or (plan.kind == "low rank" and plan.n_rows > RANK):
+            variances = variances.mean(axis=0)[None]
+        # Under a lasso each class has its own zeros, and so needs a factor of its own.
+        copies = 1 if plan.is_smooth else len(coef) // len(variances)
+        if plan.kind == "low rank":
+            parts = [sketcher.low_rank(each, columns, plan.n_rows) for each in variances]
+            return ByClass([LowRank(*part) for part in parts * copies], len(columns))
         grams = sketcher.grams(variances, columns, plan.n_rows, plan.single)
-        # Under a lasso each class has its own zeros, and so its own factor.
-        return ByClass(grams * len(coef) if is_shared and not plan.is_smooth else grams)
+        return ByClass([Square(gram, is_rough=True) for gram in grams * copies], len(columns))
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

@@ -20,7 +20,6 @@ from oddsmith.engine.penalised.working import Working, wanted_columns
 from oddsmith.engine.progress import report_progress
 from oddsmith.errors import ConvergenceError
 
-DEBUG = 0
 _MOST_STEPS = 5_000
 _MOST_SHORTENINGS = 60
 _SINGLE_NOISE = 3e-7  # of a loss that was computed with float32 products
@@ -97,15 +96,6 @@ class Solver:
             step = working.step(self.coef, self.gradient, strengths)
             # The sure gain needs no metric, so not even a broken one can fake convergence.
             gaps.append(max(step.gap, float(gains.max(initial=0)), 1e-300))
-            if DEBUG:
-                print(
-                    steps,
-                    working.plan.kind,
-                    len(working.columns),
-                    np.count_nonzero(self.coef),
-                    objective * self.problem.weight,
-                    f"{gaps[-1] / objective:.1e}",
-                )
             if self._has_converged(gaps, objective, tolerance, working.plan.is_whole):
                 coef = self.coef + step.change
                 loss = max(objective - step.promise - strengths.of(coef), 0.0)
@@ -134,7 +124,8 @@ class Solver:
         columns = wanted_columns(self.coef, self.gradient, strengths, self.problem.is_dense)
         if self._is_quadratic() and len(gains) <= 1_000 < self.problem.source.n_rows:
             columns = np.arange(len(gains))  # this Hessian will serve for good
-        plan, old = self.planner.best(len(columns), strengths.is_smooth), self.working
+        n_free = self.coef.size if strengths.is_smooth else int(np.count_nonzero(self.coef))
+        plan, old = self.planner.best(len(columns), n_free, strengths.is_smooth), self.working
         if old is not None:
             is_due = self.planner.is_due(old.plan, plan, gaps, goal)
             if len(old.columns) < len(gains):

@@ -89,7 +89,7 @@ def lasso_step(
         entering = (excess > 0) & (is_settled or done == 0 or not is_wary)
         if is_settled and not entering.any():
             return Step(here - coef, promise, promise)
-        most = max(10, np.count_nonzero(here) // 2)
+        most = max(10, int(np.count_nonzero(here)) // 2)
         if is_wary and np.count_nonzero(entering) > most:
             entering &= excess >= np.partition(excess, -most)[-most]
         signs = np.where(entering, -np.sign(slope), np.sign(here)) * is_penalised

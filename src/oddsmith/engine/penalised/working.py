@@ -26,9 +26,9 @@ def wanted_columns(
         return np.arange(p)
     is_used = coef.any(axis=0) | (lasso == 0)
     nearness = np.where(is_used, np.inf, np.abs(gradient).max(axis=0) / lasso)
-    size = max(50, 2 * np.count_nonzero(is_used))
+    size = max(50, 2 * int(is_used.sum()))
     if not is_dense:
-        size = max(size, np.count_nonzero(nearness > 0.8))
+        size = max(size, int(np.sum(nearness > 0.8)))
     if size > 0.7 * p:
         return np.arange(p)
     return np.sort(np.argpartition(nearness, -size)[-size:])
@@ -66,7 +66,7 @@ class Working:
         slope, past = gradient[:, at].ravel() + ridge * here, self._secants(at, ridge)
         self.metric.set_ridge(ridge)
         free = (here != 0) | strengths.is_smooth
-        if len(past.steps) and self.plan.kind in ("shared", "diagonal"):
+        if len(past.steps) and self.plan.kind in ("shared", "low rank", "diagonal"):
             change = past.changes[-1] * free
             scale = float(change @ self.metric.solve(change[None], free)[0])
             self._scale = min(max(scale, 1e-3), 1e3) if scale > 0 else self._scale
@@ -84,7 +84,7 @@ class Working:
                 here,
                 np.tile(strengths.lasso[at], m),
                 rounds=200 if self.plan.is_whole else 4,
-                is_wary=self.plan.kind != "diagonal",
+                is_wary=self.plan.kind not in ("low rank", "diagonal"),
             )
         change = np.zeros_like(coef)
         change[:, at] = found.change.reshape(m, -1)
