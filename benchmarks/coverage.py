@@ -116,8 +116,9 @@ def _trial(case: Case, kind: str, rng: np.random.Generator) -> Iterator[tuple[st
         yield "new values", _holds(bounds.low, bounds.high, new.y)
 
 
-def coverage(repeats: int = REPEATS) -> Iterator[Row]:
+def coverage() -> Iterator[Row]:
     for number, case in enumerate(CASES):
+        repeats = REPEATS // 2 if case.options.get("firth") else REPEATS  # it is the slowest
         rates: dict[str, list[str]] = defaultdict(list)
         for kind in case.kinds:
             rng, hits = np.random.default_rng([number, len(kind)]), defaultdict(list)

@@ -24,7 +24,7 @@ def fashion_mnist() -> tuple[np.ndarray, np.ndarray]:
 
 
 def colour_fields(n: int = 50_000) -> tuple[np.ndarray, np.ndarray]:
-    """Random 32 × 32 × 3 images in ten overlapping classes, with the 1/f spectrum of photographs."""
+    """Random 32 × 32 × 3 images in ten overlapping classes, with the 1/f spectrum of photos."""
     rng = np.random.default_rng(0)
     frequency = np.hypot(np.fft.fftfreq(32, 1 / 32)[:, None], np.arange(17))
 

@@ -24,8 +24,8 @@ def test_csv_keeps_every_digit_and_no_formula(tmp_path):
 
 def test_markdown_keeps_names_as_text():
     lines = format_table(TABLE).splitlines()
-    assert [cell.strip() for cell in lines[2].split("|")[1:-1]] == ["=cmd()", "-1235", "\\<0.001"]
-    assert r"a\|b \<i\>\_x\_ max_hr" in lines[3]
+    assert [cell.strip() for cell in lines[2].split("|")[1:-1]] == ["=cmd()", "-1235", "<0.001"]
+    assert r"a\|b &#60;i>\_x\_ max_hr" in lines[3]
     assert len(lines) == 5
 
 

@@ -96,8 +96,10 @@ def test_the_paths_pass_through_the_winner(heart):
 
 
 def test_reselecting_on_other_rows_is_a_whole_new_search(choice, heart):
-    table = choice.best._rows.table.changed(lambda frame: frame.rows(slice(150)))
-    direct = om.select(om.logistic(FORMULA, heart.head(150)), "aic").best
+    table = choice.best._rows.table.changed(
+        lambda frame: frame.rows(frame.position_array() % 3 == 0)
+    )
+    direct = om.select(om.logistic(FORMULA, heart[::3]), "aic").best
     assert direct.formula != choice.best.formula
     assert str(reselect(choice.best._model, table)[0].schema.formula) == direct.formula
 

@@ -26,7 +26,10 @@ def client():
 
 @pytest.fixture
 def strict_torch(monkeypatch):
-    """Make tensors on the CPU refuse to mix with NumPy, as those on a GPU do."""
+    """Make tensors on the CPU as strict as those on a GPU.
+
+    They refuse to mix with NumPy, and with any tensor that was made without naming a device.
+    """
     torch = pytest.importorskip("torch")
     pytest.importorskip("array_api_compat")
 
@@ -34,7 +37,8 @@ def strict_torch(monkeypatch):
         raise TypeError("A tensor was handed to NumPy.")
 
     monkeypatch.setattr(torch.Tensor, "__array__", refuse)
-    return torch
+    with torch.device("meta"):
+        yield torch
 
 
 @pytest.fixture(scope="session")

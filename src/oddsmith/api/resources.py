@@ -75,7 +75,7 @@ class Resources:
         self._refuse_device("The data is held by Dask")
         if not find_spec("distributed"):
             raise OddsmithError(
-                'Dask data needs the dask extra. Install it with: pip install "oddsmith[dask]"'
+                'Dask data needs the dask extra. In the project: pip install ".[dask]"'
             )
         from oddsmith.io.dask_inputs import spread_frames
 

@@ -159,7 +159,8 @@ class _Results:
         if asked.vif:
             yield "vif", table("vif"), shown.vif_summary(table("vif"))
         if asked.influence:
-            yield "influence", table("influence"), shown.influence_summary(table("influence"))
+            top = shown.most_influential(table("influence"))
+            yield "most_influential", top, shown.influence_summary(top)
 
     def of_predictions(self) -> Iterator[_Section]:
         asked = self.asked

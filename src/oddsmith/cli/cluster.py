@@ -25,7 +25,7 @@ class Cluster:
             return
         if not find_spec("distributed"):
             raise OddsmithError(
-                '--scheduler needs the dask extra. Install it with: pip install "oddsmith[dask]"'
+                '--scheduler needs the dask extra. In the project: pip install ".[dask]"'
             )
         from distributed import Client
 

@@ -24,7 +24,7 @@ from oddsmith.report.records import as_json, model_record
 
 
 def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[Command], Any]:
-    decorators = [
+    decorators: list[Callable[[Any], Any]] = [
         click.command(cls=SectionedCommand),
         model_flags,
         choosing_flags,

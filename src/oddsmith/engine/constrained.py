@@ -1,5 +1,6 @@
 """The least loss of a logistic model when some combinations of its coefficients are held fixed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,12 @@ from oddsmith.engine.progress import quietly
 from oddsmith.errors import ConvergenceError
 
 _STALL = 1e-10  # under separation the least loss is only approached; this close will do
+_ROUGH = 1e-6  # on the predictors; the loss is then right to about its square
 _UNFINISHED = 1e-5  # a further step that promises this much shows that the search failed
+_FAILURE = (
+    "A fit with some coefficients held fixed did not converge: the classes are nearly separated. "
+    "Use Wald intervals and tests, or fewer terms."
+)
 
 
 @dataclass(frozen=True)
@@ -54,19 +60,26 @@ class Subspace:
             return self(start, 0.0).loss
         with quietly():
             if isinstance(self.objective, FirthObjective):
-                return descend(self, self._likeliest(start, self.objective)).loss
+                return self._least_of_firth(self.objective)
             found = minimise(self, start, stall=_STALL)
         if not found.converged:
             gradient = self(found.coef, 0.0).gradient
             if not gradient @ found.factor.solve(gradient) < _UNFINISHED:
-                raise ConvergenceError(
-                    "A fit with one coefficient held fixed did not converge: the classes are "
-                    "nearly separated. Use Wald intervals, fewer terms or firth=True."
-                )
+                raise ConvergenceError(_FAILURE)
         return found.loss
 
-    def _likeliest(self, start: np.ndarray, firth: FirthObjective) -> np.ndarray:
-        """Far from the estimate the information may vanish, so plain steps go first."""
+    def _least_of_firth(self, firth: FirthObjective) -> float:
+        """Far from the estimate Firth's objective may have several minima, so starts vary."""
+        nearest, smallest = (
+            np.zeros(self.axes.shape[1]),
+            np.linalg.lstsq(self.axes, -self.origin)[0],
+        )
         plain = Subspace(firth.likelihood, self.origin, self.axes)
-        rough = minimise(plain, start, stall=1.0, tolerance=1e-2).coef
-        return min(start, rough, key=lambda u: self(u, 1.0).loss)
+        likeliest = minimise(plain, nearest, stall=1.0, tolerance=1e-2).coef
+        losses = []
+        for start in (likeliest, nearest, smallest) if not plain.hessian_cost else (likeliest,):
+            with suppress(ConvergenceError):  # the information may vanish at a start
+                losses.append(descend(self, start, _ROUGH).loss)
+        if not losses:
+            raise ConvergenceError(_FAILURE)
+        return min(losses)

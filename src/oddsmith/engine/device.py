@@ -27,7 +27,7 @@ def find_device(name: object) -> Any:
         raise OddsmithError(f'device is {name!r}, but it must be "cpu", "cuda" or, say, "cuda:1".')
     if not (find_spec("torch") and find_spec("array_api_compat")):
         raise OddsmithError(
-            f'device="{text}" needs the torch extra. Install it with: pip install "oddsmith[torch]"'
+            f'device="{text}" needs the torch extra. In the project: pip install ".[torch]"'
         )
     import torch
 

@@ -67,17 +67,17 @@ class FirthObjective:
         return self.likelihood.movement(coef, step, exact=exact)
 
 
-def descend(objective: Objective, start: np.ndarray) -> Minimum:
+def descend(objective: Objective, start: np.ndarray, tolerance: float = _TOLERANCE) -> Minimum:
     """Minimise an objective whose Hessian is only a guide, correcting it by the last few steps."""
     coef, here = start, objective(start, 1.0)
     history: list[tuple[np.ndarray, np.ndarray, float]] = []
-    for steps in range(_MOST_STEPS):
+    for steps in range(_MOST_STEPS if np.isfinite(here.loss) else 0):
         assert here.hessian is not None
         inverse = InverseHessian(factorise(here.hessian), False, history[-_MEMORY:])
         step = -inverse.times(here.gradient)
         move = objective.movement(coef, step, exact=True)
         report_progress(f"Firth's fit: step {steps + 1} moves predictions by {move.relative:.0e}")
-        if move.relative < _TOLERANCE and np.isfinite(here.loss):
+        if move.relative < tolerance:
             return Minimum(coef + step, here.loss, inverse.factor, True)
         step = step * min(1, (_LONGEST_MOVE + move.reach) / move.change)
         for _ in range(_MOST_HALVINGS):

@@ -74,9 +74,8 @@ class SparseMatrix:
         X, (n, p) = self.entries, self.entries.shape
         weights = np.ones(n) if weights is None else weights
         if X.nnz > _DENSE_SHARE * n * p:
-            return sum(
-                self.rows(rows)._filled().gram(weights[rows]) for rows in row_slices(n, 2_048)
-            )
+            parts = (self.rows(at)._filled().gram(weights[at]) for at in row_slices(n, 2_048))
+            return np.asarray(sum(parts))
         weighted = self._with_values(X.data * np.repeat(weights, np.diff(X.indptr)))
         gram = (X.T.tocsr() @ weighted.entries).toarray()
         if self.intercept:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import compress
 
+import numpy as np
 import pandas as pd
 
 from oddsmith.design.expressions import Call, columns_in
@@ -140,7 +141,8 @@ class _TableReport:
         if len(self.inputs) > _WIDEST_DRAWN:
             return [Omission("With so many variables, the curve of any one of them is left out.")]
         # A variable in an exact relation cannot move while the others are held.
-        tied = set(compress(self.model.schema.names, self.model.solution.dependencies.any(axis=0)))
+        is_tied = np.any(self.model.solution.dependencies, axis=0)
+        tied = set(compress(self.model.schema.names, is_tied))
         inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS] if name not in tied]
         numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
         plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]

@@ -70,7 +70,7 @@ class Selection:
         """The winner; or, if it is separated, the best model found that is not."""
         if not self._selected.contenders[0].separated:
             return self.best
-        return self._finite_formula and self._fit(self._finite_formula)
+        return None if self._finite_formula is None else self._fit(self._finite_formula)
 
     def stability(
         self, repeats: int = 100, *, seed: int = 0, time_limit: float | None = None

@@ -16,6 +16,7 @@ from oddsmith.engine.arrays import Array, like, to_host, zeros
 from oddsmith.engine.block import Block, row_slices
 from oddsmith.engine.families import probabilities
 from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.progress import report_progress
 from oddsmith.engine.sources import add_each, view
 from oddsmith.engine.threads import tree_reduce
 from oddsmith.inference.derivatives import derivative
@@ -150,7 +151,9 @@ def worked_effects(model: Model, rows: Rows, changes: Sequence[Slope | Switch]) 
     dense = sum(g.width for g in model.schema.groups if not any(part.factor for part in g.parts))
     tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * m * (m + 1)))
 
-    def in_tile(frame: Frame) -> tuple[Effect, ...]:
+    def in_tile(whole: Frame, some: slice) -> tuple[Effect, ...]:
+        report_progress("Averaging marginal effects", some.start / max(whole.n_rows, 1))
+        frame = whole.rows(some)
         # Rows count by their repeats or their sampling weights, but not by their precision.
         weights = None if model.options.weight_kind == "precision" else encoder.weights(frame)
         weights = (np.ones(frame.n_rows) if weights is None else weights) / model.census.n
@@ -159,8 +162,8 @@ def worked_effects(model: Model, rows: Rows, changes: Sequence[Slope | Switch]) 
         return tuple(effect for change in changes for effect in tile.effects(change))
 
     def in_frame(frame: Frame) -> tuple[Effect, ...]:
-        tiles = (frame.rows(some) for some in row_slices(frame.n_rows, tile_rows))
-        return tree_reduce(map(in_tile, tiles), add_each)
+        tiles = (in_tile(frame, some) for some in row_slices(frame.n_rows, tile_rows))
+        return tree_reduce(tiles, add_each)
 
     yield from rows.table.map_reduce(in_frame, add_each)
 

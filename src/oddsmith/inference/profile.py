@@ -24,6 +24,7 @@ from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
 
 _MOST_DOUBLINGS = 60
+_FAR = 1.3  # times the Wald bound
 
 _Rise = Callable[[float], float]  # of the least loss, when a coefficient is held at a value
 
@@ -74,13 +75,17 @@ def _of_finite(model: Model, space: Subspace, reach: float) -> np.ndarray:
     sides = np.repeat([-1.0, 1.0, 0.0], len(errors))
     places = np.where(sides == 0, np.tile(-estimates / errors, 3), sides * reach)
     values, rises = reach_goals(space, Goals(directions, places, sides))
-    for at in np.flatnonzero(np.isnan(values)):
+    # Firth's objective is not convex: a bound this far out may lie on a lesser branch.
+    is_doubtful = model.options.firth & (np.abs(values) > _FAR * reach) & (sides != 0)
+    for at in np.flatnonzero(np.isnan(values) | is_doubtful):
         report_progress("Profiling the likelihood", at / len(values))
         rise = _rise_along(space, directions[at], space(0 * directions[at], 0.0).loss)
         if sides[at] == 0:
             rises[at] = rise(places[at])
-        else:
-            values[at] = _crossing(rise, reach**2 / 2, places[at])
+        elif not is_doubtful[at]:
+            values[at] = _crossing(rise, reach**2 / 2, 0.0, places[at])
+        elif rise(values[at]) < reach**2 / 2 - 1e-5:
+            values[at] = _crossing(rise, reach**2 / 2, values[at], 1.25 * values[at])
     return np.vstack([estimates + errors * values.reshape(3, -1)[:2], rises[sides == 0]])
 
 
@@ -100,7 +105,7 @@ def _of_infinite(
         length = np.linalg.norm(directions[at])
         rise = _rise_along(whole, directions[at] / length, model.solution.loss)
         outwards = signs[at] if rise(0.0) > reach**2 / 2 else -signs[at]
-        bound = _crossing(rise, reach**2 / 2, outwards / sqrt(model.census.n))
+        bound = _crossing(rise, reach**2 / 2, 0.0, outwards / sqrt(model.census.n))
         found[int(signs[at] < 0), at], found[2, at] = length * bound, rise(0.0)
     return found
 
@@ -109,13 +114,14 @@ def _rise_along(space: Subspace, direction: np.ndarray, least: float) -> _Rise:
     return cache(lambda value: space.where(direction[None], np.array([value])).least_loss() - least)
 
 
-def _crossing(rise: _Rise, target: float, step: float) -> float:
-    """Walk from zero in doubling steps until the rise passes the target; then close in on it."""
+def _crossing(rise: _Rise, target: float, near: float, far: float) -> float:
+    """Walk outwards in doubling steps until the rise passes the target; then close in on it."""
     from scipy.optimize import brentq
 
-    near, far = 0.0, step
     for _ in range(_MOST_DOUBLINGS):
         if (rise(near) > target) != (rise(far) > target):
             return float(brentq(lambda at: rise(at) - target, near, far, xtol=1e-9 * abs(far)))
         near, far = far, 2 * far
-    raise ConvergenceError("The likelihood is too flat to give a profile interval. Use firth=True.")
+    raise ConvergenceError(
+        "The likelihood is too flat to give a profile interval. Use fewer terms."
+    )

@@ -48,7 +48,7 @@ def term_tests(model: Model, rows: Rows | None) -> pd.DataFrame:
             test = _by_firth(model, rows) if model.options.firth else _by_refits(model, rows)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))
-            records.append({"term": term_label(term)} | joint_test(model, *test(above, own)))
+            records.append({"term": term_label(term), **joint_test(model, *test(above, own))})
     table = pd.DataFrame(records, columns=["term", "df", "statistic", "p"])
     table.attrs["test"] = statistic_name(model)
     return table

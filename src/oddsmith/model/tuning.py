@@ -147,7 +147,7 @@ def _validated(grid: Grid, training: Problem, held_out: Problem) -> tuple[_Walk,
 def _cross_validated(
     solver: Solver, grid: Grid, splits: Iterator[tuple[Problem, Problem]]
 ) -> _Walk:
-    curves, weights = [], []
+    curves, weights = list[np.ndarray](), list[float]()
     for training, held_out in splits:
         activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
         curves.append(held_out_losses(Solver(training), grid, held_out, activity))

@@ -111,9 +111,13 @@ def vif_summary(table: pd.DataFrame) -> list[Content]:
     return [Heading("Variance inflation"), grid(table, headers)]
 
 
-def influence_summary(table: pd.DataFrame) -> list[Content]:
-    """`table` has a column `row`. Rows with no distance decide a coefficient by themselves."""
-    top = table.sort_values("cooks", ascending=False, na_position="first").head(_MOST_INFLUENTIAL)
+def most_influential(table: pd.DataFrame) -> pd.DataFrame:
+    """A row with no distance decides a coefficient by itself, so it comes first."""
+    return table.sort_values("cooks", ascending=False, na_position="first").head(_MOST_INFLUENTIAL)
+
+
+def influence_summary(top: pd.DataFrame) -> list[Content]:
+    """`top` has a column `row`."""
     headers = {"row": "Data row", "observed": "Observed", "fitted": "Fitted"}
     headers |= {"standardized": "Std. residual", "hat": "Leverage", "cooks": "Cook's distance"}
     return [Heading("The most influential rows"), grid(top, headers)]

@@ -26,7 +26,8 @@ EXTENSIONS = (".csv", ".tsv", ".xlsx", *_STYLES)
 _LABELS = ("class", "term", "terms", "metric")
 _COUNTS = ("n", "df", "k", "unscored", "hosmer_lemeshow_df")
 _TWO_DECIMALS = ("loglik", "criterion", "delta", "aic", "bic", "aicc")
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|@")
+_MARKUP = re.compile(r"[\\`*\[\]|]|(?<![^\W_])_|_(?![^\W_])")
+_NOT_ALWAYS_ESCAPABLE = re.compile(r"<(?![\d ])|[&$~@]|:(?=//)")  # these are written as entities
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -76,9 +77,11 @@ def format_table(
         name in _LABELS or not pd.api.types.is_numeric_dtype(kind)
         for name, kind in zip(header, flat.dtypes, strict=True)
     ]
+    of_ratios = "odds_ratio" in header and "estimate" not in header
+    named = [f"odds_{name}" if of_ratios and name in ("low", "high") else name for name in header]
     rows = []
     for row in flat.itertuples(index=False):
-        kinds = ["metric", str(row[0])] if isinstance(table, pd.Series) else header
+        kinds = ["metric", str(row[0])] if isinstance(table, pd.Series) else named
         rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
     return (_markdown if style == "markdown" else _latex)(header, rows, is_text)
 
@@ -96,6 +99,8 @@ def cell_text(column: str, value: Any, digits: int = 3) -> str:
         return p_value(value)
     if column in _COUNTS or column.endswith(("_positives", "_negatives")):
         return count(value)
+    if column == "per" or (column == "observed" and value.is_integer()):
+        return f"{value:g}"
     if column in _TWO_DECIMALS:
         return f"{value:.2f}"
     return ratio(value) if column.startswith("odds_") and digits == 3 else figure(value, digits)
@@ -124,7 +129,11 @@ def _as_arrow(table: pd.DataFrame) -> pa.Table:
 
 
 def _markdown(header: list[str], rows: list[list[str]], is_text: list[bool]) -> str:
-    cells = [[_MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell) for cell in row] for row in (header, *rows)]
+    def escaped(cell: str) -> str:
+        cell = _NOT_ALWAYS_ESCAPABLE.sub(lambda found: f"&#{ord(found[0])};", cell)
+        return _MARKUP.sub(r"\\\g<0>", cell)
+
+    cells = [[escaped(cell) for cell in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     rule = [
         ":" + "-" * (w - 1) if left else "-" * (w - 1) + ":"

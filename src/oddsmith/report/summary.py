@@ -24,7 +24,7 @@ def summary(
     """`table` holds the coefficients, with intervals of this level and method."""
     document: list[Content] = [Heading(title(model)), Paragraph(list(about_rows(model)))]
     document += coefficient_grids(model, table, level)
-    document.append(Paragraph(list(how_to_read(model, ci))))
+    document.append(Paragraph(list(how_to_read(model, ci, "per" in table))))
     document.append(Paragraph(list(quality(model))))
     return document + [Paragraph([f"Note: {caution}"]) for caution in cautions(model)]
 
@@ -38,7 +38,7 @@ def title(model: Model) -> str:
     baseline, *others = classes.coded
     if len(others) == 1:
         return f"Logistic regression of P({response} = {others[0]}), against {baseline}"
-    return f"Multinomial regression of {response}: {len(others)} classes, each against {baseline}"
+    return f"Multinomial regression of {response}: each class against {baseline}"
 
 
 def about_rows(model: Model) -> Iterator[str]:
@@ -141,9 +141,9 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     return [absent or odds, interval(low, high), p, estimate, error]
 
 
-def how_to_read(model: Model, ci: str) -> Iterator[str]:
+def how_to_read(model: Model, ci: str, has_steps: bool = False) -> Iterator[str]:
     classes, formula = model.classes, model.schema.formula
-    step = "for 1 more unit of the term"
+    step = "for 1 more unit of the term" + " (or the step shown)" * has_steps
     if model.schema.factors:
         step += ", or for a level against its reference"
     if classes is None:

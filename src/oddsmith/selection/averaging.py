@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from oddsmith.engine.arrays import Array
 from oddsmith.model.prediction import Prediction
 
 
@@ -13,7 +14,7 @@ def averaged(predictions: Sequence[Prediction], weights: np.ndarray, is_linear: 
     """Weigh values, or probabilities, on the rows that every model can predict."""
     first = predictions[0]
     usable = reduce(np.intersect1d, (prediction.usable for prediction in predictions))
-    mean = sum(
+    mean: Array = sum(
         weight * one.spread(one.eta if is_linear else one.probabilities())[:, usable]
         for one, weight in zip(predictions, weights / weights.sum(), strict=True)
     )

@@ -114,22 +114,25 @@ def choose(model: Model, rows: Rows, request: Request, threads: int) -> Choice:
         finite = best_finite(problem, winner) if winner.separated else None
     formulas = [scope.formula_of(score.model) for score in outcome.best]
     best, best_rows = fit_on_same_rows(model, rows, formulas[0])
+    beside, finite_formula = None, None
+    if finite is not None:
+        beside = replace(_contenders(problem, scope, [winner, finite])[1], weight=np.nan)
+        finite_formula = scope.formula_of(finite.model)
     selected = Selected(
         request,
         scope.formula,
         _contenders(problem, scope, outcome.best),
         outcome.proven,
-        -np.inf if _reaches_exact_fit(problem, outcome.bound) else outcome.bound,
+        -np.inf if _reaches_exact_fit(problem, outcome.bound) else float(outcome.bound),
         outcome.stopped_by,
-        finite and replace(_contenders(problem, scope, [winner, finite])[1], weight=np.nan),
+        beside,
         _recoverable_rows(best, rows),
     )
-    finite_formula = finite and scope.formula_of(finite.model)
     return Choice(replace(best, selected=selected), best_rows, formulas, finite_formula)
 
 
 def _reaches_exact_fit(problem: Problem, bound: float) -> bool:
-    return problem.is_linear and bound < problem.deviance(np.finfo(float).tiny)
+    return problem.is_linear and bound < float(problem.deviance(float(np.finfo(float).tiny)))
 
 
 def _contenders(problem: Problem, scope: Scope, scores: list[Score]) -> tuple[Contender, ...]:
@@ -141,10 +144,12 @@ def _contenders(problem: Problem, scope: Scope, scores: list[Score]) -> tuple[Co
             int(score.k),
             float(score.loglik),
             float(2 * score.loss),
-            *map(float, figures),
+            float(score.criterion),
+            float(behind),
+            float(weight),
             score.separated,
         )
-        for score, *figures in zip(scores, values, delta, akaike_weights(delta), strict=True)
+        for score, behind, weight in zip(scores, delta, akaike_weights(delta), strict=True)
     )
 
 

@@ -167,7 +167,7 @@ def _whole(rows: Rows | None) -> Block | None:
 def _spans(large: Block, small: Block, intercept: bool) -> bool:
     """Whether one design reproduces a random predictor of the other, as x² does `poly(x, 2)`."""
     weights = [1.0 if block.weights is None else to_host(block.weights) for block in (small, large)]
-    if not np.allclose(*weights):
+    if not np.allclose(weights[0], weights[1]):
         return False
     sample = to_host(small.matrix.rows(slice(None, None, 1 + small.n_rows // 500)).dense())
     sizes = np.where(np.ptp(sample, axis=0) > 0, np.ptp(sample, axis=0), 1)

@@ -13,7 +13,6 @@ from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 from oddsmith.selection import loops, quadratic, reference, rows, steps, tree
-from oddsmith.selection.reference import refer
 
 
 class _Part(JITCodeLibrary):
@@ -36,7 +35,7 @@ class _PartCompiler(Compiler):
         return super().compile_extra(function)
 
 
-_STRICT = {
+_STRICT: Any = {
     "_nrt": False,  # nothing is allocated, so arrays need no reference counts
     "error_model": "numpy",  # division by zero gives inf
     "no_cpython_wrapper": True,
@@ -45,6 +44,7 @@ _STRICT = {
 }
 # Sums over rows may be reordered, so that they vectorise; infinities keep their meaning.
 _VECTORISED = _STRICT | {"fastmath": {"reassoc", "contract", "nsz"}}
+refer: Any = reference.refer
 _SOURCES = (loops, quadratic, reference, rows, tree)
 
 
@@ -53,7 +53,7 @@ def _functions(module: ModuleType) -> dict[str, FunctionType]:
     return {name: member for name, member in members if member.__module__ == module.__name__}
 
 
-def _run_as(function: FunctionType, twin: FunctionType) -> None:
+def _run_as(function: Any, twin: Any) -> None:
     overload(function, jit_options=_VECTORISED, strict=False)(lambda *types: twin)
 
 
@@ -61,8 +61,8 @@ def _register() -> None:
     for module in (quadratic, tree):
         for function in _functions(module).values():
             register_jitable(**_STRICT)(function)
-    for function in [*_functions(loops).values(), rows.cell_excess]:
-        _run_as(function, function)
+    for loop in [*_functions(loops).values(), rows.cell_excess]:
+        _run_as(loop, loop)
     for name, function in _functions(steps).items():
         _run_as(function, getattr(loops, name))
 
@@ -76,7 +76,7 @@ def _dispatcher() -> Any:
     text = b"".join(Path(inspect.getfile(module)).read_bytes() for module in _SOURCES)
     _entry.__qualname__ = f"advance_{hashlib.sha256(text).hexdigest()[:16]}"
     try:
-        return numba.njit(_entry, nogil=True, cache=True, no_cfunc_wrapper=True)
+        return numba.njit(_entry, nogil=True, cache=True)
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
         return numba.njit(_entry, nogil=True)
 

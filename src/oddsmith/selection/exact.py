@@ -16,7 +16,7 @@ from oddsmith.selection.geometry import Geometry
 from oddsmith.selection.leaderboard import Leaderboard
 from oddsmith.selection.outcome import Outcome
 from oddsmith.selection.problem import Model, Problem
-from oddsmith.selection.surfaces import Surface, linear_bowl, logit_bowl
+from oddsmith.selection.surfaces import linear_bowl, logit_bowl
 from oddsmith.selection.tabu import Tabu
 from oddsmith.selection.walker import Kernel, Walker
 

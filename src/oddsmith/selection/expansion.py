@@ -51,8 +51,9 @@ class Expansion:
         self.highest = float(surface.highest_deviance(np.asarray(ceiling)))
 
     def _columns(self, model: Model) -> np.ndarray:
-        is_in = [True, *(unit in model for unit in self.surface.space.units)]
-        return np.repeat(is_in, np.diff(self.surface.starts, prepend=0))
+        is_in = np.zeros(len(self.surface.geometry.problem.columns) + 1, dtype=bool)
+        is_in[[-1, *model]] = True
+        return is_in[self.surface.owners]
 
     def estimate(self, value: float) -> float:
         """The deviance at a value of the quadratic."""

@@ -94,6 +94,7 @@ class Geometry:
         if problem.intercept:
             null[:, 0] = 0
         self._vectors[:, basis.aliased] = -self._vectors[:, basis.kept] @ null.T
+        self._widths = [len(columns) for columns in problem.columns]
         self._ranks: dict[Model, int] = {}
 
     @property
@@ -120,7 +121,7 @@ class Geometry:
 
     def rank(self, model: Model) -> int:
         if not self.is_aliased:
-            return self.problem.intercept + sum(len(self.problem.columns[unit]) for unit in model)
+            return self.problem.intercept + sum(map(self._widths.__getitem__, model))
         if model not in self._ranks:
             self._ranks[model] = len(self._independent(self.problem.columns_of(model)))
         return self._ranks[model]

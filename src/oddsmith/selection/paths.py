@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oddsmith.design.expressions import Call, label
+from oddsmith.design.expressions import Call, Expression, label
 from oddsmith.design.formula import term_label
 from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.model.fitting import prepare
@@ -85,7 +85,7 @@ def by_degree(model: Model, rows: Rows) -> pd.DataFrame:
 
 def _ladders(scope: Scope) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """Each ladder's variable, and its degrees with their units, lowest first."""
-    rungs: dict[object, list[tuple[int, int]]] = {}
+    rungs: dict[Expression, list[tuple[int, int]]] = {}
     names = {}
     for at, unit in enumerate(scope.units):
         if len(unit.powers) == 1:

@@ -171,7 +171,7 @@ def _write_step(q: Quadratics, level: int) -> None:
     pick(q.step, q.role[level], q.coef[level], q.origin[q.slot[level]], 1.0)
 
 
-def shortened(anchor: float, value: float, share: float) -> float:
+def shortened(anchor: float, value: Any, share: Any) -> Any:
     """The dual's quadratic part, this share of the way from the anchor to a minimum."""
     return anchor + (value - anchor) * share * (2 - share)
 

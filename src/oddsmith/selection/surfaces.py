@@ -175,6 +175,8 @@ class Surface:
         self.n_forced = m * space.base.shape[1]
         self.starts = m * space.starts + (0 if self.is_exact else self.n_forced)
         self.size = int(self.starts[-1])
+        # The unit of each column, or -1 for a forced one.
+        self.owners = np.repeat([-1, *space.units], np.diff(self.starts, prepend=0))
         self.nullity = m * (space.free.shape[1] - space.rank)
         self.rounding = EPS if self.is_exact else geometry.rounding
         # The deviance that is lost because the columns themselves are rounded.

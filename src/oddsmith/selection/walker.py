@@ -82,7 +82,8 @@ def _new_tree(surface: Surface) -> nodes.Tree:
 
 
 def _copied(arrays: Arrays) -> Arrays:
-    return type(arrays)(*map(copy.copy, arrays))
+    fields: list[Any] = [copy.copy(field) for field in arrays]
+    return type(arrays)(*fields)
 
 
 class Walker:
