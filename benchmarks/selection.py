@@ -78,7 +78,7 @@ def run() -> Iterator[Row]:
 def _simulated(n_terms: int, *, linear: bool) -> pd.DataFrame:
     """Correlated columns with many weak effects, which is what makes a search hard."""
     rng = np.random.default_rng(0)
-    X = workloads.features(400, n_terms, rng)[0]
+    X = workloads.Columns.draw(400, n_terms, seed=1).standard
     eta = X @ (rng.normal(size=n_terms) * (0.08 if linear else 0.25))
     y = eta + rng.normal(size=400) if linear else (eta + rng.logistic(size=400) > 0).astype(int)
     return pd.DataFrame(X).add_prefix("x").assign(y=y)

@@ -59,8 +59,9 @@ def _from_formula(
             f"With a formula, data must be a path or a table with named columns, not "
             f"{type(data).__name__}. For arrays, pass X and y."
         )
-    reserved = match_names(named.values(), table.names)
-    reading = read_formula(text, table.names, [*reserved.values(), *table.empty_names])
+    names = table.names
+    reserved = match_names(named.values(), names)
+    reading = read_formula(text, names, [*reserved.values(), *table.empty_names])
     formula = reading.formula
     used = columns_in(formula.response, *formula.parts, *formula.offsets)
     spellings = {name: reading.spellings[name] for name in used} | reserved

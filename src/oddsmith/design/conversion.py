@@ -58,9 +58,10 @@ def _from_numpy(values: np.ndarray, name: str) -> Column:
 def _from_arrow(values: pa.ChunkedArray, name: str) -> Column:
     kind, types = values.type, pa.types
     if types.is_dictionary(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
-        if not types.is_dictionary(kind):
-            values = values.dictionary_encode()
-        encoded = values.unify_dictionaries().combine_chunks()
+        if values.num_chunks == 1:
+            encoded = values.chunk(0).dictionary_encode()
+        else:
+            encoded = values.dictionary_encode().unify_dictionaries().combine_chunks()
         indices = encoded.indices
         if indices.null_count or not types.is_signed_integer(indices.type):
             indices = indices.cast(pa.int32()).fill_null(-1)

@@ -23,6 +23,7 @@ _STALL = 1e-6
 _MOST_ATTEMPTS = 12
 _SAMPLE_ROWS_PER_COLUMN = 60
 _SAMPLE_SHARE = 1 / 40
+_NEAR_ROWS_PER_COEFFICIENT = 200
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class _Problem:
     separation: Separation | None = None  # among the kept columns
 
     def objective(self, source: Source) -> Likelihood:
+        if source.n_rows <= PROBE_ROWS:
+            return Likelihood(self.basis.view(source), self.family)
         probe = self.sample.rows(slice(None, None, max(1, self.sample.n_rows // 2_048)))
         return Likelihood(self.basis.view(source), self.family, self.basis.change(probe))
 
@@ -124,8 +127,15 @@ def _prepare(
     elif len(basis.null):
         gram = gram[np.ix_(basis.kept, basis.kept)]
     hessian = np.kron(class_covariance, gram)
+    if not is_tall:
+        return problem, start, hessian
+    start, factor = _fit_sample(problem, start, hessian)
+    # From so near the answer, a sketch taken in the very first pass serves to the end.
+    is_near = sample.n_rows >= _NEAR_ROWS_PER_COEFFICIENT * start.size
     return (
-        (problem, *_fit_sample(problem, start, hessian)) if is_tall else (problem, start, hessian)
+        problem,
+        start,
+        None if is_near and problem.objective(source).sketch_share < 1 else factor,
     )
 
 

@@ -21,11 +21,12 @@ from oddsmith.engine.arrays import (
     to_float,
     zeros,
 )
+from oddsmith.engine.grams import weighted_grams
 
-_BLOCK_NUMBERS = 560_000  # a block and its weighted copy stay in the last-level cache
+_BLOCK_NUMBERS = 560_000  # a block stays in the last-level cache between its visits
 _DEVICE_BLOCK_NUMBERS = 260_000_000  # 2 GB: each kernel must outlast the launch of the next
-_PRODUCT_NUMBERS = 60_000  # a tile of column products stays in the second-level cache
-_NARROW = 36
+_TILE_NUMBERS = 100_000  # a weighted copy stays in the second-level cache
+_NARROW = 250
 _GIL_FREE_RESULT = 500
 
 
@@ -178,17 +179,17 @@ class DesignMatrix:
     def gram(self, weights: Array | None) -> Array:
         floats, xp = self._floats, namespace(self.numeric)
         if weights is None:
-            weights, scaled = zeros(floats, (self.n_rows,)) + 1, floats
+            weights, squares = zeros(floats, (self.n_rows,)) + 1, _squared(floats)
         else:
             weights = like(floats, weights)
-            scaled = floats * xp.sqrt(weights)[:, None]
+            squares = _scaled_and_squared(floats, xp.sqrt(weights)[:, None])
         if self._is_plain and not self.intercept:
-            return _squared(scaled)
+            return squares
         gram = zeros(floats, (self.n_columns + 1, self.n_columns + 1))
         if self._is_plain:
-            gram[1:-1, 1:-1] = _squared(scaled)
+            gram[1:-1, 1:-1] = squares
         else:
-            _fill(gram, self.numeric_at, self.numeric_at, _squared(scaled))
+            _fill(gram, self.numeric_at, self.numeric_at, squares)
             self._cross_tabulate(gram, weights)
         if self.intercept:
             gram[0, 0] = weights.sum()
@@ -217,24 +218,10 @@ class DesignMatrix:
             _fill(gram, first.columns, second.columns, table.reshape(shape))
 
     def grams(self, weights: Array) -> Array:
-        xp, p = namespace(self.numeric), self.n_columns
-        is_narrow = p <= _NARROW and len(weights) >= max(6, p // 2)
+        is_narrow = self.n_columns <= _NARROW and len(weights) >= 6
         if self.coded or not is_narrow or is_on_device(self.numeric):
-            return xp.stack([self.gram(row) for row in weights])
-        # BLAS is slow on narrow matrices: form each product of two columns once, for all weights.
-        columns = xp.asarray(self.dense().T)
-        left, right = np.triu_indices(p)
-        packed = zeros(columns, (len(left), len(weights)))
-        step = max(256, _PRODUCT_NUMBERS // p)
-        for start in range(0, self.n_rows, step):
-            tile = np.ascontiguousarray(columns[:, start : start + step])
-            tile_weights, at = weights[:, start : start + step].T, 0
-            for j in range(p):
-                packed[at : at + p - j] += (tile[j:] * tile[j]) @ tile_weights
-                at += p - j
-        grams = zeros(columns, (len(weights), p, p))
-        grams[:, left, right] = grams[:, right, left] = packed.T
-        return grams
+            return namespace(self.numeric).stack([self.gram(row) for row in weights])
+        return weighted_grams(self.dense(), weights)
 
     def rows(self, which: slice | Array) -> "DesignMatrix":
         coded = tuple(part.rows(which) for part in self.coded)
@@ -312,6 +299,15 @@ def _sum_over_rows(left: Array, right: Array) -> Array:
 def _squared(values: Array) -> Array:
     is_small = values.shape[1] ** 2 <= _GIL_FREE_RESULT
     return _sum_over_rows(values.T, values) if is_small else values.T @ values
+
+
+def _scaled_and_squared(values: Array, scales: Array) -> Array:
+    n, p = values.shape
+    step = n if is_on_device(values) else max(_TILE_NUMBERS // max(p, 1), 8 * p)
+    total = _squared(values[:step] * scales[:step])
+    for start in range(step, n, max(step, 1)):
+        total += _squared(values[start : start + step] * scales[start : start + step])
+    return total
 
 
 def _fill(gram: Array, rows: np.ndarray, columns: np.ndarray, table: Array) -> None:

@@ -73,8 +73,8 @@ def minimise(
     or when no step helps, the result is marked as not converged. `hessian` is a rough one for
     the first steps.
     """
-    coef, sketches, last_size, within_tolerance = start, 0, np.inf, False
     share = _first_share(objective, hessian)
+    coef, sketches, last_size, within_tolerance = start, int(0 < share < 1), np.inf, False
     here = objective(coef, share)
     inverse = _invert(hessian if here.hessian is None else here.hessian, share)
     for steps in range(_MOST_STEPS):
@@ -147,9 +147,9 @@ def _next_share(
         # Such a Hessian is off only by as much as the predictors have moved since.
         rate = inverse.drift / 2 if inverse.is_exact else max(rate, min(inverse.drift / 2, 0.05))
     rate = min(rate, 0.99)
-    if size * rate < 0.8:
+    if size * rate < 0.5:
         return 1.0
-    is_rough = inverse.drift > 0.5 or not (sketches or inverse.is_from_all_rows)
+    is_rough = inverse.drift > 0.75 or not (sketches or inverse.is_from_all_rows)
     if is_rough and objective.sketch_share < 1 and sketches < _MOST_SKETCHES:
         return objective.sketch_share
     steps_left = log(size) / -log(rate)

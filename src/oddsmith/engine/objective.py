@@ -15,7 +15,7 @@ from oddsmith.engine.sources import MemorySource, Source, add_each, view
 PROBE_ROWS = 4_096
 _CHEAP_HESSIAN = 3e7  # multiplications below which a Hessian costs less than thinking about it
 _NEGLIGIBLE = 9e-7  # a change of a predictor that is within any tolerance in use
-_SKETCH_ROWS_PER_COLUMN = 1_500
+_SKETCH_ROWS_PER_COLUMN = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,9 @@ class Likelihood:
         is_cheap = source.n_rows * per_row + (m * p) ** 3 / 3 < _CHEAP_HESSIAN
         extra, toll = per_row / (20 * width + 500 * (m + 1)), toll_of(source, m * width)
         self.hessian_cost = 0.0 if is_cheap else 1.0 if extra < toll else 1 + extra / (1 + toll)
-        share = max(1 / 16, _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1))
+        # A sketch should cost about as much as the pass that it rides on.
+        least_share = _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1)
+        share = max(0.8 / max(self.hessian_cost, 1), least_share)
         self.sketch_share = share if share <= 0.4 and self.hessian_cost > 3 else 1.0
 
     def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:

@@ -10,9 +10,10 @@ from oddsmith.model.model import Model
 
 def by_column(model: Model, values: np.ndarray) -> pd.Series | pd.DataFrame:
     """Label values of shape (m, p) by column, and by class if there are over two."""
+    names = pd.Index(model.schema.names, dtype=object)  # inferring a type takes as long as a step
     if model.classes is None or len(values) == 1:
-        return pd.Series(values[0], model.schema.names, copy=True)
-    return pd.DataFrame(values.T, model.schema.names, model.classes.modelled, copy=True)
+        return pd.Series(values[0], names, copy=True)
+    return pd.DataFrame(values.T, names, model.classes.modelled, copy=True)
 
 
 def covariance_table(model: Model) -> pd.DataFrame:

@@ -58,7 +58,8 @@ class NamedColumns:
         table = self.table
         if isinstance(table, Files):
             return table.names
-        return table.column_names if isinstance(table, pa.Table) else list(map(str, table.columns))
+        names = table.column_names if isinstance(table, pa.Table) else table.columns.tolist()
+        return list(map(str, names))
 
     @property
     def empty_names(self) -> frozenset[str]:
@@ -209,8 +210,7 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
 def _new_array_frame(model: Model, X: Any) -> Frame:
     formula, width = model.schema.formula, model.options.array_width
     names = None if width else formula.predictors
-    is_plain = all(len(term) == 1 and isinstance(term[0], Name) for term in formula.terms)
-    if names is not None and (not is_plain or model.schema.factors or model.selected):
+    if names is not None and (not model.schema.is_plain or model.selected):
         raise OddsmithError(
             "This model finds its columns by name. Pass a data frame, a path, or a dict."
         )

@@ -31,6 +31,6 @@ class Wanted:
         if isinstance(table, pa.Table):
             columns = {name: to_column(table[theirs], name) for name, theirs in spellings.items()}
             return Frame(columns, range(table.num_rows))
-        keys = {str(key): key for key in table.columns}
+        keys = {str(key): key for key in table.columns.tolist()}
         columns = {name: to_column(table[keys[theirs]], name) for name, theirs in spellings.items()}
         return Frame(columns, range(len(table)), table.index)
