@@ -11,7 +11,6 @@ from scipy.special import ndtr, softmax
 import oddsmith as om
 from benchmarks.harness import Row
 
-REPEATS = 400
 TRUTH = {  # for the intercept, x and z, in each class but the baseline
     "binary": np.array([[-0.5, 0.8, -0.5]]),
     "multinomial": np.array([[-0.3, 0.8, -0.5], [0.2, -0.4, 0.6]]),
@@ -72,13 +71,14 @@ class Case:
     n: int = 600
     ci: str = "wald"
     kinds: tuple[str, ...] = tuple(TRUTH)
+    repeats: int = 400
 
 
 _CLASSES = ("binary", "multinomial")
 CASES = [
-    Case("model-based", independent),
+    Case("model-based", independent, repeats=1_500),
     Case("profile, 100 rows", independent, n=100, ci="profile", kinds=_CLASSES),
-    Case("Firth profile, 60 rows", independent, {"firth": True}, 60, "profile", _CLASSES),
+    Case("Firth profile, 60 rows", independent, {"firth": True}, 60, "profile", _CLASSES, 200),
     *(Case(cov.upper(), uneven, {"cov": cov}) for cov in ("hc0", "hc1", "hc2", "hc3")),
     Case("clustered", clustered, {"cluster": "group"}),
     Case("frequency weights", counted, {"weights": "count"}),
@@ -118,7 +118,7 @@ def _trial(case: Case, kind: str, rng: np.random.Generator) -> Iterator[tuple[st
 
 def coverage() -> Iterator[Row]:
     for number, case in enumerate(CASES):
-        repeats = REPEATS // 2 if case.options.get("firth") else REPEATS  # it is the slowest
+        repeats = case.repeats
         rates: dict[str, list[str]] = defaultdict(list)
         for kind in case.kinds:
             rng, hits = np.random.default_rng([number, len(kind)]), defaultdict(list)
@@ -131,4 +131,4 @@ def coverage() -> Iterator[Row]:
                 assert abs(rate - 0.95) < 0.01 + 3 * error, f"{name}, {kind}: {rate:.1%}"
                 rates[name].append(f"{kind} {rate:.1%} ± {error:.1%}")
         for name, found in rates.items():
-            yield Row(f"95% coverage in {repeats} samples: {name}", note=", ".join(found))
+            yield Row(f"95% coverage in {repeats:,} samples: {name}", note=", ".join(found))

@@ -1,7 +1,8 @@
 """Lasso paths and sparse fits against glmnet, glum, skglm and liblinear, on one thread.
 
-Each peer runs with its default tolerance, in a process of its own that is stopped at a deadline.
-The row shows the fastest, and our objective must not be above that one's.
+Each peer runs in a process of its own that is stopped at a deadline. The row shows the fastest,
+and our objective must not be above that one's. Tolerances are the defaults, but for skglm's, which
+is absolute and so must shrink with the penalty.
 """
 
 import multiprocessing
@@ -98,7 +99,7 @@ def glmnet(job: Job) -> Fitted:
             array.tofile(Path(folder, name))
         subprocess.run(["Rscript", "-e", GLMNET], cwd=folder, check=True, timeout=job.deadline + 5)
         result = np.fromfile(Path(folder, "result"))
-    return result[0], result[1:].reshape(len(job.strengths), -1)
+    return float(result[0]), result[1:].reshape(len(job.strengths), -1)
 
 
 def glum(job: Job) -> Fitted:
@@ -120,7 +121,9 @@ def skglm(job: Job) -> Fitted:
     X = job.X.tocsc() if sparse.issparse(job.X) else np.asfortranarray(job.X)
     SparseLogisticRegression(alpha=1e-4).fit(X[:200, :50], job.y[:200])  # compiles it, untimed
     model = SparseLogisticRegression(warm_start=True)
-    return one_by_one(job, lambda strength: model.set_params(alpha=strength).fit(X, job.y))
+    return one_by_one(
+        job, lambda alpha: model.set_params(alpha=alpha, tol=min(1e-4, alpha / 100)).fit(X, job.y)
+    )
 
 
 def liblinear(job: Job) -> Fitted:
@@ -195,15 +198,16 @@ def race(name: str, seconds: float, fit: om.Fit, job: Job, peers: list[Any], at:
 def lasso_path() -> Row:
     X, y = correlated()
     seconds, fit = timed(lambda: om.logistic(X, y, lasso="bic", threads=1), 2)
-    path = fit._model.penalised.path
-    assert len(path.strengths) == 100
-    job, peers = Job(X, y, path.strengths, True, 60), [glmnet, skglm, glum, liblinear]
-    return race("Lasso path of 100 values, 100,000 × 500", seconds, fit, job, peers, path.chosen)
+    path = fit.penalty_path()
+    assert len(path) == 100
+    job, peers = Job(X, y, path.lasso.to_numpy(), True, 60), [glmnet, skglm, glum, liblinear]
+    name = "Lasso path of 100 values, 100,000 × 500"
+    return race(name, seconds, fit, job, peers, int(path.chosen.argmax()))
 
 
 def sparse_fit(X: sparse.csr_matrix, y: np.ndarray, kind: str) -> Row:
     options = {kind: 1 / len(y), "standardize": False, "threads": 1}
-    seconds, fit = timed(lambda: om.logistic(X, y, **options), 2)
+    seconds, fit = timed(lambda: om.logistic(X, y, **options), 3)
     job = Job(X, y, np.array([1 / len(y)]), kind == "lasso", 60)
     # glum's lasso would need the Hessian of all columns, 80 GB; skglm's estimator has no ridge.
     peers = [liblinear, glmnet, skglm if job.is_lasso else glum]

@@ -58,13 +58,9 @@ def run() -> Iterator[Row]:
     yield Row("Heart: best 5 of 13 terms by BIC", seconds, threads=1, note=note)
 
     om.select(om.linear("y ~ .", _simulated(64, linear=True)), "aic", top=1)  # compiles
-    for name, terms, criterion in [
-        ("linear", 50, "aic"),
-        ("linear", 50, "bic"),
-        ("binary", 20, "aic"),
-    ]:
-        data = _simulated(terms, linear=name == "linear")
-        yield _beside_peer(f"Simulated {name}", data, criterion, linear=name == "linear")
+    for criterion in ("aic", "bic"):
+        yield _beside_peer("Simulated linear", _simulated(50, linear=True), criterion, target=1)
+    yield _beside_peer("Simulated binary", _simulated(20, linear=False), "aic")
     yield from _real_cases()
 
     fit = om.logistic(*workloads.binary())
@@ -88,8 +84,9 @@ def _standing(choice: om.Selection) -> str:
     return "proven" if choice.proven else f"gap {choice.gap:.2f}"
 
 
-def _beside_peer(name: str, data: pd.DataFrame, criterion: str, *, linear: bool) -> Row:
-    fit_model, peer = (om.linear, "lmSubsets") if linear else (om.logistic, "BranchGLM")
+def _beside_peer(name: str, data: pd.DataFrame, criterion: str, target: float | None = None) -> Row:
+    is_binary = data["y"].nunique() == 2
+    fit_model, peer = (om.logistic, "BranchGLM") if is_binary else (om.linear, "lmSubsets")
     job = f"{name}: best of {data.shape[1] - 1} terms by {criterion.upper()}"
     seconds, choice = timed(
         lambda: om.select(fit_model("y ~ .", data, threads=1), criterion, top=1)
@@ -101,7 +98,7 @@ def _beside_peer(name: str, data: pd.DataFrame, criterion: str, *, linear: bool)
     theirs = getattr(fit_model(f"y ~ {' + '.join(['1', *answer[1]])}", data), criterion)
     assert ours <= theirs + 1e-6, f"{peer} found {theirs}, below our {ours}"
     note = f"{ours:.3f}, proven; the peer's model scores {theirs:.3f}"
-    return Row(job, seconds, peer, answer[0], 1 if linear else 50, threads=1, note=note)
+    return Row(job, seconds, peer, answer[0], target, threads=1, note=note)
 
 
 def _ask(peer: str, data: pd.DataFrame, criterion: str) -> tuple[float, list[str]] | None:
@@ -129,12 +126,17 @@ def _real_cases() -> Iterator[Row]:
     listed = json.loads((folder / "cases.json").read_text())
     files = {Path(case["data"]).stem: folder / case["data"] for case in listed}
     for name in ("parkinsons", "wpbc"):
-        yield _beside_peer(name, pd.read_csv(files[name]), "aic", linear=False)
+        yield _beside_peer(name, pd.read_csv(files[name]), "aic", target=50)
     first_45 = pd.read_csv(files["diabetes64"]).iloc[:, :46]
-    yield _beside_peer("diabetes64, first columns", first_45, "aic", linear=True)
+    yield _beside_peer("diabetes64, first columns", first_45, "aic")
 
     fit = om.logistic("y ~ .", files["biodeg"])
     alone, _ = timed(lambda: om.select(fit, "bic", top=1, threads=1), repeats=1)
     seconds, choice = timed(lambda: om.select(fit, "bic", top=1, threads=2), repeats=1)
     note = f"{choice.best.bic:.3f}, {_standing(choice)}"
     yield Row("biodeg: best of 41 terms by BIC", seconds, "one thread", alone, 1.7, note=note)
+
+    fit = om.logistic("y ~ .", files["german"])
+    seconds, choice = timed(lambda: om.select(fit, "aic", top=1, threads=2), repeats=1)
+    note = f"{choice.best.aic:.3f}, {_standing(choice)}"
+    yield Row("german: best of 61 terms by AIC", seconds, note=note)

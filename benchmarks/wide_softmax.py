@@ -53,21 +53,21 @@ def ours(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return om.logistic(X, y, ridge=1 / len(y), standardize=False, threads=1).affine()
 
 
-def theirs(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def theirs(X: np.ndarray, y: np.ndarray, tol: float) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.linear_model import LogisticRegression
 
     with limited_to(1):
-        model = LogisticRegression(C=1, solver="newton-cg", max_iter=1_000).fit(X, y)
+        model = LogisticRegression(C=1, solver="newton-cg", tol=tol, max_iter=1_000).fit(X, y)
     return model.coef_, model.intercept_
 
 
-def race(job: str, X: np.ndarray, y: np.ndarray, target: float) -> Row:
+def race(job: str, X: np.ndarray, y: np.ndarray, target: float, tol: float = 1e-4) -> Row:
     tracemalloc.start()
     ours(X, y)
     peak = (tracemalloc.get_traced_memory()[1] + X.nbytes) / 1e9
     tracemalloc.stop()
-    seconds, our_fit = timed(lambda: ours(X, y), 2)
-    peer_seconds, their_fit = timed(lambda: theirs(X, y), 1)
+    seconds, our_fit = timed(lambda: ours(X, y), 3)
+    peer_seconds, their_fit = timed(lambda: theirs(X, y, tol), 1)
     reached, to_beat = objective(X, y, *our_fit), objective(X, y, *their_fit)
     assert reached <= to_beat, (reached, to_beat)
     note = f"objective {reached:.3f} against {to_beat:.3f}; {peak:.2f} GB with the data"
@@ -76,7 +76,8 @@ def race(job: str, X: np.ndarray, y: np.ndarray, target: float) -> Row:
 
 def run() -> Iterator[Row]:
     if FASHION.exists():
-        yield race("Ridge softmax, Fashion-MNIST, 60,000 × 784", *fashion_mnist(), 20)
+        # At its default tolerance the peer stops 0.3% above the optimum.
+        yield race("Ridge softmax, Fashion-MNIST, 60,000 × 784", *fashion_mnist(), 20, tol=1e-5)
     else:
         print(
             "Debian's dataset-fashion-mnist is not installed, so it is left out.", file=sys.stderr

@@ -164,7 +164,7 @@ def test_the_plots_of_a_search_show_its_table(heart):
 
 def test_the_path_marks_the_chosen_strength(heart):
     fit = om.logistic("disease ~ age + sex + rest_bp", heart, lasso="bic")
-    assert f"strength, {fit._model.penalised.lasso:.3g}" in texts(fit.plot.path())
+    assert f"strength, {fit.penalty['lasso']:.3g}" in texts(fit.plot.path())
 
 
 def test_weights_and_mistakes_of_images():

@@ -105,7 +105,7 @@ def _from_arrays(
     else:
         frame = replace(frame, index=X.index) if isinstance(X, pd.DataFrame) else frame
         table = resources.table_of(frame, beside)
-    formula = Formula(Name(response), tuple((Name(name),) for name in names))
+    formula = Formula(Name(response), tuple(zip(map(Name, names))))
     return TrainingData(formula, table, {}, frozenset(() if wanted is None else names), width)
 
 

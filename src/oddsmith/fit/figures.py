@@ -6,6 +6,7 @@ import pandas as pd
 from oddsmith.design.columns import Level
 from oddsmith.fit.holder import Holder
 from oddsmith.inference.coefficients import affine_map, by_column, covariance_table
+from oddsmith.inference.shrinkage import path_table, penalty_strengths
 from oddsmith.model.model import Model
 from oddsmith.model.response import Classes
 
@@ -108,6 +109,15 @@ class Figures(Holder):
     def dropped_rows(self) -> int:
         """How many rows were left out for missing values."""
         return self._model.census.dropped_rows
+
+    @property
+    def penalty(self) -> dict[str, float]:
+        """The strengths that were used, as `{"ridge": …, "lasso": …}`; zeros without a penalty."""
+        return penalty_strengths(self._model)
+
+    def penalty_path(self) -> pd.DataFrame:
+        """The strengths that were tried: `ridge` or `lasso`, then `df, score, se, chosen`."""
+        return path_table(self._model)
 
     def affine(self) -> tuple[np.ndarray, np.ndarray]:
         """Return `(A, b)` such that `softmax(A x + b)` is `predict_proba`, leaving out any offset.

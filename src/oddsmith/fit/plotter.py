@@ -26,6 +26,7 @@ from oddsmith.explanation.pictures import class_weights, confident_mistakes
 from oddsmith.explanation.samples import Sample, in_memory, marked_rows, sample_of
 from oddsmith.fit.fit import Fit
 from oddsmith.inference.influence import influence_table
+from oddsmith.inference.shrinkage import path_of
 from oddsmith.io.images.judging import judge
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
@@ -170,12 +171,7 @@ class Plotter:
         return diagnostic_plots.influence(table.iloc[marked], len(table))
 
     def path(self) -> Plot:
-        penalised = self.model.penalised
-        if penalised is None or penalised.path is None:
-            raise OddsmithError(
-                'Only a chosen penalty has a path. Fit with lasso="cv" or ridge="cv".'
-            )
-        return choosing.path(self.model, penalised.path)
+        return choosing.path(self.model, path_of(self.model))
 
     def criterion(self, with_other_sizes: bool = True) -> Plot:
         selected, rows = self._selected(), self.rows_if_any if with_other_sizes else None

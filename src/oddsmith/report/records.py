@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.inference.coefficients import by_column
+from oddsmith.inference.shrinkage import penalty_strengths
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 
@@ -32,6 +33,7 @@ def model_record(model: Model) -> dict[str, Any]:
         "bic": model.bic,
         "coef": by_column(model, model.estimates).to_dict(),
         "se": by_column(model, model.standard_errors).to_dict(),
+        "penalty": penalty_strengths(model),
         "aliased": model.aliased,
         "infinite": model.infinite,
         "notes": cautions(model),

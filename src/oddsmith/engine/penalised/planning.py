@@ -20,7 +20,8 @@ from oddsmith.engine.penalised.problem import Problem
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
-_ROWS_PER_COLUMN = 5  # drawn for a metric that is rough anyway
+_STALE_DISTANCE = 0.3
+_ROWS_PER_COLUMN = 7  # drawn for a metric that is rough anyway
 
 Kind = Literal["exact", "sampled", "by class", "shared", "low rank", "diagonal"]
 _KINDS: tuple[Kind, ...] = get_args(Kind)  # best first
@@ -93,6 +94,7 @@ class Planner:
         self.is_wide = exact_cost(problem, problem.shape[1]) > max(40 * self._pass_cost, 0.3)
         self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
         self._renewals = 0
+        self._last_diagonal: tuple[np.ndarray, np.ndarray] | None = None
 
     def begin(self) -> None:
         """Note that the penalty has changed."""
@@ -128,7 +130,8 @@ class Planner:
         is_same = (old.kind, old.n_rows, old.single) == (new.kind, new.n_rows, new.single)
         if is_same and isinstance(self.problem.family, Gaussian):
             return False
-        price = new.cost * (0.7 if _steps_left(gaps, goal) * step_cost > 2 * new.cost else 3)
+        is_far = _steps_left(gaps, goal) * step_cost > 2 * new.cost
+        price = new.cost * (0.7 if is_far else 3 if new.is_whole else 20)
         if _KINDS.index(new.kind) < _KINDS.index(old.kind):
             price *= 0.3
         elif not new.is_whole:
@@ -142,7 +145,7 @@ class Planner:
         self._waste_at_renewal = self._waste
         problem, sketcher = self.problem, self._sketcher
         if plan.kind == "diagonal":
-            return Diagonal(hessian_diagonal(problem, coef)[:, columns])
+            return Diagonal(self._diagonal(coef)[:, columns])
         if plan.kind == "exact":
             return Square(exact_hessian(problem, coef, columns, plan.single))
         if plan.kind == "sampled":
@@ -157,6 +160,15 @@ class Planner:
             return ByClass([LowRank(*part) for part in parts * copies], len(columns))
         grams = sketcher.grams(variances, columns, plan.n_rows, plan.single)
         return ByClass([Square(gram, is_rough=True) for gram in grams * copies], len(columns))
+
+    def _diagonal(self, coef: np.ndarray) -> np.ndarray:
+        """So rough a metric serves until the estimate has moved a good way, or progress is slow."""
+        if self._last_diagonal is not None and self._renewals < 5:
+            then, diagonal = self._last_diagonal
+            if np.linalg.norm(coef - then) < _STALE_DISTANCE * np.linalg.norm(coef):
+                return diagonal
+        self._last_diagonal = coef, hessian_diagonal(self.problem, coef)
+        return self._last_diagonal[1]
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

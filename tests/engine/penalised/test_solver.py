@@ -1,0 +1,67 @@
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import oddsmith as om
+from oddsmith.engine.penalised import planning
+
+PENALTIES = [{"ridge": 0.02}, {"lasso": 0.02}, {"ridge": 0.01, "lasso": 0.005}]
+
+
+def fit_to(X, y, n_classes, **options):
+    return (om.linear if n_classes == 1 else om.logistic)(X, y, **options)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES, ids=str)
+@pytest.mark.parametrize("n_classes", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("n", "p", "density"), [(200, 8, 1), (40, 300, 1), (9_000, 30, 1), (600, 400, 0.05)]
+)
+def test_the_estimate_is_a_minimum(n, p, density, n_classes, penalty, simulate, violation):
+    X, y = simulate(n, p, n_classes, density)
+    weights = np.random.default_rng(1).uniform(0.1, 3, n)
+    fit = fit_to(X, y, n_classes, weights=weights, **penalty)
+    assert violation(fit, X, y, weights) < 1e-8
+
+
+@pytest.mark.parametrize("penalty", PENALTIES[:2], ids=str)
+@pytest.mark.parametrize("kind", ["sampled", "by class", "shared", "low rank", "diagonal"])
+def test_every_metric_reaches_the_same_minimum(kind, penalty, simulate, violation, monkeypatch):
+    X, y = simulate(1_500, 20, 3)
+
+    def best(planner, width, n_free, is_smooth):
+        plan = planning._plan(planner.problem, kind, width, 1, single=False, is_smooth=is_smooth)
+        return replace(plan, cost=1.0) if plan.cost == inf else plan
+
+    monkeypatch.setattr(planning.Planner, "best", best)
+    assert violation(om.logistic(X, y, **penalty), X, y) < 1e-7
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 3])
+def test_a_lasso_copes_with_repeated_and_constant_columns(n_classes, simulate, violation):
+    X, y = simulate(150, 6, n_classes)
+    X = np.column_stack([X, 2 * X[:, 0], X[:, 1] + X[:, 2], np.full(150, 7.0)])
+    fit = fit_to(X, y, n_classes, lasso=0.01)
+    assert violation(fit, X, y) < 1e-8
+    assert not fit.affine()[0][:, -1].any()
+
+
+def test_separated_classes_have_a_finite_minimum(violation):
+    X = np.arange(20.0)[:, None]
+    y = (X[:, 0] > 9).astype(int)
+    for penalty in ({"ridge": 1e-8}, {"lasso": 1e-8}):
+        assert violation(om.logistic(X, y, **penalty), X, y) < 1e-12
+
+
+@pytest.mark.parametrize("penalty", PENALTIES, ids=str)
+def test_units_origin_and_storage_do_not_matter(penalty, simulate):
+    X, y = simulate(6_000, 40, 3, density=0.2)
+    dense = X.toarray()
+    moved = dense * 10.0 ** np.linspace(-6, 6, 40)
+    moved[:, 20] += 1e5
+    expected = om.logistic(X, y, **penalty).predict_proba(X)
+    for other in (dense, moved):
+        assert_allclose(om.logistic(other, y, **penalty).predict_proba(other), expected, atol=1e-8)
