@@ -78,3 +78,12 @@ def test_too_many_classes_are_refused():
 def test_a_wrong_class_is_refused(small, options, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.logistic("k ~ x", small, **options)
+
+
+def test_many_uneven_class_numbers_are_classes_but_counts_with_gaps_are_not():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(25), np.geomspace(200, 3, 25).astype(int))
+    X = rng.normal(size=(len(y), 1))
+    assert om.logistic(X, y).classes == list(range(25))
+    with pytest.raises(om.OddsmithError, match="looks continuous"):
+        om.logistic(X, np.where(y == 24, 31, y))

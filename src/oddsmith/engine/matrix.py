@@ -21,13 +21,11 @@ from oddsmith.engine.arrays import (
     to_float,
     zeros,
 )
-from oddsmith.engine.grams import weighted_grams
+from oddsmith.engine.products import plain_gram, sum_over_rows, weighted_gram, weighted_grams
 
 _BLOCK_NUMBERS = 560_000  # a block stays in the last-level cache between its visits
 _DEVICE_BLOCK_NUMBERS = 260_000_000  # 2 GB: each kernel must outlast the launch of the next
-_TILE_NUMBERS = 100_000  # a weighted copy stays in the second-level cache
 _NARROW = 250
-_GIL_FREE_RESULT = 500
 
 
 class Matrix(Protocol):
@@ -168,7 +166,7 @@ class DesignMatrix:
         values = like(self.numeric, values)
         # Reference levels, at column -1, land in a spare last column.
         product = zeros(values, (values.shape[0], self.n_columns + 1))
-        product[:, self._numeric_columns] = _sum_over_rows(values, self._floats)
+        product[:, self._numeric_columns] = sum_over_rows(values, self._floats)
         if self.intercept:
             product[:, 0] = values.sum(axis=1)
         for part in self.coded:
@@ -177,12 +175,12 @@ class DesignMatrix:
         return product[:, :-1]
 
     def gram(self, weights: Array | None) -> Array:
-        floats, xp = self._floats, namespace(self.numeric)
+        floats = self._floats
         if weights is None:
-            weights, squares = zeros(floats, (self.n_rows,)) + 1, _squared(floats)
+            weights, squares = zeros(floats, (self.n_rows,)) + 1, plain_gram(floats)
         else:
             weights = like(floats, weights)
-            squares = _scaled_and_squared(floats, xp.sqrt(weights)[:, None])
+            squares = weighted_gram(floats, weights)
         if self._is_plain and not self.intercept:
             return squares
         gram = zeros(floats, (self.n_columns + 1, self.n_columns + 1))
@@ -193,7 +191,7 @@ class DesignMatrix:
             self._cross_tabulate(gram, weights)
         if self.intercept:
             gram[0, 0] = weights.sum()
-            sums = _sum_over_rows(weights[None], floats)[0]
+            sums = sum_over_rows(weights[None], floats)[0]
             gram[0, self._numeric_columns] = gram[self._numeric_columns, 0] = sums
         return gram[:-1, :-1]
 
@@ -279,35 +277,6 @@ class DesignMatrix:
             for parts in zip(*(matrix.coded for matrix in matrices), strict=True)
         )
         return replace(self, numeric=join([matrix.numeric for matrix in matrices]), coded=coded)
-
-
-def _sum_over_rows(left: Array, right: Array) -> Array:
-    """`left @ right`. NumPy's `@` keeps the GIL if its result is small, however long the sum."""
-    if not isinstance(right, np.ndarray) or len(right) < 2 * _GIL_FREE_RESULT:
-        return left @ right
-    if right.flags.forc and left.flags.forc:
-        return np.dot(left, right)
-    # `dot` would copy a strided block. Summing it in pieces makes the result large enough.
-    count = _GIL_FREE_RESULT // max(1, len(left) * right.shape[1]) + 1
-    length = len(right) // count
-    end = count * length
-    pieces = left[:, :end].reshape(len(left), count, length).swapaxes(0, 1)
-    sums = pieces @ right[:end].reshape(count, length, right.shape[1])
-    return sums.sum(axis=0) + left[:, end:] @ right[end:]
-
-
-def _squared(values: Array) -> Array:
-    is_small = values.shape[1] ** 2 <= _GIL_FREE_RESULT
-    return _sum_over_rows(values.T, values) if is_small else values.T @ values
-
-
-def _scaled_and_squared(values: Array, scales: Array) -> Array:
-    n, p = values.shape
-    step = n if is_on_device(values) else max(_TILE_NUMBERS // max(p, 1), 8 * p)
-    total = _squared(values[:step] * scales[:step])
-    for start in range(step, n, max(step, 1)):
-        total += _squared(values[start : start + step] * scales[start : start + step])
-    return total
 
 
 def _fill(gram: Array, rows: np.ndarray, columns: np.ndarray, table: Array) -> None:

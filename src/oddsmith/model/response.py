@@ -21,6 +21,7 @@ from oddsmith.model.options import Options
 
 _NEGATIVE_LABELS = ("no", "false", "control", "healthy", "normal", "negative", "absent")
 _MANY_NUMBERS = 20
+_FEWEST_IN_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Classes:
 def learn_classes(
     schema: Schema, table: Table, weights: Weights, options: Options, census: Census
 ) -> Classes:
-    response = schema.formula.response
+    response, is_array = schema.formula.response, options.array_width is not None
 
     def in_frame(frame: Frame) -> Tally:
         if options.trials:
@@ -59,11 +60,11 @@ def learn_classes(
             require_finite(column.values, response, frame)
         found = tally(labels, weights(frame))
         if len(labels.levels) > limits.CLASSES:
-            _check_not_continuous(response, _levels(found))
+            _check_not_continuous(response, _levels(found), is_array)
         return found
 
     found = _levels(table.map_reduce(in_frame, Tally.__add__))
-    _check_not_continuous(response, found)
+    _check_not_continuous(response, found, is_array)
     if len(found.levels) == 1:
         cause = (
             f" That is after {census.dropped_rows:,} rows were dropped for missing values in "
@@ -86,18 +87,22 @@ def _levels(found: Tally) -> Levels:
     return levels
 
 
-def _check_not_continuous(response: Expression, found: Levels) -> None:
+def _check_not_continuous(response: Expression, found: Levels, is_array: bool) -> None:
     name, count = label(response), len(found.levels)
     is_vouched = found.is_declared or (isinstance(response, Call) and response.function == "C")
     if count > 2 and not is_vouched and not any(isinstance(at, str) for at in found.levels):
         is_fractional = any(isinstance(level, float) for level in found.levels)
         is_sparse = count > _MANY_NUMBERS and min(found.totals) < 0.1 * max(found.totals)
+        # Class numbers, however uneven, leave no gaps; the tails of counts and measurements do.
+        is_numbered = found.levels in (tuple(range(count)), tuple(range(1, count + 1)))
+        is_sparse &= not (is_numbered and (is_array or min(found.totals) >= _FEWEST_IN_CLASS))
         if is_fractional or is_sparse or count > max(_MANY_NUMBERS, sum(found.totals) / 4):
             raise OddsmithError(
                 f"The response {name!r} looks continuous: it has {count:,} distinct numbers, such "
                 f"as {listing(found.levels[:3])}. Fit it with linear, or model a cut such as "
                 f"I({spell(response)} > {found.levels[count // 2]}). If it counts successes, pass "
-                f"trials; if the numbers are class labels, write C({spell(response)})."
+                f"trials; if the numbers are class labels, write C({spell(response)}), or pass "
+                "them as a pandas Categorical."
             )
     if count > limits.CLASSES:
         raise OddsmithError(
