@@ -83,3 +83,36 @@ def test_an_opened_table_can_be_pickled(table_of):
 def test_bad_options_are_refused(options):
     with pytest.raises(OddsmithError, match=next(iter(options))):
         open_table("data.csv", **options)
+
+
+@pytest.mark.parametrize("caption", ["Subtotal", "{} Total", "Sum of {}:"])
+def test_subtotals_are_refused_and_all_listed(caption, table_of):
+    north, south = caption.format("north"), caption.format("south")
+    text = (
+        f"site;year;x;y\nnorth;2020;1,5;1\nnorth;2020;2,25;0\n{north};2020;3,75;1\n\n"
+        f"south;2021;4;1\nsouth;2021;;1\nsouth;2021;2;1\n{south};2021;6;3\nGrand total;;9,75;4\n"
+    )
+    table = table_of(text)
+    for read in (table.read, lambda columns: list(table.batches(columns))):
+        with pytest.raises(OddsmithError, match=r"Line 4 .* subtotal.*--skip-rows 4,9,10`"):
+            read(["y"])
+    assert len(table_of(text, skip_rows=[4, 9, 10]).read(["x"])) == 5
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "none,61,1 none,55,0 subtotal,70,1 none,48,0 total,66,1 none,59,1",
+        "none,,1 none,,0 subtotal,,1 none,,1 total,,1 none,,1",
+        "a,10,1 b,20,2 c,30,3 a,10,1 b,20,2 c,30,3",
+        "none,1, none,2, total,3, none,2, total,1, none,3,",
+    ],
+)
+def test_a_caption_or_a_sum_alone_is_no_subtotal(rows, table_of):
+    assert len(table_of("\n".join(["surgery,x,y", *rows.split() * 2])).read(["x", "y"])) == 12
+
+
+def test_all_the_rows_of_a_summary_are_listed(table_of):
+    table = table_of("id,x\na,1\nb,2\nc,6\nTotal,9\nMean,3\n")
+    with pytest.raises(OddsmithError, match="--skip-rows 5,6`"):
+        table.read(["x"])

@@ -81,6 +81,9 @@ def test_units_and_totals_are_refused(book_of, heart_rows):
     with pytest.raises(OddsmithError, match="Row 305 looks like a row of totals"):
         book_of(totals).read(["rest_bp"])
     assert len(book_of(totals, skip_rows=305).read(["age"])) == 303
+    grouped = [["site", "x"], ["a", 1.5], ["a", 2], ["a Total", 3.5], *[["b", 7]] * 3]
+    with pytest.raises(OddsmithError, match="Row 4 looks like a subtotal"):
+        book_of({"data": grouped}).read(["x"])
 
 
 def test_rival_sheets_are_never_chosen_silently(book_of):

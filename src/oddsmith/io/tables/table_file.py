@@ -22,6 +22,7 @@ from oddsmith.io.tables.formats import open_source
 from oddsmith.io.tables.layout import filled_cells
 from oddsmith.io.tables.options import ReadOptions
 from oddsmith.io.tables.source import Chunk, Dialect, Source
+from oddsmith.io.tables.subtotals import refuse_subtotals
 from oddsmith.io.tables.totals import TotalsWatch
 
 Levels = Mapping[str, Sequence[str]]
@@ -189,6 +190,9 @@ class TableFile:
         """Yield each chunk, its pieces and whether it is the last, parsing the next meanwhile."""
         chunks = self._chunks(positions)
         chunk = next(chunks, None)
+        if chunk is not None and self._may_have_totals:
+            with naming(self.path):
+                refuse_subtotals(self._source, chunk)
         with ThreadPoolExecutor(available_cores()) as pool:
             while chunk is not None:
                 jobs = [
@@ -237,9 +241,12 @@ class TableFile:
                 )
         return readers
 
+    @property
+    def _may_have_totals(self) -> bool:
+        return self._source.hand_made and self.options.skip_rows is None
+
     def _totals_watch(self) -> TotalsWatch | None:
-        wanted = self._source.hand_made and self.options.skip_rows is None
-        return TotalsWatch(self._source) if wanted else None
+        return TotalsWatch(self._source) if self._may_have_totals else None
 
     def _chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         source = self._source

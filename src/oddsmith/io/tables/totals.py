@@ -10,15 +10,12 @@ import pyarrow.compute as pc
 from oddsmith.errors import OddsmithError
 from oddsmith.io.tables.cells import PADDING, flags, is_text
 from oddsmith.io.tables.layout import row_values
-from oddsmith.io.tables.options import spelled
 from oddsmith.io.tables.source import Chunk, Source
 
-_CAPTION = re.compile(
-    r"((grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|mean|average|合計|合计|итого)"
-    r" ?(:|\(.*\))?",
-    re.IGNORECASE,
-)
-_LAST_ROWS = 3
+TOTAL_WORDS = "(grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|合計|合计|итого"
+_CAPTION = re.compile(rf"({TOTAL_WORDS}|mean|average) ?(:|\(.*\))?", re.IGNORECASE)
+LAST_ROWS = 3
+_MOST_LISTED = 30
 # With fewer terms than this over all columns, a value equals their sum too often by chance.
 _CONVINCING_TERMS = 12
 
@@ -42,9 +39,9 @@ class TotalsWatch:
                     self._terms[index] = terms + int(flags(pc.greater(column, 0)).sum())
 
     def check_caption(self, chunk: Chunk) -> None:
-        """Refuse one of the last rows if it starts with a word like "Total" that no other has."""
-        n_rows = len(chunk.rows)
-        for index in range(max(n_rows - _LAST_ROWS, 2), n_rows):
+        """Refuse those of the last rows that start with a word like "Total" that no other has."""
+        n_rows, reasons = len(chunk.rows), {}
+        for index in range(max(n_rows - LAST_ROWS, 2), n_rows):
             values = row_values(chunk, index)
             position, text = values[0]
             cells = chunk.columns[position]
@@ -54,7 +51,9 @@ class TotalsWatch:
             is_rating = text == "average" and len(values) >= len(row_values(chunk, index - 1))
             if not is_rating and flags(pc.equal(pc.utf8_trim(cells, PADDING), text)).sum() == 1:
                 column = self._source.header[position] or position + 1
-                self._refuse(chunk.rows[index], f"it has {text!r} in column {column!r}")
+                reasons[chunk.rows[index]] = f"it has {text!r} in column {column!r}"
+        if reasons:
+            self._refuse(list(reasons), next(iter(reasons.values())))
 
     def check_sums(self, chunk: Chunk, names: Sequence[str]) -> None:
         """Refuse a last row whose numbers are the sums of their columns."""
@@ -66,12 +65,22 @@ class TotalsWatch:
         ]
         terms = sum(self._terms[index] - 1 for index in summed)
         if 2 * len(summed) > len(filled) and terms >= _CONVINCING_TERMS:
-            self._refuse(chunk.rows[-1], f"its {names[summed[0]]!r} is the sum of that column")
+            self._refuse([chunk.rows[-1]], f"its {names[summed[0]]!r} is the sum of that column")
 
-    def _refuse(self, row: int, reason: str) -> None:
-        number = self._source.row_number(row)
+    def _refuse(self, rows: Sequence[int], reason: str) -> None:
         raise OddsmithError(
-            f"{self._source.row_word.capitalize()} {number} looks like a row of totals: {reason}. "
-            f"Leave it out with {spelled('skip_rows', number)}. "
-            "If it is data, say `skip_rows=[]` or `--skip-rows none`."
+            f"{self._source.place(rows[0]).capitalize()} looks like a row of totals: {reason}. "
+            f"{remedy(self._source, rows)}"
         )
+
+
+def remedy(source: Source, rows: Sequence[int]) -> str:
+    """Name all such rows at once, since after `skip_rows` the others are trusted."""
+    advice = "Delete every such row"
+    if len(rows) <= _MOST_LISTED:
+        listed = ",".join(str(source.row_number(row)) for row in rows)
+        advice = (
+            f"Leave out every such row, with `om.open_table(path, skip_rows=[{listed}])` or "
+            f"`--skip-rows {listed}`"
+        )
+    return f"{advice}. If it is data, say `skip_rows=[]` or `--skip-rows none`."
