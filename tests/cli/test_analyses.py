@@ -78,6 +78,7 @@ def test_tables_are_exported_by_name(heart_path, tmp_path):
         ("--export odds=x.csv", "no table 'odds'"),
         ("--export x.doc", ".tex"),
         ("--export rows.csv", "overwrite the input"),
+        ("--seed 1", "--cross-validate or --stability"),
         ("--ci profile --cov hc1", "wald"),
     ],
 )
@@ -86,3 +87,42 @@ def test_a_bad_request_gets_one_message(small, tmp_path, monkeypatch, flags, mes
     small.to_csv("rows.csv", index=False)
     result = run("logistic", "rows.csv", "y ~ x", *flags.split())
     assert result.exit_code != 0 and message in result.stderr and result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--save no/m.json", "does not exist"),
+        ("--report no/r.html", "does not exist"),
+        ("--export no/t.csv", "does not exist"),
+        ("--plot roc no/p.png", "does not exist"),
+        ("--save .", "is a folder"),
+        ("--save t.csv --export ./t.csv", "its own name"),
+        ("--export t.csv --export vif=t.csv", "its own name"),
+        ("--test row.csv", "Did you mean 'rows.csv'"),
+        ("--per g=2", "not a term with a slope"),
+        ("--contrast q", "no coefficient 'q'"),
+    ],
+)
+def test_a_slip_is_refused_before_the_search(small, tmp_path, monkeypatch, flags, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("oddsmith.cli.choosing.select_terms", None)
+    small.to_csv("rows.csv", index=False)
+    result = run("logistic", "rows.csv", "y ~ x", "--select", "aic", *flags.split())
+    assert message in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
+
+
+def test_a_step_may_name_a_term_that_the_search_drops(heart_path):
+    flags = ["--select", "bic", "--per", "age=10", "--per", "max_heart_rate=10", "--json"]
+    result = run("logistic", heart_path, "disease ~ age + max_heart_rate", *flags)
+    steps = {row["term"]: row["per"] for row in json.loads(result.stdout)["table"]}
+    assert steps == {"Intercept": 1, "max_heart_rate": 10}
+
+
+def test_the_seed_reaches_the_bootstrap(heart_path):
+    formula = "disease ~ age + cholesterol + rest_bp"
+    flags = ["--select", "aic", "--stability", 9, "--seed", 3, "--json"]
+    found = json.loads(run("logistic", heart_path, formula, *flags).stdout)["selection"]
+    expected = om.select(om.logistic(formula, heart_path), "aic").stability(9, seed=3)
+    assert [row["rate"] for row in found["stability"]] == expected.rate.tolist()

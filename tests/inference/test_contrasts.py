@@ -104,3 +104,10 @@ def test_a_change_of_baseline_mirrors_separation_and_refuses_an_offset(small):
 def test_the_level_reaches_multinomial_tables(small):
     row = om.logistic("k ~ x", small).table(0.5).iloc[1]
     assert (row.high - row.estimate) / row.se == pytest.approx(0.6744898)
+
+
+def test_a_step_needs_a_term_with_a_slope(small):
+    with pytest.raises(om.OddsmithError, match="Give each term its step"):
+        om.logistic("y ~ x", small).table(per=10)
+    with pytest.raises(om.OddsmithError, match="no single slope"):
+        om.linear("w ~ poly(x, 2)", small).table(per={"x": 10})

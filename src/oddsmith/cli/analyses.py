@@ -1,9 +1,9 @@
 """The flags that ask more of a fit than its summary: tests, effects, metrics and exports."""
 
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from typing import Any, NamedTuple
 
 import click
@@ -13,8 +13,8 @@ from oddsmith.cli.flags import bundle
 from oddsmith.fit.effects import Method
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.performance import Evaluation
-from oddsmith.inference.wald import odds_ratio_table, quantile_for
-from oddsmith.io.atomic import refuse_overwriting
+from oddsmith.inference.wald import odds_ratio_table, quantile_for, slope_names
+from oddsmith.io.tables import open_table
 from oddsmith.report import analyses as shown
 from oddsmith.report.document import Content
 from oddsmith.report.export import checked_extension, export
@@ -67,7 +67,6 @@ class Analyses:
         scores = self.metrics or self.test or self.cross_validate
         for flag, is_idle, remedy in [
             ("--folds", self.folds and not self.cross_validate, "--cross-validate"),
-            ("--seed", self.seed is not None and not self.cross_validate, "--cross-validate"),
             ("--export contrasts", "contrasts" in tables and not self.contrast, "--contrast"),
             (
                 "--threshold",
@@ -77,13 +76,17 @@ class Analyses:
         ]:
             if is_idle:
                 raise click.UsageError(f"{flag} needs {remedy}.")
-
-    def check_outputs(self, inputs: Iterable[str | PathLike[str] | None]) -> None:
-        """Refuse a bad export before the fit, not after it."""
-        inputs = [*inputs, self.test]
         for _, path in self.export:
             checked_extension(path)
-            refuse_overwriting(path, inputs)
+
+    def check(self, full: Fit) -> None:
+        """Try what is quick on the full model, so that a slip does not cost a whole search."""
+        if self.per:
+            full.table(per=dict(self.per))
+        if self.contrast:
+            full.contrast(self.contrast)
+        if self.test and not os.path.exists(os.path.expanduser(self.test)) and self.test != "-":
+            open_table(self.test).read([])  # for its message, which suggests a name
 
     def apply(self, fit: Fit) -> Analysed:
         """Run the analyses, and then write the exports."""
@@ -117,7 +120,10 @@ class _Results:
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
-        return self.fit.table(self.asked.level, self.asked.ci, per=dict(self.asked.per))
+        # Nobody can know beforehand which terms a search will keep.
+        kept = slope_names(self.fit._model)
+        per = {name: step for name, step in self.asked.per if name in kept}
+        return self.fit.table(self.asked.level, self.asked.ci, per=per)
 
     @cached_property
     def evaluations(self) -> dict[str, Evaluation]:
@@ -234,7 +240,11 @@ analysis_flags = bundle(
         "--cross-validate": _switch("Show cross-validated performance, repeating any search."),
         "--calibration": _switch("Show observed against predicted risk, in ten groups."),
         "--folds": {"type": click.IntRange(2), "metavar": "N", "help": "Use N folds (10)."},
-        "--seed": {"type": click.IntRange(0), "metavar": "N", "help": "Deal other folds (0)."},
+        "--seed": {
+            "type": click.IntRange(0),
+            "metavar": "N",
+            "help": "Draw other folds and bootstrap samples (0).",
+        },
         "--threshold": {"type": float, "help": "Predict the event above this probability (0.5)."},
         "--export": {
             "type": _destination,

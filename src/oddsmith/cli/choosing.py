@@ -36,7 +36,7 @@ class Choosing:
             flag = given[0].replace("_", "-")
             raise click.UsageError(f"--{flag} needs a criterion. Add --select aic or --select bic.")
 
-    def apply(self, fit: Fit) -> Chosen:
+    def apply(self, fit: Fit, seed: int) -> Chosen:
         """Run the search that was asked for; with none, the fit stands."""
         if self.select is None:
             return Chosen(fit, [], {})
@@ -46,7 +46,7 @@ class Choosing:
         best = choice.best.refit() if self.refit else choice.best
         document, record = selection_summary(best._model), selection_record(best._model)
         if self.stability:
-            record["stability"] = choice.stability(self.stability)
+            record["stability"] = choice.stability(self.stability, seed=seed)
             document += stability_summary(record["stability"])
         return Chosen(best, document, {"selection": record})
 

@@ -9,10 +9,10 @@ import click
 import pyarrow as pa
 
 from oddsmith.cli.flags import bundle
+from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading import reading_options
 from oddsmith.cli.scoring import Scorer
 from oddsmith.errors import OddsmithError
-from oddsmith.io.atomic import refuse_overwriting
 from oddsmith.io.model_file import load_model
 from oddsmith.io.table_writer import TYPED_FORMATS, csv_blocks, write_table
 from oddsmith.io.tables import TableFile
@@ -73,8 +73,7 @@ def predict(
       oddsmith predict digits.json photos/*.png
     """
     output = None if output == "-" else output
-    if output is not None:
-        refuse_overwriting(output, [model_path, data.path, *more])
+    check_outputs([output], [model_path, data.path, *more])
     model = load_model(model_path)
     scorer = Scorer(model, **scoring)
     if model.pictures is not None:

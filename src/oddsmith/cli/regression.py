@@ -12,11 +12,11 @@ from oddsmith.cli.choosing import Choosing, choosing_flags
 from oddsmith.cli.cluster import Cluster, cluster_flags
 from oddsmith.cli.flags import Command, SectionedCommand
 from oddsmith.cli.model_flags import linear_flags, logistic_flags
+from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading import reading_options
 from oddsmith.cli.showing import Showing, showing_flags
 from oddsmith.errors import AliasWarning, SeparationWarning
 from oddsmith.fit.fit import Fit
-from oddsmith.io.atomic import refuse_overwriting
 from oddsmith.io.files import paths_in
 from oddsmith.io.tables import TableFile
 from oddsmith.report.document import as_text
@@ -58,17 +58,19 @@ def _run(
     wants_json: bool,
 ) -> None:
     inputs = [*paths_in(data.path), analyses.test]
-    if save:
-        refuse_overwriting(save, inputs)
-    analyses.check_outputs(inputs)
+    if analyses.seed is not None and not (analyses.cross_validate or choosing.stability):
+        raise click.UsageError("--seed needs --cross-validate or --stability.")
     showing.check(inputs)
+    written = [path for _, path in (*analyses.export, *showing.plot)]
+    check_outputs([save, showing.report, *written], inputs)
     with workers.holding(data) as held:
         with warnings.catch_warnings():
             if choosing.select:  # the full model is only the scope; the search warns of its winner
                 warnings.simplefilter("ignore", SeparationWarning)
                 warnings.simplefilter("ignore", AliasWarning)
             fit = fit_model(formula, held, **options)
-        fit, search, search_record = choosing.apply(fit)
+        analyses.check(fit)
+        fit, search, search_record = choosing.apply(fit, analyses.seed or 0)
         results, results_record = analyses.apply(fit)
         if save:
             fit.save(save)

@@ -129,5 +129,5 @@ def _parse(text: str, names: dict[str, _Key]) -> tuple[dict[_Key, float], float]
 
 def _unknown(name: str, names: dict[str, _Key]) -> OddsmithError:
     plain = [known for known, (row, _) in names.items() if row is None]
-    hint = suggestion(name, names) or f" They are {listing(plain, 20)}."
+    hint = suggestion(name, names) or f" It has {listing(plain, 20) or 'none'}."
     return OddsmithError(f"The model has no coefficient {name!r}.{hint}")

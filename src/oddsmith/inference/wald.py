@@ -101,23 +101,33 @@ def coefficient_table(model: Model, level: float = 0.95) -> pd.DataFrame:
     return pd.DataFrame(coefficient_keys(model) | columns)
 
 
-def per_units(
-    model: Model, coefficients: pd.DataFrame, per: Mapping[str, float] | None
-) -> pd.DataFrame:
-    """Restate some coefficients for a step of several units, which a column `per` records."""
-    if not per:
-        return coefficients
-    schema = model.schema
-    numeric = [
+def slope_names(model: Model) -> list[str]:
+    """The columns whose coefficient is a change for each unit."""
+    return [
         name
-        for group in schema.groups
+        for group in model.schema.groups
         if not any(part.is_basis for part in group.parts)
         if not all(part.factor for part in group.parts)
         for name in group.names()
     ]
+
+
+def per_units(
+    model: Model, coefficients: pd.DataFrame, per: Mapping[str, float] | None
+) -> pd.DataFrame:
+    """Restate some coefficients for a step of several units, which a column `per` records."""
+    if per is not None and not isinstance(per, Mapping):
+        raise OddsmithError(f'per is {per!r}. Give each term its step, as in per={{"age": 10}}.')
+    if not per:
+        return coefficients
+    numeric = slope_names(model)
     for name, step in per.items():
         if name not in numeric:
-            hint = suggestion(str(name), numeric) or f" Those are {listing(numeric) or 'none'}."
+            hint = suggestion(str(name), numeric) or (
+                f" Those are {listing(numeric)}."
+                if numeric
+                else " The model has none: factors, polynomials and splines have no single slope."
+            )
             raise OddsmithError(f"per names {name!r}, which is not a term with a slope.{hint}")
         if not isinstance(step, Real) or not 0 < step < np.inf:
             raise OddsmithError(f"per gives {name!r} the step {step!r}. Give a positive number.")
