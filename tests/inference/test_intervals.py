@@ -60,3 +60,9 @@ def test_what_has_no_interval_is_refused(small):
         om.logistic("y ~ x", small).predict_interval(kind="prediction")
     with pytest.raises(om.OddsmithError, match="penalised"):
         om.logistic("y ~ x", small, ridge=1).predict_interval()
+
+
+def test_the_weights_of_new_rows_may_be_named(small):
+    fit = om.linear("x ~ y", small, weights="w", weight_kind="precision")
+    named = fit.predict_interval(small, kind="prediction", weights="w")
+    assert_allclose(named, fit.predict_interval(small, kind="prediction", weights=small.w))

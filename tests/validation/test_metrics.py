@@ -135,3 +135,9 @@ def test_binned_scores_of_large_data_change_next_to_nothing(monkeypatch):
     assert len(fit.evaluate().roc()) < 75_000
     rest = exact.index.drop(["hosmer_lemeshow", "hosmer_lemeshow_p"])
     assert_allclose(fit.metrics()[rest], exact[rest], atol=1e-6)
+
+
+def test_new_rows_cannot_be_scored_without_their_trials(small):
+    fit = om.logistic("y ~ x", small, trials=small.w.to_numpy())
+    with pytest.raises(om.OddsmithError, match="trials were an array"):
+        fit.metrics(small)

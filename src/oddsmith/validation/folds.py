@@ -39,8 +39,9 @@ def held_out_weights(
 
 def _check_folds(folds: int, most: int, units: str) -> None:
     if not isinstance(folds, int | np.integer) or not 2 <= folds <= most:
+        shown = repr(folds) if np.isscalar(folds) else f"a {type(folds).__name__}"
         raise OddsmithError(
-            f"folds is {folds!r}, but it must be a whole number from 2 to the number of {units}, "
+            f"folds is {shown}, but it must be a whole number from 2 to the number of {units}, "
             f"{most:,}."
         )
 

@@ -25,7 +25,8 @@ def assess_new(
 ) -> Assessment:
     """Rows with a missing value are counted as `unscored`."""
     frame = _with_outcomes(model, data, y, offset)
-    scorer, sizes = Scorer.of(model, frame.n_rows, threshold), _weights(model, data, frame, weights)
+    scorer = Scorer.of(model, frame.n_rows, threshold)
+    sizes = new_weights(model, data, frame, weights)
     is_known = ~np.isnan(sizes)
     for name in [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]:
         is_known &= ~frame[name].missing()
@@ -44,7 +45,7 @@ def assess_new(
     return replace(found, unscored=found.unscored + float(lacking.sum()))
 
 
-def require_no_new_values(*, y: Any, offset: Any, weights: Any) -> None:
+def require_no_new_values(*, y: Any = None, offset: Any = None, weights: Any = None) -> None:
     for name, given in {"y": y, "offset": offset, "weights": weights}.items():
         if given is not None:
             raise OddsmithError(f"{name} describes new rows. Give those as data, or leave it out.")
@@ -58,6 +59,11 @@ def warn_of_unscored(assessment: Assessment) -> None:
 
 def _with_outcomes(model: Model, data: Any, y: Any, offset: Any) -> Frame:
     names = [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]
+    if model.options.trials == "(trials)":
+        raise OddsmithError(
+            "The model's trials were an array, so those of new rows are unknown. Fit it to a "
+            "table, with trials as the name of a column."
+        )
     if y is None:
         if model.pictures is None and (model.options.array_width or named_columns(data) is None):
             raise OddsmithError("An array holds no response. Pass it too, as in metrics(X, y).")
@@ -70,7 +76,7 @@ def _with_outcomes(model: Model, data: Any, y: Any, offset: Any) -> Frame:
     return frame.with_columns({names[0]: aligned_column(y, "y", frame)})
 
 
-def _weights(model: Model, data: Any, frame: Frame, given: Any) -> np.ndarray:
+def new_weights(model: Model, data: Any, frame: Frame, given: Any) -> np.ndarray:
     """Those given, by name or as values; else the fit's own column, if the new rows have it."""
     name = given if isinstance(given, str) else model.options.weights
     table = named_columns(data) if name and model.pictures is None else None
