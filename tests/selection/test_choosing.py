@@ -153,3 +153,17 @@ def test_the_command_line_has_the_same_options(heart_path):
     assert record["formula"] == expected.best.formula and record["selection"]["proven"]
     assert [row["weight"] for row in record["selection"]["table"]] == list(expected.table.weight)
     assert len(record["selection"]["stability"]) == 5
+
+
+def test_searching_a_winner_again_is_a_warning(heart):
+    choice = om.select(om.logistic(FORMULA, heart), "aic")
+    with pytest.warns(UserWarning, match="already chosen"):
+        om.select(choice.best, "bic")
+
+
+def test_a_selection_taken_for_a_fit_points_to_its_winner(small):
+    choice = om.select(om.logistic("y ~ x", small), "aic")
+    with pytest.raises(AttributeError, match=r"\.best\.odds_ratios"):
+        choice.odds_ratios()
+    with pytest.raises(om.OddsmithError, match=r"its \.best"):
+        om.compare(choice, choice.full)

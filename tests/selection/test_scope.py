@@ -71,3 +71,8 @@ def test_a_degree_can_be_kept(data):
 def test_keeping_an_unknown_term_is_refused(data):
     with pytest.raises(om.OddsmithError, match="Did you mean 'max hr'"):
         offered("y ~ x + `max hr`", data, keep="max h")
+
+
+def test_kept_terms_in_one_text_get_the_way_to_list_them(small):
+    with pytest.raises(om.OddsmithError, match="--keep a --keep b"):
+        om.select(om.logistic("y ~ x + w", small), "aic", keep="x,w")

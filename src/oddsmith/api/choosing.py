@@ -14,6 +14,12 @@ from oddsmith.selection.choosing import checked_request, choose, default_threads
 from oddsmith.selection.comparing import Fitted, comparison
 from oddsmith.selection.criteria import checked_criterion
 
+_HINTS = {
+    "Selection": " Pass its .best, or its .full.",
+    "list": " Pass each fit as an argument, as in compare(*fits).",
+    "str": " Fit the formula first.",
+}
+
 
 def select(
     fit: Fit,
@@ -44,6 +50,11 @@ def select(
         threads = Resources(threads).threads or default_threads(rows)
         choice = Selection(fit, choose(fit._model, rows, request, threads), threads)
     selected = choice._selected
+    if fit._model.selected is not None:
+        warn(
+            "This fit's terms were already chosen by a search. Cross-validation and stability "
+            "will repeat only the new one, and so flatter the result. Search the full model."
+        )
     if note := separation_note(selected):
         warn(note, SeparationWarning)
     if method != "exact" and selected.stopped_by == "time limit":
@@ -69,4 +80,5 @@ def _require_fits(function: str, fits: Iterable[object]) -> None:
     kinds = [type(fit).__name__ for fit in fits if not isinstance(fit, Fit)]
     if kinds or not fits:
         found = f", not {kinds[0]}" if kinds else ""
-        raise OddsmithError(f"{function} takes what logistic() or linear() returns{found}.")
+        hint = _HINTS.get(kinds[0], "") if kinds else ""
+        raise OddsmithError(f"{function} takes what logistic() or linear() returns{found}.{hint}")

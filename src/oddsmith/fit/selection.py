@@ -135,6 +135,12 @@ class Selection:
 
         return SelectionPlots(self.best)
 
+    if not TYPE_CHECKING:  # which would then accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f" The winning fit has: use .best.{name}." if hasattr(Fit, name) else ""
+            raise AttributeError(f"A selection has no attribute {name!r}.{hint}")
+
     def __repr__(self) -> str:
         return self.summary()
 

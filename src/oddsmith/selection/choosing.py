@@ -57,7 +57,7 @@ def problem_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Prob
     """The search over the sub-models of `scope`, which is the schema of `rows`."""
     reason = model.options.why_no_criteria
     if model.options.penalty:
-        reason = 'a penalised fit does not maximise the likelihood. (Try lasso="bic" instead)'
+        reason = 'a penalised fit does not maximise the likelihood (lasso="bic" chooses terms too)'
     if reason:
         raise OddsmithError(
             f"Terms cannot be selected for this fit: {reason}. Select on a plain fit, then "

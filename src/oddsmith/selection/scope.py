@@ -128,6 +128,8 @@ class Scope:
         if len(alone) == 1:
             return alone
         hint = suggestion(name, self.labels) or f" Its terms are {listing(self.labels, 20)}."
+        if "," in name and "(" not in name:
+            hint = ' Name each apart, as in keep=["a", "b"] or --keep a --keep b.'
         raise OddsmithError(f"keep names {name!r}, which is not a term of the model.{hint}")
 
     @cached_property
