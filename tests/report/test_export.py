@@ -53,3 +53,16 @@ def test_every_shape_of_result_keeps_its_labels(heart, style):
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(om.OddsmithError, match=r"\.tex"):
         export(TABLE, tmp_path / "table.docx")
+
+
+def test_a_variable_named_like_a_statistic_is_not_shown_as_one(small):
+    fit = om.linear("x ~ p + term", small.assign(p=-small.y, term=small.w))
+    for table in (fit.coef, fit.cov):
+        assert "<0.001" not in format_table(table) and "metric" not in format_table(table)
+    assert f"{fit.coef['p']:.2f}" in format_table(fit.coef)
+    assert "<0.001" in format_table(fit.wald_test("p = 100"))
+
+
+def test_a_ranking_names_the_empty_model_and_sets_truth_as_text(small):
+    text = format_table(om.select(om.logistic("y ~ x", small), "aic").table, "latex")
+    assert "(none) &" in text and "& False" in text

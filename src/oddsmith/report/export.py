@@ -74,14 +74,17 @@ def format_table(
         return b"".join(csv_blocks([_as_arrow(flat)], Dialect())).decode()
     header = [printable(name) for name in flat.columns]
     is_text = [
-        name in _LABELS or not pd.api.types.is_numeric_dtype(kind)
+        kind.kind not in "iuf" or (name in _LABELS and _has_own_names(table))
         for name, kind in zip(header, flat.dtypes, strict=True)
     ]
     of_ratios = "odds_ratio" in header and "estimate" not in header
     named = [f"odds_{name}" if of_ratios and name in ("low", "high") else name for name in header]
     rows = []
+    if not _has_own_names(table):
+        named = [""] * len(header)
+    is_of_metrics = isinstance(table, pd.Series) and _has_own_names(table)
     for row in flat.itertuples(index=False):
-        kinds = ["metric", str(row[0])] if isinstance(table, pd.Series) else named
+        kinds = ["metric", str(row[0])] if is_of_metrics else named
         rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
     return (_markdown if style == "markdown" else _latex)(header, rows, is_text)
 
@@ -89,7 +92,7 @@ def format_table(
 def cell_text(column: str, value: Any, digits: int = 3) -> str:
     """A value as a reader of this column wants it."""
     if isinstance(value, tuple):
-        return " + ".join(map(str, value))
+        return " + ".join(map(str, value)) or "(none)"
     if column in _LABELS or isinstance(value, bool | Integral) or not isinstance(value, Real):
         return "" if pd.isna(value) else str(value)
     value = float(value)
@@ -106,10 +109,18 @@ def cell_text(column: str, value: Any, digits: int = 3) -> str:
     return ratio(value) if column.startswith("odds_") and digits == 3 else figure(value, digits)
 
 
+def _has_own_names(table: pd.DataFrame | pd.Series) -> bool:
+    """Whether `p` means a p-value, and not a variable or class of that name, as in `fit.coef`."""
+    if isinstance(table, pd.Series):
+        return "notes" in table.attrs or list(table.index) == ["df", "statistic", "p"]
+    return table.index.inferred_type != "string" or table.index.name in _LABELS
+
+
 def _flat(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """One row of column names, with an index that says something as the first columns."""
     if isinstance(table, pd.Series):
-        return pd.DataFrame({"metric": table.index, str(table.name or "value"): table.to_numpy()})
+        label = "metric" if _has_own_names(table) else str(table.index.name or "row")
+        return pd.DataFrame({label: table.index, str(table.name or "value"): table.to_numpy()})
     if not isinstance(table, pd.DataFrame):
         raise OddsmithError(f"{type(table).__name__} is not a table. Pass one, as in fit.table().")
     if table.index.name or not ("term" in table or table.index.equals(pd.RangeIndex(len(table)))):
