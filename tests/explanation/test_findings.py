@@ -90,6 +90,8 @@ def test_no_figure_is_given_where_the_data_has_none(small):
     assert "separated" in sentences(om.logistic("y ~ z", small))["z"][0]
     twins = sentences(om.logistic("y ~ x + x2", small.assign(x2=2 * small["x"])))
     assert all("cannot be told apart" in said for (said,) in twins.values())
+    both = sentences(om.logistic("y ~ z + x + x2", small.assign(x2=2 * small["x"])))
+    assert "told apart" not in both["z"][0] and "separated" not in both["x"][0]
 
     cells = pd.DataFrame({"a": [*"ppqqqq"], "b": [*"uuuuvv"], "y": [1, 2, 4, 3, 9, 7]})
     in_empty_cell, in_full_cell = found(om.linear("y ~ a * b", cells))["b"].comparisons

@@ -2,7 +2,7 @@ import io
 import pickle
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import matplotlib as mpl
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith import images
+from oddsmith.report.plots.style import percent, told_apart
 
 
 def texts(figure):
@@ -97,7 +98,7 @@ def test_the_forest_has_references_and_a_panel_for_each_class(heart):
 @pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")
 def test_the_forest_names_infinite_and_aliased_estimates(small):
     figure = om.logistic("y ~ z + x + x2", small.assign(x2=2 * small["x"])).plot.odds_ratios()
-    assert "infinite" in texts(figure) and "aliased" in texts(figure)
+    assert all(word in texts(figure) for word in ("infinite", "aliased", "An arrow marks"))
     assert np.isfinite(figure.axes[0].get_xlim()).all()
 
 
@@ -112,6 +113,76 @@ def test_many_long_names_do_not_overlap_or_leave_the_figure():
     assert len(boxes) == 60 and min(box.x0 for box in boxes) >= 0
     assert not any(above.overlaps(below) for above, below in pairwise(boxes))
     assert len({text.get_text() for text in figure.axes[0].get_yticklabels()}) == 60
+
+
+def assert_apart(some):
+    # An annotation's own extent would take in its line.
+    boxes = [Text.get_window_extent(text) for text in some]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+    assert len({text.get_text() for text in some}) == len(some)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"a long beginning {at} and a long ending" for at in range(12)],
+        [f"{'x' * 20}{first}{'y' * 20}{last}{'z' * 20}" for first in "ab" for last in "ab"],
+        ["a" * 30, "a" * 31, "a" * 14, "short"],
+    ],
+)
+def test_shortened_names_stay_different(names):
+    short = told_apart([*names, names[0]], 14)
+    assert len(set(short)) == len(names) and short[0] == short[-1]
+    assert max(map(len, short)) <= 14
+
+
+@pytest.mark.filterwarnings("error")
+def test_ten_long_classes_can_be_told_apart():
+    rng, angles = np.random.default_rng(0), np.arange(10) * np.pi / 5
+    X = rng.normal(size=(600, 2))
+    codes = (3 * X @ [np.cos(angles), np.sin(angles)] + rng.gumbel(size=(600, 10))).argmax(axis=1)
+    rows = pd.DataFrame(X, columns=["a", "b"]).assign(
+        y=[f"disease of type {code} with complications" for code in codes],
+        site=rng.choice([f"the teaching hospital in region {at}" for at in "NSW"], 600),
+    )
+    plot = om.logistic("y ~ .", rows).plot
+    effect, boundary, confusion = plot.effect("site"), plot.boundary("a", "b"), plot.confusion()
+    for figure in effect, boundary, confusion:
+        figure.draw_without_rendering()
+
+    assert_apart([text for text in effect.findobj(Text) if "type" in text.get_text()])
+    assert min(ax.bbox.height for ax in effect.axes) > effect.dpi
+    assert_apart(boundary.axes[0].texts)
+    assert_apart(confusion.axes[0].get_yticklabels())
+
+
+def test_a_long_key_goes_beside_the_curves_and_ticks_are_explained(heart):
+    figure = om.logistic("disease ~ age + chest_pain", heart).plot.effect("age", "chest_pain")
+    assert figure.axes[0].get_legend().get_title().get_text() == "chest_pain"
+    assert "Ticks are rows" in texts(figure)
+
+
+def test_rare_events_stay_in_view():
+    rng = np.random.default_rng(0)
+    ax = om.logistic(rng.normal(size=(900, 1)), rng.random(900) < 0.02).plot.effect(0).axes[0]
+
+    ticks = ax.lines[-1]
+    assert ax.get_ylim()[1] < 0.5
+    assert ax.bbox.count_contains(ticks.get_transform().transform(ticks.get_xydata())) == 900
+
+
+def test_only_none_and_all_round_to_0_and_100_percent():
+    assert list(map(percent, [0, 0.001, 0.5, 0.999, 1])) == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_the_names_of_coinciding_rows_do_not_overlap(heart):
+    rows = heart.copy()
+    rows.loc[:4, ["age", "cholesterol"]] = [80, 900]
+    figure = om.linear("cholesterol ~ age", rows).plot.influence()
+    figure.draw_without_rendering()
+
+    assert len(figure.axes[0].texts) == 5
+    assert_apart(figure.axes[0].texts)
 
 
 def test_performance_plots_say_which_rows_they_show(heart):
@@ -178,6 +249,7 @@ def test_weights_and_mistakes_of_images():
     (ax,) = fit.plot.mistakes().axes
     assert_allclose(ax.images[0].get_array(), pixels[0])
     assert "test images" in texts(fit.plot.confusion())
+    assert len(images.fit((pixels, labels)).plot.path().axes) == 1
 
 
 def test_plots_go_on_the_axes_given_and_leave_settings_alone(heart):
@@ -212,7 +284,7 @@ def test_refusals_give_the_remedy(heart):
         (lambda: fit.plot.effect("sex", at={"age": "old"}), "Give a number"),
         (lambda: fit.plot.boundary("age", "age"), "given twice"),
         (lambda: fit.plot.roc(ax="left"), "matplotlib Axes"),
-        (fit.plot.path, 'lasso="cv"'),
+        (fit.plot.path, '"cv"'),
         (fit.plot.weights, "oddsmith.images"),
         (om.select(fit, "aic").plot.degree, "poly"),
         (linear.plot.odds_ratios, "coefficients"),

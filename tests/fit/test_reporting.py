@@ -48,6 +48,7 @@ def test_sections_come_in_order_with_the_figures_of_the_library(heart, report, u
         *("choice", "performance", "diagnostics", "reproduce"),
     ]
     assert f"{best.cross_validate()['auc']:.3f}" in words(page)
+    assert re.search(r'class="level">95% interval</th><td>0\.\d+ to 0', page)
     for said in "Dropped 2 rows", "Proven", "search was repeated in each fold":
         assert said in words(page)
 
@@ -64,7 +65,7 @@ def test_rows_appear_only_when_asked_for(response, heart, report, tmp_path):
 
     for secret in "patient-", "7.65", f"{rows['x'].min():.3f}", str(tmp_path):
         assert secret not in words(private) + re.sub(
-            r'd="[^"]*"|"[-\d. ]*"', "", "".join(pictures(private))
+            r'(d|transform)="[^"]*"|"[-\d. ]*"', "", "".join(pictures(private))
         )
     assert "7.654" not in private
     marks = [max(picture.count("<use") for picture in pictures(page)) for page in (private, full)]
@@ -84,6 +85,17 @@ def test_names_stay_text_in_plots(heart, report):
     for picture in pictures(page):
         assert name in ElementTree.fromstring(picture).itertext()
     assert "which a saved model does not hold" in page
+
+
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
+@pytest.mark.parametrize("column", [0, 1])
+def test_an_absurd_coefficient_does_not_stop_a_report(column, heart, report):
+    for fit in om.linear("age ~ cholesterol", heart), om.logistic("disease ~ cholesterol", heart):
+        loaded = pickle.loads(pickle.dumps(fit))
+        coef = loaded._model.solution.coef
+        coef.flags.writeable = True
+        coef[0, column] = 1e308
+        assert len(pictures(report(loaded))) == 2
 
 
 def kinds(heart):

@@ -55,6 +55,7 @@ class Comparison:
     estimate: np.ndarray  # NaN if aliasing or separation leaves it without a finite value
     low: np.ndarray
     high: np.ndarray
+    is_entangled: bool  # whether the change breaks a relation that held in every training row
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def notable_columns(model: Model) -> np.ndarray:
         sizes = sizes * [r.high - r.low if isinstance(r, Range) else 1.0 for r in ranges]
     else:
         errors = model.standard_errors
-        sizes = np.divide(sizes, errors, out=sizes, where=errors > 0)
+        with np.errstate(over="ignore"):
+            sizes = np.divide(sizes, errors, out=sizes, where=errors > 0)
     order = np.argsort(-np.nan_to_num(sizes).max(axis=0), kind="stable")
     return order[order >= schema.formula.intercept]
 
@@ -149,7 +151,7 @@ def _of_variable(
     if kind == "step" and model.classes is not None:
         # Outliers or a steep slope would otherwise make for odds ratios of a million.
         largest = np.abs(weights @ model.solution.coef.T).max() / _LARGEST_LOG_ODDS
-        shrink = 10.0 ** -ceil(log10(max(largest, 1)))
+        shrink = 10.0 ** -ceil(log10(np.clip(largest, 1, 1e300)))
         weights, shift = weights * shrink, shift * shrink
         cases = [((0.0, end * shrink), at) for (_, end), at in cases]
     described = [
@@ -240,6 +242,8 @@ def _compared(
         + np.reshape(shift, (-1, 1))
         for key in ("estimate", "low", "high")
     )
+    entangled = map(any, is_entangled.reshape(len(cases), -1))
     return [
-        Comparison(*case, *rest) for case, *rest in zip(cases, estimate, low, high, strict=True)
+        Comparison(*case, *rest)
+        for case, *rest in zip(cases, estimate, low, high, entangled, strict=True)
     ]

@@ -77,10 +77,13 @@ def _predicate(model: Model, comparison: Comparison, level: float) -> str:
     estimates, what = comparison.estimate, "the odds" if model.classes else model.response
     if (estimates == 0).all():
         return f"leaves {what} unchanged" + " under this penalty" * (model.root is None)
+    if comparison.is_entangled:
+        return "has an effect that cannot be told apart from that of other columns"
     if not np.isfinite(estimates).any():
-        causes = ["the training rows are separated"] * (model.solution.separation is not None)
-        causes += ["it cannot be told apart from other columns"] * bool(model.aliased)
-        return f"has an effect with no finite estimate, because {' or '.join(causes)}"
+        cause = ", because the training rows are separated" * (
+            model.solution.separation is not None
+        )
+        return f"has an effect with no finite estimate{cause}"
     if model.classes is None:
         return f"changes {what} by {_amount(model, comparison, 0, level)}"
     if len(estimates) == 1:

@@ -14,6 +14,7 @@ from oddsmith.report.page.blocks import Block, Caution
 _SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 _NAMES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
+    "auc_low": "  95% interval",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Accuracy, averaged over classes",
     "sensitivity": "Sensitivity, at a threshold of 0.5",
@@ -86,9 +87,8 @@ def _cell(key: str, metrics: pd.Series) -> str:
     value = metrics[key]
     if isnan(value):
         return ""
-    if key == "auc" and not isnan(metrics.get("auc_low", float("nan"))):
-        ends = (f"{metrics[end]:.3f}" for end in ("auc_low", "auc_high"))
-        return f"{value:.3f} ({interval(*ends)})"
+    if key == "auc_low":
+        return interval(f"{value:.3f}", f"{metrics['auc_high']:.3f}")
     if key in _SHARES:
         return f"{value:.1%}"
     if key in ("rmse", "mae"):

@@ -78,7 +78,7 @@ def terms(selected: Selected) -> Plot:
         (ax,) = axes
         shades = ListedColormap(["#f0f2f5", "#8fc3e4", BLUE])
         ax.pcolormesh(holds, cmap=shades, vmin=0, vmax=2, edgecolors="white", linewidth=1.5)
-        ax.set_yticks(np.arange(len(names)) + 0.5, [plain(name, 36) for name in names])
+        ax.set_yticks(np.arange(len(names)) + 0.5, style.labels(names, 36))
         labels = [f"{model.delta:.1f}{'*' * model.separated}" for model in models]
         ax.set_xticks(np.arange(len(models)) + 0.5, labels)
         ax.set(ylim=(len(names), 0), xlabel=f"{selected.label} above the chosen model")
@@ -90,7 +90,7 @@ def terms(selected: Selected) -> Plot:
         note += " A star marks a separated model."
     if (left_out := len(used) + len(unused) - len(names)) > 0:
         note += f" {left_out:,} rarer terms are left out."
-    margin = max(len(plain(name, 36)) for name in names) * style.CHARACTER_WIDTH
+    margin = style.text_width(names, 36)
     size = (margin + 0.3 + max(2.6, 0.38 * len(models)), 0.7 + 0.21 * max(len(names), 4))
     return Plot("The terms of the top models", draw, size, note)
 
@@ -137,8 +137,7 @@ def path(model: Model, found: Path) -> Plot:
         names = [f"{label}: {name}" for label in class_names(model)[1:] for name in names]
     order = np.lexsort([-np.abs(sizes[-1]), -np.abs(sizes[found.chosen])])
 
-    def draw(axes: list[Axes]) -> None:
-        estimates, scores = axes
+    def draw_estimates(estimates: Axes) -> None:
         estimates.plot(found.strengths, sizes[:, order[_NAMED_PATHS:300]], c="#c5cbd3", lw=0.8)
         entries: list[tuple[Artist, object]] = [
             (estimates.plot(found.strengths, sizes[:, at], c=colour(number), lw=1.4)[0], names[at])
@@ -146,6 +145,13 @@ def path(model: Model, found: Path) -> Plot:
         ]
         if entries:
             style.legend(estimates, entries, "Largest")
+        estimates.set_ylabel("Coefficient per SD")
+
+    def draw(axes: list[Axes]) -> None:
+        *above, scores = axes
+        for ax in above:
+            draw_estimates(ax)
+            scores.sharex(ax)
         if found.score_errors is not None:
             low, high = found.scores - found.score_errors, found.scores + found.score_errors
             scores.fill_between(found.strengths, low, high, color=BLUE, alpha=0.15, linewidth=0)
@@ -154,13 +160,14 @@ def path(model: Model, found: Path) -> Plot:
         for ax in axes:
             ax.set_xscale("log")
             ax.axvline(found.strengths[found.chosen], color=GREY, linestyle=":", linewidth=1)
-        scores.sharex(estimates)
-        estimates.set_ylabel("Coefficient per SD")
         style.name_axes(scores, f"Strength of the {found.varied} penalty", found.score_name)
 
     note = f"The dotted line is the chosen strength, {found.strengths[found.chosen]:.3g}."
     if found.score_errors is not None:
         note += " The band is one standard error over the folds."
+    if model.pictures is not None:  # the path of one pixel's weight tells a reader nothing
+        return Plot("The score along the penalty's path", draw, (4.8, 3.2), note)
     if len(found.columns) < model.schema.n_columns - model.schema.formula.intercept:
         note += f" Only the {len(found.columns)} largest columns are drawn."
-    return Plot("Estimates and score along the penalty's path", draw, (6.4, 5.2), note, 2)
+    width = 4.8 + style.key_width([names[at] for at in order[:_NAMED_PATHS]])
+    return Plot("Estimates and score along the penalty's path", draw, (width, 5.2), note, 2)

@@ -23,6 +23,8 @@ from oddsmith.report.plots.style import DIVERGING, GREY, INK, colour, marker, pl
 
 _MOST_HELD = 14
 _MOST_OVERLAID = 4  # curves; more get a panel each
+_MARGIN = 0.03  # below and above the probabilities
+_LONGEST_IN_REGION = 14  # characters
 
 
 @dataclass(frozen=True)
@@ -57,25 +59,26 @@ def effect(
     panels = len(traces) if len(traces) > _MOST_OVERLAID else 1
     columns = min(panels, 3 if panels in (5, 6, 9) else 4)
     has_groups = any(trace.groups and trace.groups.outcomes.size for trace in traces)
+    names, room = [value_text(trace.name) for trace in traces], 48 if panels == 1 else 20
+    are_classes = model.family.n_predictors > 1
+    keys = names if are_classes else [f"{style.shortened(title, 18)} = {name}" for name in names]
+    is_key_beside = panels > 1 or (len(keys) > 2 and max(map(len, keys)) > 23)
 
     def draw(axes: list[Axes]) -> None:
-        entries = []
+        lines = []
         for number, (ax, trace) in enumerate(zip(cycle(axes), traces)):
             place = (0, 1) if len(axes) > 1 else (number, len(traces))
-            entries.append((_draw_trace(ax, model, along, trace, number, place), trace.name))
+            lines.append(_draw_trace(ax, model, along, trace, number, place))
         for number, ax in enumerate(axes):
             if number and model.classes is None:
                 ax.sharey(axes[0])
             _frame(ax, model, along, traces, 48 if len(axes) == 1 else 20)
-            if len(axes) > 1:
-                ax.set_title(plain(value_text(traces[number].name), 20))
-                ax.set_xlabel(plain(along.name, 22, 2))
-                ax.set_ylabel("" if number % columns else ax.get_ylabel())
-        if len(axes) == 1 and len(traces) > _MOST_OVERLAID:
-            style.legend(axes[0], [(line, value_text(name)) for line, name in entries], title)
-        elif len(axes) == 1 and title is not None:
-            prefix = "" if model.family.n_predictors > 1 else f"{style.shortened(title, 18)} = "
-            style.legend(axes[0], [(line, prefix + value_text(name)) for line, name in entries])
+        if len(axes) > 1:
+            _label_panels(axes, columns, names, along.name)
+        elif is_key_beside:
+            style.legend(axes[0], list(zip(lines, names, strict=True)), title)
+        elif title is not None:
+            style.legend(axes[0], list(zip(lines, keys, strict=True)))
 
     notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
     if has_groups:
@@ -84,14 +87,31 @@ def effect(
         notes.append(
             f"Hollow marks: observed {what} in groups of {SMALLEST_GROUP} rows or more{adjusted}."
         )
-    notes.append(_rows_note([trace.rows for trace in traces if trace.rows]))
+    if marked := [trace.rows for trace in traces if trace.rows]:
+        ticks = "Ticks are rows, with the events at the top."
+        notes += [ticks if model.classes else "Dots are rows.", _rows_note(marked)]
     if np.isnan([trace.curve.values for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
     notes.append(f"There is a panel for each {title}." if panels > 1 else "")
     notes.append(f"At most {len(traces)} are shown." * (len(traces) == style.MOST_CLASSES))
-    size = (4.4, 3.2) if panels == 1 else (2.0 * columns, 1.9 * -(-panels // columns))
+    slant = style.slant_height(along.levels, room) if isinstance(along, Choice) else 0.0
+    size = (4.4 + is_key_beside * style.key_width([*names, title]), 3.2 + slant)
+    if panels > 1:
+        size = (
+            2.0 * columns,
+            1.75 * -(-panels // columns) + 0.4 + slant * (1 + bool(panels % columns)),
+        )
     description, note = f"{predicted(model)} against {along.name}", " ".join(filter(None, notes))
     return Plot(description, draw, size, note, panels, columns, held)
+
+
+def _label_panels(axes: list[Axes], columns: int, names: list[str], variable: str) -> None:
+    """The panels have the same scales, so only the outer ones show them."""
+    for number, (ax, name) in enumerate(zip(axes, style.labels(names, 18, 2), strict=True)):
+        is_lowest, is_first = number + columns >= len(axes), number % columns == 0
+        ax.set_title(name, fontsize=9)
+        ax.set(xlabel=plain(variable, 22, 2) * is_lowest, ylabel=ax.get_ylabel() * is_first)
+        ax.tick_params(labelbottom=is_lowest, labelleft=is_first)
 
 
 def _frame(ax: Axes, model: Model, along: Input, traces: list[Trace], room: int) -> None:
@@ -118,6 +138,9 @@ def _draw_trace(
     rank, n_traces = place
     curve, shade, shape = trace.curve, colour(number), marker(number)
     values, low, high = curve.values[trace.row], curve.low[trace.row], curve.high[trace.row]
+    values, low, high = (
+        np.where(abs(v) < style.LARGEST_DRAWN, v, np.nan) for v in (values, low, high)
+    )
     dodge = 0.0
     if isinstance(along, Choice):
         dodge = (rank - (n_traces - 1) / 2) * 0.7 / max(n_traces, 3)
@@ -135,9 +158,12 @@ def _draw_trace(
     if trace.rows is not None:
         x = _jittered(along, trace.rows.coordinates[0], 0.3 / n_traces) + dodge
         y, dim = trace.rows.outcomes[trace.row], GREY if n_traces == 1 else shade
-        look = ("o", 3) if model.classes is None else ("|", 5)
         opacity = 0.45 if len(x) < 1_000 else 0.2
-        ax.plot(x, y, look[0], ms=look[1], color=dim, alpha=opacity, mew=0.7 * bool(model.classes))
+        if model.classes is None:
+            ax.plot(x, y, "o", ms=3, color=dim, alpha=opacity, mew=0)
+        else:  # along the edges, since for a rare event the axis stops short of 1
+            y, edges = (y + _MARGIN) / (1 + 2 * _MARGIN), ax.get_xaxis_transform()
+            ax.plot(x, y, "|", ms=5, color=dim, alpha=opacity, mew=0.7, transform=edges)
     width = 0 if isinstance(along, Choice) else 1.6
     return Line2D([], [], color=shade, marker=shape, markersize=4.5, linewidth=width)
 
@@ -149,7 +175,7 @@ def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
     shown += [trace.groups.outcomes[trace.row] for trace in traces if trace.groups]
     top = np.nan_to_num(np.concatenate(shown)).max()
     top = 1.2 * top if 0 < top < 0.4 else 1.0
-    ax.set_ylim(-0.03 * top, 1.03 * top)
+    ax.set_ylim(-_MARGIN * top, (1 + _MARGIN) * top)
 
 
 def _jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
@@ -167,11 +193,17 @@ def boundary(
     held: str,
 ) -> Plot:
     names = class_names(model)
-    is_binary = len(names) == 2
+    is_binary, tags = len(names) == 2, names
+    if len(names) > 4 and max(map(len, names)) > _LONGEST_IN_REGION:
+        tags = [str(number) for number in range(1, len(names) + 1)]
+        names = [f"{tag}: {name}" for tag, name in zip(tags, names, strict=True)]
 
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
-        (_shade_probability if is_binary else _shade_regions)(ax, model, surface)
+        if is_binary:
+            _shade_probability(ax, model, surface)
+        else:
+            _shade_regions(ax, tags, surface)
         for lead in surface.leads[1:] if is_binary else surface.leads:
             if (lead > 0).any() and (lead < 0).any():
                 ax.contour(surface.x, surface.y, lead, [0], colors=INK, linewidths=1.3, zorder=4)
@@ -188,7 +220,9 @@ def boundary(
         if isinstance(sides[0], Choice):
             style.name_ticks(ax, sides[0].levels)
         if isinstance(sides[1], Choice):
-            ax.set_yticks(range(len(sides[1].levels)), [plain(at, 22) for at in sides[1].levels])
+            ax.set_yticks(
+                range(len(sides[1].levels)), style.labels(sides[1].levels, style.TICK_CHARACTERS)
+            )
         ax.set(xlim=surface.x[[0, -1]], ylim=surface.y[[0, -1]])
         style.name_axes(ax, sides[0].name, sides[1].name)
 
@@ -205,7 +239,8 @@ def boundary(
     elif observed is not None:
         notes.append(_rows_note([observed]) * (not are_groups))
     description = f"Decision boundary over {sides[0].name} and {sides[1].name}"
-    return Plot(description, draw, (5.8, 4.3), " ".join(filter(None, notes)), held=held)
+    width = 5.8 if is_binary else 4.8 + style.key_width([*names, model.response])
+    return Plot(description, draw, (width, 4.3), " ".join(filter(None, notes)), held=held)
 
 
 def _shade(probabilities: np.ndarray) -> np.ndarray:
@@ -225,19 +260,19 @@ def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
     bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
 
 
-def _shade_regions(ax: Axes, model: Model, surface: Surface) -> None:
+def _shade_regions(ax: Axes, tags: list[str], surface: Surface) -> None:
     shares, n_classes = np.nan_to_num(surface.probabilities), len(surface.probabilities)
     picture = to_rgba_array([colour(k) for k in range(n_classes)])[shares.argmax(axis=0)]
     picture[..., 3] = np.where(shares.any(axis=0), 0.14 + 0.36 * shares.max(axis=0) ** 2, 0)
     extent = (surface.x[0], surface.x[-1], surface.y[0], surface.y[-1])
     ax.imshow(picture, extent=extent, origin="lower", aspect="auto", interpolation="none")
     # So many pale colours cannot be told apart, so each region is named near its middle.
-    for name, lead in zip(class_names(model), surface.leads * (n_classes > 4), strict=True):
+    for name, lead in zip(tags, surface.leads * (n_classes > 4), strict=True):
         cells = np.argwhere(lead > 0)
         if len(cells) > lead.size / 100:
             row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
             backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
-            x, y, text = surface.x[column], surface.y[row], plain(name, 14)
+            x, y, text = surface.x[column], surface.y[row], plain(name)
             ax.text(x, y, text, ha="center", va="center", weight="bold", bbox=backing, zorder=5)
 
 

@@ -11,11 +11,12 @@ from oddsmith.explanation.samples import SMALLEST_GROUP
 from oddsmith.model.model import Model
 from oddsmith.report.naming import predicted
 from oddsmith.report.plots import style
-from oddsmith.report.plots.performance import class_keys, class_note
+from oddsmith.report.plots.performance import class_key_width, class_keys, class_note
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker, plain
+from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker
 
 _NAMED_ROWS = 5
+_LINE = 0.06  # the height of a row's name, as a share of the axes
 
 
 def linear_residuals(model: Model, found: Residuals) -> Plot:
@@ -74,7 +75,7 @@ def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
         "Mean residuals in groups of training rows. If the model is right and rows are "
         "independent, about 95% lie in the grey band, with no pattern."
     )
-    size = (4.2 if len(keys) == 1 else 5.7, 3.3)
+    size = (4.2 + class_key_width(model), 3.3)
     return Plot("Binned residuals", draw, size, note + class_note(model))
 
 
@@ -83,7 +84,7 @@ def influence(table: pd.DataFrame, out_of: int) -> Plot:
     known = table.dropna(subset=["hat", "cooks", "standardized"]).sort_values("cooks")
     cooks = known["cooks"].to_numpy()
     sizes = 6 + (130 if len(cooks) < 1_000 else 40) * cooks / (cooks.max(initial=0) or 1)
-    is_named = np.arange(len(known)) >= len(known) - _NAMED_ROWS
+    is_named = (np.arange(len(known)) >= len(known) - _NAMED_ROWS) & (cooks > 0)
 
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
@@ -91,13 +92,8 @@ def influence(table: pd.DataFrame, out_of: int) -> Plot:
         ax.axhline(0, color=GREY, linewidth=0.8)
         shades = np.where(is_named, VERMILION, BLUE)
         ax.scatter(x, y, sizes, shades, alpha=0.55, edgecolors="white", linewidths=0.4)
-        for rank, at in enumerate(sorted(np.flatnonzero(is_named), key=x.__getitem__)):
-            name, place = plain(known.index[at], 20), (x[at], y[at])
-            step, side = (7, "bottom") if rank % 2 else (-7, "top")
-            ax.annotate(
-                name, place, (0, step), textcoords="offset points", ha="center", va=side, size=SMALL
-            ).set_color(INK)
         ax.margins(0.07, 0.1)
+        _name_points(ax, style.labels(list(known.index[is_named]), 20), x[is_named], y[is_named])
         style.name_axes(ax, "Leverage", "Standardised residual")
 
     note = (
@@ -109,6 +105,33 @@ def influence(table: pd.DataFrame, out_of: int) -> Plot:
     if len(known) < len(table):
         note += " Rows that the fit reproduces exactly have no residual, and are left out."
     return Plot("Residuals against leverage, sized by Cook's distance", draw, (5.2, 3.6), note)
+
+
+def _name_points(ax: Axes, names: list[str], x: np.ndarray, y: np.ndarray) -> None:
+    """Each name gets a line of its own, since influential rows often lie close together."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
+    ceiling = 1 - _LINE / 2
+    for below, at in reversed(list(enumerate(np.argsort(y)))):
+        height = min(ceiling, max(up[at], (below + 0.5) * _LINE))
+        ceiling, is_left = height - _LINE, across[at] > 0.6
+        ax.annotate(
+            names[at],
+            (x[at], y[at]),
+            (across[at] + (-0.05 if is_left else 0.05), height),
+            textcoords="axes fraction",
+            ha="right" if is_left else "left",
+            va="center",
+            size=SMALL,
+            color=INK,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.6},
+            arrowprops={
+                "arrowstyle": "-",
+                "color": GREY,
+                "lw": 0.6,
+                "relpos": (float(is_left), 0.5),
+            },
+        )
 
 
 def grouped_influence(shares: np.ndarray, means: np.ndarray) -> Plot:

@@ -39,29 +39,33 @@ def forest(model: Model, table: pd.DataFrame, level: float, chosen: np.ndarray) 
     values = table[["estimate", "low", "high"]].to_numpy().reshape(m, -1, 3)[:panels]
     limits = _limits(values, rows, is_ratio=classes is not None)
     columns = panels if panels <= 5 else -(-panels // -(-panels // 5))
-    quantity = "Odds ratio" if m == 1 else "Risk ratio"
+    quantity = "Odds ratio" if m == 1 else "Relative-risk ratio"
     quantity = f"Change in {model.response}" if classes is None else quantity
     band = f" ({level * 100:g}% interval)" if model.root is not None else ""
+
+    modelled = classes.modelled[:panels] if classes else []
+    titles = [name if isinstance(name, str) else f"{model.response} = {name}" for name in modelled]
 
     def draw(axes: list[Axes]) -> None:
         for number, ax in enumerate(axes):
             _draw_panel(ax, model, rows, values[number], limits)
             _name_rows(ax, rows if number % columns == 0 else [])
-            if classes is not None and m > 1:
-                name = classes.modelled[number]
-                name = name if isinstance(name, str) else f"{model.response} = {name}"
-                ax.set_title(plain(name, 17, 2))
+            if m > 1:
+                ax.set_title(style.labels(titles, 18, 2)[number], fontsize=9)
                 ax.set_xlabel(quantity)
             else:
                 ax.set_xlabel(plain(quantity + band, 40, 2))
                 _print_figures(ax, model, rows, values[0])
 
-    names = max(len(plain(row.text, 40)) for row in rows) * style.CHARACTER_WIDTH + 0.3
+    names = style.text_width([row.text for row in rows], 40) + 0.3
     size = (
         names + (4.6 if m == 1 else max(1.7 * columns, 4.2)),
-        (len(rows) * _ROW_HEIGHT + (0.8 if m == 1 else 1.0)) * -(-panels // columns),
+        (len(rows) * _ROW_HEIGHT + (0.85 if m == 1 else 1.1)) * -(-panels // columns),
     )
     note = _note(model, len(chosen), band)
+    drawn = values[:, [row.column for row in rows if row.column is not None]]
+    if ((drawn < limits[0]) | (drawn > limits[1])).any():
+        note += " An arrow marks what runs off the axis."
     return Plot(f"Forest plot: {quantity.lower()} of each term", draw, size, note, panels, columns)
 
 
@@ -112,6 +116,7 @@ def _limits(values: np.ndarray, rows: list[_Row], is_ratio: bool) -> tuple[float
     columns = [row.column for row in rows if row.column is not None and not row.is_basis]
     shown = values[:, columns or [row.column for row in rows if row.column is not None]]
     found = np.append(shown[np.isfinite(shown)], 0.0)
+    found = np.clip(found, -style.LARGEST_DRAWN, style.LARGEST_DRAWN)
     if is_ratio:
         reach = min(max(np.log(_WIDEST_RATIO), 1.5 * np.median(np.abs(found))), 200)
         found = np.clip(found, -reach, reach)
@@ -179,7 +184,7 @@ def _use_log_scale(ax: Axes, decades: float, is_narrow: bool) -> None:
 
 
 def _name_rows(ax: Axes, rows: list[_Row]) -> None:
-    ax.set_yticks(range(len(rows)), [plain(row.text, 40) for row in rows])
+    ax.set_yticks(range(len(rows)), style.labels([row.text for row in rows], 40))
     ax.tick_params(axis="y", length=0, pad=6)
     for text, row in zip(ax.get_yticklabels(), rows, strict=True):
         text.set(color=GREY if row.is_level else INK, weight="normal" if row.is_level else "bold")
@@ -196,7 +201,7 @@ def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray)
             estimate, low, high = (spell(v).replace("inf", "∞") for v in shown[row.column])
             text = f"{estimate} ({interval(low, high)})" if low and high else estimate
         ax.annotate(
-            text,
+            text.replace("-", "−"),  # as on the axis
             (1, number),
             (10, 0),
             xycoords=("axes fraction", "data"),

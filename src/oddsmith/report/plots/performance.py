@@ -10,7 +10,7 @@ from oddsmith.report.figures import count
 from oddsmith.report.naming import class_name, outcome, predicted
 from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker, plain
+from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker
 
 _SOURCES = {
     "training rows": "On the training rows, which flatter the model.",
@@ -38,6 +38,12 @@ def class_note(model: Model) -> str:
     return f" Each class is set against all the others.{first}" if n_classes > 2 else ""
 
 
+def class_key_width(model: Model, extra: str = "") -> float:
+    """The room for a key of the classes; two classes need none."""
+    names = [name + extra for _, name in class_keys(model)]
+    return style.key_width([*names, model.response]) if len(names) > 1 else 0.0
+
+
 def _square(ax: Axes, top: float) -> None:
     ax.plot([0, top], [0, top], ":", color=GREY, linewidth=1)
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
@@ -45,7 +51,8 @@ def _square(ax: Axes, top: float) -> None:
 
 
 def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: str) -> Plot:
-    keys = class_keys(model)
+    numbers, names = zip(*class_keys(model), strict=True)
+    keys = list(zip(numbers, style.told_apart(names, 23), strict=True))
 
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
@@ -54,7 +61,7 @@ def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: st
         for (number, name), rates, area in zip(keys, curves, metrics["auc"], strict=False):
             (line,) = ax.plot(*rates, _DASHES[number // 4 % 3], color=colour(number))
             figure = f"{area:.3f}" if np.isfinite(area) else "no cases"
-            entries.append((line, f"{style.shortened(name, 22)} ({figure})"))
+            entries.append((line, f"{name} ({figure})"))
         style.name_axes(ax, "1 − specificity", "Sensitivity")
         if len(curves) > 1:
             style.legend(ax, entries, "Class (AUC)")
@@ -63,7 +70,7 @@ def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: st
         text = f"AUC {area:.3f}" + (f"\n95% interval {low:.3f} to {high:.3f}" * (low <= high))
         ax.text(0.97, 0.04, text * (area >= 0), ha="right", transform=ax.transAxes)
 
-    size = (3.8 if len(curves) == 1 else 5.5, 3.6)
+    size = (3.8 + class_key_width(model, " (0.000)"), 3.6)
     return Plot("ROC curve", draw, size, _SOURCES[basis] + class_note(model))
 
 
@@ -82,7 +89,7 @@ def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
             if has_bars:
                 ax.vlines(x, table["low"], table["high"], color=shade, linewidth=1, alpha=0.55)
             shape = f"{marker(number)}-"
-            entries += [(*ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1), name)]  # type: ignore[list-item]
+            entries.append((ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1)[0], name))
         if len(keys) > 1:
             style.legend(ax, entries, model.response)
         what = "probability" if len(keys) > 1 else predicted(model)
@@ -92,9 +99,7 @@ def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
     note = (
         f"{_SOURCES[basis]} Rows are grouped by predicted risk{bars}; the dotted line is perfect."
     )
-    return Plot(
-        "Calibration", draw, (3.8 if len(keys) == 1 else 5.5, 3.6), note + class_note(model)
-    )
+    return Plot("Calibration", draw, (3.8 + class_key_width(model), 3.6), note + class_note(model))
 
 
 def confusion(model: Model, table: pd.DataFrame, basis: str, threshold: float = 0.5) -> Plot:
@@ -109,19 +114,26 @@ def confusion(model: Model, table: pd.DataFrame, basis: str, threshold: float = 
         for (row, column), share in np.ndenumerate(shares if len(names) <= _MOST_NUMBERED else []):
             cell = counts[row, column]
             text = f"{cell / 1e3:,.0f}k" if cell >= 1e4 and len(names) > 5 else count(cell)
-            text += f"\n{share:.0%}" if len(names) <= 5 else ""
+            text += f"\n{style.percent(share)}" if len(names) <= 5 else ""
             shade = "white" if share > 0.6 else INK if cell else "#b4bac3"
             size = 9 if len(names) <= 5 else SMALL
             ax.text(column, row, text, ha="center", va="center", color=shade, size=size)
         every = -(-len(names) // 40)
-        ax.set_yticks(range(0, len(names), every), [plain(name, 22) for name in names[::every]])
+        ax.set_yticks(
+            range(0, len(names), every), style.labels(names[::every], style.TICK_CHARACTERS)
+        )
         style.name_ticks(ax, names, 36)
         ax.tick_params(length=0)
         ax.spines[:].set(visible=True, color=style.PALE)
         style.name_axes(ax, f"Predicted {model.response}", f"Observed {model.response}")
 
     side = float(np.clip(0.42 * len(names), 2.7, 6.0))
-    margin = min(22, max(map(len, names))) * style.CHARACTER_WIDTH
-    rule = f" {outcome(model)} is predicted above {threshold:g}." if len(names) == 2 else ""
+    margin = style.text_width(names, style.TICK_CHARACTERS)
+    rule = f" The threshold for {predicted(model)} is {threshold:g}." if len(names) == 2 else ""
     note = f"{_SOURCES[basis]}{rule} Shading is the share of each observed class."
-    return Plot("Confusion matrix", draw, (side + 0.8 + margin, side + 0.5 + 0.55 * margin), note)
+    return Plot(
+        "Confusion matrix",
+        draw,
+        (side + 0.8 + margin, side + 0.6 + style.slant_height(names, 36)),
+        note,
+    )

@@ -7,7 +7,7 @@ from oddsmith.explanation.pictures import Mistake
 from oddsmith.model.model import Model
 from oddsmith.report.naming import class_name
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import DIVERGING, SMALL, plain
+from oddsmith.report.plots.style import DIVERGING, SMALL, labels, percent
 
 _MOST_PICTURES = 40
 _SIDE = 1.55  # inches
@@ -29,10 +29,10 @@ def weights(model: Model, pictures: np.ndarray) -> Plot:
     reach = np.quantile(np.abs(shown), 0.99) or np.abs(shown).max() or 1.0
 
     def draw(axes: list[Axes]) -> None:
-        for ax, picture, title in zip(axes, shown, _titles(model), strict=False):
+        for ax, picture, title in zip(axes, shown, labels(_titles(model), 16), strict=False):
             scaled = np.clip(0.5 + picture / (2 * reach), 0, 1)
             ax.imshow(DIVERGING(scaled[..., 0]) if is_grey else scaled, interpolation="none")
-            ax.set_title(plain(title, 16), fontsize=SMALL + 0.5)
+            ax.set_title(title, fontsize=SMALL + 0.5)
             _unframe(ax)
 
     note = "A bright pixel counts for the class where it is orange, and against it where blue."
@@ -46,13 +46,13 @@ def weights(model: Model, pictures: np.ndarray) -> Plot:
 
 
 def mistakes(model: Model, found: list[Mistake]) -> Plot:
-    titles = _titles(model)
+    truths, guesses = labels(_titles(model), 20), labels(_titles(model), 14)
 
     def draw(axes: list[Axes]) -> None:
         for ax, mistake in zip(axes, found, strict=True):
             ax.imshow(mistake.picture, cmap="gray", vmin=0, vmax=255, interpolation="none")
-            sure = ">99%" if mistake.probability > 0.99 else f"{mistake.probability:.0%}"
-            truth, guess = plain(titles[mistake.truth], 20), plain(titles[mistake.guess], 14)
+            sure = percent(min(mistake.probability, 0.999))  # 1 is only ever reached by rounding
+            truth, guess = truths[mistake.truth], guesses[mistake.guess]
             ax.set_title(f"{truth}\n→ {guess}, {sure}", fontsize=SMALL, fontweight="normal")
             _unframe(ax)
 

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from oddsmith.errors import OddsmithError
 from oddsmith.report.document import printable
@@ -22,7 +24,6 @@ _FOR_A_PAGE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "oddsmith",  # the same plot gives the same bytes
     "svg.image_inline": True,
-    "savefig.bbox": None,
 }
 _NOTE_CHARACTERS_PER_INCH = 15.5
 _NOTE_LINE_HEIGHT = 0.14  # inches
@@ -68,7 +69,8 @@ class Plot:
         with rc_context(SETTINGS | _FOR_A_PAGE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             unsigned = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-            self._new_figure(0).savefig(picture, format="svg", dpi=150, metadata=unsigned)
+            # savefig would draw everything twice, once just to lay it out.
+            FigureCanvasSVG(self._new_figure(0)).print_svg(picture, metadata=unsigned)
         return picture.getvalue()
 
     @property
@@ -77,7 +79,8 @@ class Plot:
 
     def _new_figure(self, extra_height: float) -> Figure:
         width, height = self.size
-        figure = _Figure((width, height + extra_height), dpi=150, layout="constrained")
+        layout = ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.06)
+        figure = _Figure((width, height + extra_height), dpi=150, layout=layout)
         grid = figure.add_gridspec(*self._shape)
         self._draw([figure.add_subplot(grid[at]) for at in range(self.panels)])
         return figure

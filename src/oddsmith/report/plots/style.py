@@ -1,8 +1,9 @@
 """The one look that all plots share, and how users' text is put into them."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -17,14 +18,17 @@ _COLOURS = (
     *("#56B4E9", "#332288", "#999933", "#882255", "#444444"),
 )
 _MARKERS = "o^sDvPX<>*h"
-BLUE, VERMILION, GREEN = _COLOURS[:3]
+BLUE, VERMILION = _COLOURS[:2]
 INK, GREY, PALE = "#1c2430", "#66707d", "#e3e7ec"
 DIVERGING = LinearSegmentedColormap.from_list("diverging", [BLUE, "#ffffff", VERMILION])
 SEQUENTIAL = LinearSegmentedColormap.from_list("sequential", ["#ffffff", "#56B4E9", "#08457e"])
 
 MOST_CLASSES = 12  # that get a curve or a panel of their own
-CHARACTER_WIDTH = 0.072  # inches, on average
+_CHARACTER_WIDTH = 0.072  # inches, on average
 SMALL = 8  # points
+TICK_CHARACTERS = 22
+_KEY_CHARACTERS = 34
+LARGEST_DRAWN = 1e150  # an axis that reached much further would overflow
 
 SETTINGS: dict[Any, Any] = {
     "font.family": "sans-serif",
@@ -63,12 +67,52 @@ def shortened(text: object, most: int) -> str:
     return whole if len(whole) <= most else f"{whole[: most - 1 - tail]}…{whole[-tail:]}"
 
 
+def told_apart(names: Sequence[object], most: int) -> list[str]:
+    """Shorten names so that no two come to read the same. As a last resort, number them."""
+    wholes = [printable(str(name)) for name in names]
+    alike = defaultdict(list)
+    for whole in dict.fromkeys(wholes):
+        alike[shortened(whole, most)].append(whole)
+    short: dict[str, str] = {}
+    for text, group in alike.items():
+        fork = next((at for at, c in enumerate(zip_longest(*group)) if len(set(c)) > 1), 0)
+        short |= {whole: _around(whole, fork, most) if group[1:] else text for whole in group}
+    if len(set(short.values())) < len(short):
+        short = {name: f"{at}: {shortened(name, most - 4)}" for at, name in enumerate(short, 1)}
+    return [short[whole] for whole in wholes]
+
+
+def _around(text: str, place: int, most: int) -> str:
+    rest = text if place < most * 2 // 3 else "…" + text[place - most // 2 :]
+    return rest if len(rest) <= most else rest[: most - 1] + "…"
+
+
+def labels(names: Sequence[object], width: int, lines: int = 1) -> list[str]:
+    """Fit users' names into a few lines, and keep matplotlib from reading them as mathematics."""
+    texts = told_apart(names, width * lines)
+    if any(len(textwrap.wrap(text, width)) > lines for text in texts):  # they break at spaces
+        texts = told_apart(names, width + (lines - 1) * width * 2 // 3)
+    wrapped = (textwrap.fill(text, width) if len(text) > width else text for text in texts)
+    return [text.replace("$", r"\$") for text in wrapped]
+
+
 def plain(text: object, width: int = 48, lines: int = 1) -> str:
-    """Fit a user's text into a few lines, and keep matplotlib from reading it as mathematics."""
-    fitted = shortened(text, width + (lines - 1) * width * 2 // 3)  # lines end early, at a space
-    if len(fitted) > width:
-        fitted = textwrap.fill(fitted, width)
-    return fitted.replace("$", r"\$")
+    return labels([text], width, lines)[0]
+
+
+def text_width(names: Sequence[object], most: int) -> float:
+    """The inches that the longest name takes, once shortened."""
+    return min(most, max((len(str(name)) for name in names), default=0)) * _CHARACTER_WIDTH
+
+
+def key_width(names: Sequence[object]) -> float:
+    """The inches that a key beside the axes takes."""
+    return 0.5 + 0.9 * text_width(names, _KEY_CHARACTERS)
+
+
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def dress(ax: Axes) -> None:
@@ -87,23 +131,27 @@ def name_axes(ax: Axes, x: object, y: object) -> None:
 def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], title: str | None = None) -> None:
     """A key above the axes or, when it has a title, beside them. It never hides the data."""
     # The leading space keeps matplotlib from hiding a label that starts with an underscore.
-    handles, labels = [entry[0] for entry in entries], [f" {plain(e[1], 34)}" for e in entries]
+    texts = [f" {text}" for text in labels([name for _, name in entries], _KEY_CHARACTERS)]
     layout: dict[str, Any] = {"handletextpad": 0.3, "handlelength": 1.5, "borderaxespad": 0.2}
     if title is None:
-        fits = sum(len(text) + 5 for text in labels) <= 60
+        fits = sum(len(text) + 5 for text in texts) <= 60
         layout |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "columnspacing": 1.0}
-        layout["ncols"] = len(labels) if fits else 1 + (max(map(len, labels)) <= 24)
+        layout["ncols"] = len(texts) if fits else 1 + (max(map(len, texts)) <= 24)
     else:
         layout |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "title": plain(title, 24)}
-    ax.legend(handles, labels, alignment="left", **layout)
+    ax.legend([handle for handle, _ in entries], texts, alignment="left", **layout)
 
 
 def name_ticks(ax: Axes, names: Sequence[object], room: int = 48) -> None:
     """Put names along the x axis, slanted if they would touch in `room` characters."""
     every = -(-len(names) // 40)
-    texts = [plain(name, 22) for name in names[::every]]
-    widest = max((len(a) + len(b) for a, b in pairwise(texts)), default=0) / 2
-    is_crowded = (widest + 1) * len(texts) > room
-    ax.set_xticks(range(0, len(names), every), texts)
-    for text in ax.get_xticklabels() if is_crowded else []:
+    ax.set_xticks(range(0, len(names), every), labels(names[::every], TICK_CHARACTERS))
+    for text in ax.get_xticklabels() if slant_height(names, room) else []:
         text.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
+
+
+def slant_height(names: Sequence[object], room: int) -> float:
+    """The extra inches that names along the x axis take; none if they fit side by side."""
+    lengths = [min(len(str(name)), TICK_CHARACTERS) for name in names]
+    widest = max(map(sum, pairwise(lengths)), default=0) / 2
+    return 0.55 * text_width(names, TICK_CHARACTERS) if (widest + 1) * len(names) > room else 0.0
