@@ -75,18 +75,23 @@ def lasso_step(
     *,
     rounds: int,
     is_wary: bool,
+    n_tied: int,
 ) -> Step:
     """Minimise the model plus `lasso @ abs(coef)` by an active-set method.
 
     Each round solves for the coefficients that are not zero, with their signs held, and cuts
     off those that would cross zero. `is_wary` admits new ones a few at a time, which matters
-    where columns may be dependent.
+    where columns may be dependent. If `n_tied` is above 1, the model is level when that many
+    classes move alike.
     """
     here, is_penalised, promise, hoped, is_settled = coef, lasso > 0, 0.0, 0.0, False
     for done in range(rounds):
         is_held = (here == 0) & is_penalised
         excess = np.where(is_held, np.abs(slope) - lasso * SLACK, 0)
         entering = (excess > 0) & (is_settled or done == 0 or not is_wary)
+        if n_tied > 1:
+            is_held = is_held | (is_pinned := _pinned(here, excess, is_held, is_penalised, n_tied))
+            entering &= ~is_pinned
         if is_settled and not entering.any():
             return Step(here - coef, promise, promise)
         most = max(10, int(np.count_nonzero(here)) // 2)
@@ -107,6 +112,20 @@ def lasso_step(
         promise -= float((pull + change / 2) @ (there - here))
         here, slope = there, slope + change
     return Step(here - coef, promise, promise + abs(hoped))
+
+
+def _pinned(
+    here: np.ndarray, excess: np.ndarray, is_held: np.ndarray, is_penalised: np.ndarray, count: int
+) -> np.ndarray:
+    """In each column where all `count` classes would move, the one that is nearest to staying zero.
+
+    The others can make any change without it. With it, the step would run off along the level
+    direction, and each such column would cost a round to cut off.
+    """
+    would_move = (is_penalised & (~is_held | (excess > 0))).reshape(count, -1)
+    nearness = np.where(is_held, -1 / excess, np.abs(here)).reshape(count, -1)
+    is_nearest = np.arange(count)[:, None] == nearness.argmin(axis=0)
+    return (is_nearest & would_move.all(axis=0)).ravel()
 
 
 def _cut_off(

@@ -85,6 +85,7 @@ class Working:
                 np.tile(strengths.lasso[at], m),
                 rounds=200 if self.plan.is_whole else 4,
                 is_wary=self.plan.kind not in ("low rank", "diagonal"),
+                n_tied=m if self.plan.is_whole and not ridge.any() else 1,
             )
         change = np.zeros_like(coef)
         change[:, at] = found.change.reshape(m, -1)
