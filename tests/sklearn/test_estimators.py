@@ -31,6 +31,18 @@ def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("ours", [LogisticRegression, LinearRegression])
+def test_every_parameter_of_scikit_learns_is_accepted(ours):
+    theirs = getattr(linear_model, ours.__name__)().get_params()
+    assert set(theirs) - {"multi_class"} <= set(ours().get_params())  # older versions have it
+
+
+def test_positive_coefficients_are_refused():
+    X, _, y = problem()
+    with pytest.raises(om.OddsmithError, match="positive=True"):
+        LinearRegression(positive=True).fit(X, y)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])  # with 4, the lasso has ties
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(

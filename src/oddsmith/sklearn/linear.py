@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from oddsmith.design.limits import UNPENALISED_COEFFICIENTS
-from oddsmith.errors import ConvergenceError
+from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.sklearn.bridge import (
     SPARSE_FORMATS,
     checked_weights,
@@ -27,7 +27,10 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Args:
         fit_intercept: Whether there is an intercept.
+        copy_X: Has no effect: X is never changed.
+        tol: Has no effect: the solution is exact, or an error.
         n_jobs: Threads; by default, all cores.
+        positive: Must be False.
 
     Attributes:
         coef_: Of shape (features,), or (targets, features) if y has two dimensions.
@@ -36,12 +39,25 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             no more rows than coefficients, or over 15,000 coefficients.
     """
 
-    def __init__(self, *, fit_intercept: bool = True, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
         self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
         self.n_jobs = n_jobs
+        self.positive = positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense or sparse X."""
+        if self.positive:
+            raise OddsmithError("positive=True is not supported. Use scikit-learn's own estimator.")
         X, y = validate_data(
             self, X, y, accept_sparse=SPARSE_FORMATS, y_numeric=True, multi_output=True
         )

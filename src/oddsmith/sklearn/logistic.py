@@ -42,6 +42,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         random_state: Has no effect: fits are deterministic.
         solver: Has no effect: the size of the problem picks the solver.
         max_iter: Has no effect: a fit converges or raises an error.
+        verbose: Has no effect: a long fit shows its progress.
+        warm_start: Has no effect: a converged fit does not depend on its start.
+        dual: Has no effect, like `solver`.
+        intercept_scaling: Has no effect, since the intercept is not penalised.
         n_jobs: Threads; by default, all cores.
 
     Attributes:
@@ -64,6 +68,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         random_state: Any = None,
         solver: str = "lbfgs",
         max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        dual: bool = False,
+        intercept_scaling: float = 1,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
@@ -75,6 +83,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.solver = solver
         self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
