@@ -52,11 +52,18 @@ def test_a_large_photo_shrinks_to_the_same_picture(tmp_path):
 
 def test_the_shape_is_the_median_reduced_and_in_colour_if_any_image_is(tmp_path):
     for at, (mode, size) in enumerate([("L", (40, 30)), ("RGB", (400, 300)), ("L", (900, 900))]):
-        Image.new(mode, size).save(tmp_path / f"{at}.png")
+        Image.new(mode, size, "red").save(tmp_path / f"{at}.png")
     images = file_images(sorted(tmp_path.iterdir()))
     assert usual_shape(images) == (32, 42, 3)
     assert usual_shape(images[:1]) == (30, 40, 1)
     assert usual_shape(images, (5, 7)) == (5, 7, 3)
+
+
+def test_grey_pictures_in_colour_modes_stay_grey(tmp_path):
+    for mode, suffix in [("RGB", "jpg"), ("CMYK", "jpg"), ("P", "png"), ("RGB", "webp")]:
+        Image.fromarray(RAMP).convert(mode).save(tmp_path / f"{mode}.{suffix}")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "P.png").read_bytes()[:-30])
+    assert usual_shape(file_images(sorted(tmp_path.iterdir()))) == (16, 24, 1)
 
 
 def test_an_array_of_the_right_shape_is_not_copied():

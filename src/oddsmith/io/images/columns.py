@@ -17,7 +17,7 @@ from oddsmith.engine.threads import available_cores, in_order
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.images.limits import require_within_limit
 from oddsmith.io.images.network import extractor_of
-from oddsmith.io.images.pixels import UnreadableImageError, file_shape, resized
+from oddsmith.io.images.pixels import UnreadableImageError, file_shape, has_colour, resized
 from oddsmith.io.images.reading import read_new_images, read_test_images
 from oddsmith.io.images.sets import Images, labels_among
 from oddsmith.model.model import Model
@@ -26,6 +26,7 @@ from oddsmith.model.pictures import Pictures, Shape
 T = TypeVar("T")
 
 _USUAL_COLUMNS = 4_096  # keeps CIFAR's 32 × 32 × 3 and 64 × 64 in grey as they are
+_GLIMPSE_SIDE = 32
 _NETWORK_BATCH = 8  # small, so that a batch's activations can stay in cache
 _NETWORK_READERS = 4  # more would only fill memory with images that wait for the network
 _RUN = 32  # images for each task of a thread
@@ -37,17 +38,27 @@ def usual_shape(images: Images, size: tuple[int, int] | None = None) -> Shape:
     if images.is_files:
         with _pillow_silenced():
             found = _attempts(lambda at: file_shape(images.stored[at]), len(images), 1)
-            shapes = [shape for shape in found if isinstance(shape, tuple)]
+            shapes = {at: shape for at, shape in enumerate(found) if isinstance(shape, tuple)}
+            is_colour = any(_is_colour(images, at) for at in shapes if shapes[at][2] > 1)
+        heights, widths, _ = np.array([*shapes.values()] or [(1, 1, 1)]).T
     else:
-        shapes = [images.stored.shape[1:]]
-    heights, widths, channels = np.array(shapes or [(1, 1, 1)]).T
-    n_channels = min(3, int(channels.max()))
+        heights, widths, channels = images.stored.shape[1:]
+        is_colour = channels > 1
+    n_channels = 3 if is_colour else 1
     if size is not None:
         return *size, n_channels
     height, width = float(np.median(heights)), float(np.median(widths))
     scale = min(1, (_USUAL_COLUMNS / (height * width * n_channels)) ** 0.5)
     sides = np.clip([height * scale, width * scale], 1, _USUAL_COLUMNS // n_channels)
     return int(sides[0]), int(sides[1]), n_channels
+
+
+def _is_colour(images: Images, at: int) -> bool:
+    report_progress("Looking for colour", at / len(images))
+    try:
+        return has_colour(images.picture(at, _GLIMPSE_SIDE))
+    except UnreadableImageError:
+        return False
 
 
 def image_columns(

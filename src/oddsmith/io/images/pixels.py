@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from oddsmith.errors import OddsmithError
 from oddsmith.io.images import limits
@@ -20,6 +20,7 @@ SUFFIXES = frozenset(
 
 _DEEP_MODES = ("I;16", "I;16L", "I;16B", "I")
 _GREY_MODES = ("1", "L", "LA", "F", *_DEEP_MODES)
+_CODEC_TINT = 2  # levels of 255 by which lossy compression can colour a grey pixel
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 # What Pillow's decoders raise for a damaged file.
 _DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error)
@@ -76,6 +77,14 @@ def file_shape(path: Path) -> Shape:
         is_turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in _QUARTER_TURNS
         height, width = image.size if is_turned else image.size[::-1]
         return height, width, 1 if image.mode in _GREY_MODES else 3
+
+
+def has_colour(image: Image.Image) -> bool:
+    """Grey pictures, such as scans, are often stored in a colour mode. `image` is L or RGB."""
+    if image.mode == "L":
+        return False
+    grey = image.convert("L").convert("RGB")
+    return bool(np.max(ImageChops.difference(image, grey).getextrema()) > _CODEC_TINT)
 
 
 def decoded(path: Path, least_side: int) -> Image.Image:
