@@ -47,7 +47,7 @@ def test_the_reports_command_has_no_folder_and_runs_again(data, tmp_path, monkey
         (["--plot", "rock", "a.png"], "Did you mean 'roc'"),
         (["--plot", "boundary:age", "a.png"], "boundary:X,Y"),
         (["--plot", "roc", "a.jpg"], ".png, .svg, .pdf"),
-        (["--plot", "roc", "a.png", "--plot", "confusion", "./a.png"], "one file"),
+        (["--plot", "roc", "a.png", "--plot", "confusion", "./a.png"], "its own name"),
         (["--plot", "terms", "a.png"], "--select"),
         (["--report", "my heart.csv"], "overwrite the input"),
         (["--report", "nowhere/r.html"], "does not exist"),

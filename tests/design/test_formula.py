@@ -97,6 +97,7 @@ def test_labels_can_be_compared():
         ("y ~ a + a^2", r"write I\(a\^2\)"),
         ("y ~ a + a**2", r"write I\(a\^2\)"),
         ("y ~ __import__('os')", "no function '__import__'"),
+        ("cbind(s, n - s) ~ x", "trials="),
         ("y ~ lg(a)", "Did you mean 'log'"),
         ("y ~ a b", "backticks"),
         ("y ~ (a + b", "ends after"),

@@ -10,9 +10,9 @@ import pyarrow as pa
 from oddsmith import images as image_models
 from oddsmith.cli.flags import bundle
 from oddsmith.cli.model_flags import strength
+from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.scoring import Scorer
 from oddsmith.cli.showing import Showing, showing_flags
-from oddsmith.io.atomic import refuse_overwriting
 from oddsmith.io.images.columns import image_frame
 from oddsmith.model.prediction import predict_frame
 from oddsmith.report.pictures import picture_record
@@ -62,10 +62,8 @@ def images(
       oddsmith images pets --features timm/resnet18.a1_in1k --save pets.json
       oddsmith predict pets.json new_photos
     """
-    inputs = [path, options["test"]]
-    showing.check(inputs)
-    if save:
-        refuse_overwriting(save, inputs)
+    showing.check()
+    check_outputs([save, *showing.files], [path, options["test"]])
     fit = image_models.fit(path, **options)
     if save:
         fit.save(save)

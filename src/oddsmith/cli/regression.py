@@ -60,9 +60,8 @@ def _run(
     inputs = [*paths_in(data.path), analyses.test]
     if analyses.seed is not None and not (analyses.cross_validate or choosing.stability):
         raise click.UsageError("--seed needs --cross-validate or --stability.")
-    showing.check(inputs)
-    written = [path for _, path in (*analyses.export, *showing.plot)]
-    check_outputs([save, showing.report, *written], inputs)
+    showing.check()
+    check_outputs([save, *showing.files, *(path for _, path in analyses.export)], inputs)
     with workers.holding(data) as held:
         with warnings.catch_warnings():
             if choosing.select:  # the full model is only the scope; the search warns of its winner

@@ -3,7 +3,7 @@
 import csv
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,9 @@ import click
 from click.core import ParameterSource
 
 from oddsmith.cli.flags import bundle
-from oddsmith.errors import OddsmithError, listing, suggestion
+from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.fit.fit import Fit
-from oddsmith.io.atomic import atomic_write, refuse_overwriting
+from oddsmith.io.atomic import atomic_write
 
 _FORMATS = (".png", ".svg", ".pdf")
 # How each plot is asked for, and how many variables it takes.
@@ -38,7 +38,11 @@ class Showing:
     include_rows: bool
     plot: tuple[tuple[str, str], ...]  # what to draw, and where
 
-    def check(self, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    @property
+    def files(self) -> list[str | None]:
+        return [self.report, *(path for _, path in self.plot)]
+
+    def check(self) -> None:
         """Refuse, before the fit, what could only fail after it."""
         if self.include_rows and not self.report:
             raise click.UsageError("--include-rows belongs to a report. Add --report FILE.")
@@ -46,11 +50,6 @@ class Showing:
             _parsed(request)
             if Path(path).suffix.lower() not in _FORMATS:
                 raise OddsmithError(f"Cannot write {path}: end its name in {', '.join(_FORMATS)}.")
-        outputs, sources = [*filter(None, [self.report]), *(p for _, p in self.plot)], list(inputs)
-        if len(set(map(os.path.realpath, outputs))) < len(outputs):
-            raise OddsmithError(f"Two of {listing(outputs)} are one file. Give each its own name.")
-        for output in outputs:
-            refuse_overwriting(output, sources)
 
     def write(self, fit: Fit) -> None:
         if self.report:

@@ -31,6 +31,11 @@ def checked_call(
     function: str, arguments: Sequence[Expression], keywords: Sequence[tuple[str, Expression]]
 ) -> Call:
     function = _SYNONYMS.get(function, function.removeprefix("np."))
+    if function == "cbind":
+        raise OddsmithError(
+            "Formulas have no cbind(). Put the count of events before ~, and name the column of "
+            "totals with trials= or --trials."
+        )
     if function not in _USAGE:
         raise OddsmithError(
             f"Formulas have no function {function!r}.{suggestion(function, _USAGE)} "

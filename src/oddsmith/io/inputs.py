@@ -197,6 +197,11 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
     is_unnamed = isinstance(data, pd.DataFrame) and isinstance(data.columns, pd.RangeIndex)
     table = None if is_unnamed and options.array_width else named_columns(data)
     if table is not None:
+        if options.array_width and not {"x0", "X0", *needed} & set(table.names):
+            raise OddsmithError(
+                "The model was fitted to an array, so it knows its columns only by their order. "
+                "Pass an array, such as data.to_numpy(), or name the columns x0, x1 and so on."
+            )
         frame = table.frame(wanted_by(model, needed, table.names))
     else:
         frame = _new_array_frame(model, data)
@@ -219,7 +224,7 @@ def _new_array_frame(model: Model, X: Any) -> Frame:
     matrix = as_matrix((X if is_on_device(X) else np.asarray(X))[None] if is_one_row else X)
     if matrix.n_columns - 1 != width:
         raise OddsmithError(
-            f"X has {matrix.n_columns - 1:,} columns, but the model was fitted to {width:,}. "
+            f"The model was fitted to {width:,} columns, but X has {matrix.n_columns - 1:,}. "
             "Pass the same columns, in the same order."
         )
     return array_frame(matrix, names)
