@@ -35,7 +35,7 @@ def run(fit, tmp_path, monkeypatch):
 
 
 def table(result, **options):
-    return pd.read_csv(io.StringIO(result.stdout), **options)
+    return pd.read_csv(io.StringIO(result.stdout), float_precision="round_trip", **options)
 
 
 def rows(*lines):

@@ -60,6 +60,8 @@ def _from_arrow(values: pa.ChunkedArray, name: str) -> Column:
     if types.is_dictionary(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         if values.num_chunks == 1:
             encoded = values.chunk(0).dictionary_encode()
+        elif len(values) == 0:
+            encoded = pa.nulls(0, kind).dictionary_encode()
         else:
             encoded = values.dictionary_encode().unify_dictionaries().combine_chunks()
         indices = encoded.indices

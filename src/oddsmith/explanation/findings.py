@@ -242,8 +242,8 @@ def _compared(
         + np.reshape(shift, (-1, 1))
         for key in ("estimate", "low", "high")
     )
-    entangled = map(any, is_entangled.reshape(len(cases), -1))
+    entangled = list(map(any, is_entangled.reshape(len(cases), -1)))
     return [
-        Comparison(*case, *rest)
-        for case, *rest in zip(cases, estimate, low, high, entangled, strict=True)
+        Comparison(*case, estimate[at], low[at], high[at], entangled[at])
+        for at, case in enumerate(cases)
     ]
