@@ -132,6 +132,14 @@ def test_bad_input_gets_one_clear_error(small, formula, change, options, message
         om.logistic(formula, small.assign(**change), **options)
 
 
+def test_the_dot_leaves_out_a_constant_label_but_not_a_flag_with_blanks(heart):
+    with pytest.warns(om.OddsmithWarning, match="same label in every row: 'site'"):
+        fit = om.logistic("disease ~ .", heart.assign(site="Cleveland"))
+    assert fit.coef.equals(om.logistic("disease ~ .", heart).coef)
+    with pytest.raises(om.OddsmithError, match="'smoker' is 'x' in every row used"):
+        om.logistic("disease ~ .", heart.assign(smoker=np.where(heart["age"] > 50, "x", None)))
+
+
 def test_an_unknown_option_is_an_error(small):
     with pytest.raises(TypeError, match="wieghts"):
         om.logistic("y ~ x", small, wieghts="w")

@@ -8,9 +8,9 @@ from oddsmith.fit.fit import Fit
 from oddsmith.inference.covariance import with_covariance
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
-from oddsmith.model.identifiers import refuse_identifiers
 from oddsmith.model.options import Covariance, Options, WeightKind
 from oddsmith.model.penalty import Strength, requested_penalty
+from oddsmith.model.swept import vet_swept
 from oddsmith.report.progress import showing_progress
 
 
@@ -112,8 +112,8 @@ def linear(
 
 
 def _fit(given: TrainingData, options: Options) -> Fit:
-    refuse_identifiers(given.table, given.swept)
-    model, rows = fit_table(given.formula, given.table, options)
+    formula = vet_swept(given.formula, given.table, given.swept)
+    model, rows = fit_table(formula, given.table, options)
     model = with_covariance(model, rows)
     warn_of_faults(model)
     return Fit(model, rows)

@@ -81,20 +81,21 @@ def separation_note(selected: Selected) -> str | None:
 
 def _standing(selected: Selected) -> Iterator[str]:
     request, label = selected.request, selected.label
-    n_terms = counted(len(selected.scope.terms), "term")
+    count = len(selected.scope.terms)
+    offered = "formula" if count == 1 else counted(count, "term")
     stop = "was interrupted"
     if selected.stopped_by == "time limit":
         stop = f"reached its time limit of {request.time_limit:g} s"
     if selected.proven:
-        yield f"Proven: no other model from the {n_terms} has a lower {label}."
+        yield f"Proven: no other model from the {offered} has a lower {label}."
     elif request.method != "exact":
         early = f"The search {stop} before its last step. " if selected.stopped_by else ""
-        yield f"{early}Not proven: stepwise search can miss the best model from the {n_terms}."
+        yield f"{early}Not proven: stepwise search can miss the best model from the {offered}."
     elif selected.gap == 0:
         yield f"The search {stop}. No model beats the winner, but runners-up may be missing."
     else:
         yield (
-            f"Not proven: the search {stop}. No model from the {n_terms} has {label} below "
+            f"Not proven: the search {stop}. No model from the {offered} has {label} below "
             f"{selected.bound:.2f}, a gap of {figure(selected.gap)}."
         )
     if request.keep:
