@@ -23,6 +23,9 @@ def machine() -> str:
     lines = details.read_text().splitlines() if details.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor()
+    # A virtual machine may hide the processor's generation, but not its widest instructions.
+    flags = {flag for line in lines if line.startswith("flags") for flag in line.split()}
+    processor += " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
     return f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}"
 
 

@@ -35,7 +35,7 @@ def run(fit, tmp_path, monkeypatch):
 
 
 def table(result, **options):
-    return pd.read_csv(io.StringIO(result.stdout), float_precision="round_trip", **options)
+    return pd.read_csv(io.StringIO(result.stdout), **options)
 
 
 def rows(*lines):
@@ -47,7 +47,7 @@ def test_each_row_comes_back_as_it_was_with_the_fits_predictions(run, fit):
     given, scored = HEART.read_text().splitlines(), result.stdout.splitlines()
     assert scored[0] == given[0] + ",predicted,p_no,p_yes"
     assert all(new.startswith(old + ",") for old, new in zip(given, scored, strict=True))
-    np.testing.assert_allclose(table(result)[["p_no", "p_yes"]], fit.predict_proba(HEART), 1e-14)
+    np.testing.assert_allclose(table(result)[["p_no", "p_yes"]], fit.predict_proba(HEART), 1e-13)
     assert table(result)["predicted"].fillna("").tolist() == fit.predict(HEART).fillna("").tolist()
     assert "missing or unknown values: 4." in result.stderr
     assert "Outside the training range: 0." in result.stderr

@@ -49,7 +49,7 @@ def patients():
         {
             "age": np.sort(rng.uniform(20, 80, n)),
             "dose": rng.lognormal(size=n),
-            "ward": rng.choice(["north", "south", "east"], n),
+            "ward": rng.choice(["north", "south", "east", "west", "upper"], n),
             "stage": rng.integers(1, 4, n),
             "smoker": rng.random(n) < 0.3,
             "count": rng.integers(0, 4, n),

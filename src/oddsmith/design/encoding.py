@@ -1,4 +1,4 @@
-"""Build the design matrix of a frame: dense columns for numbers, integer codes for factors."""
+"""Build the design matrix of a frame: integer codes for all but the smallest factors."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
@@ -15,6 +15,8 @@ from oddsmith.design.schema import Factor, Group, Part, Schema
 from oddsmith.engine.matrix import Coded, DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, listing, suggestion
 
+_MOST_DUMMIES = 3  # so few columns are multiplied faster than their codes are counted
+
 
 class UnseenLevelError(OddsmithError):
     """New data has a label that the training rows did not."""
@@ -30,22 +32,29 @@ def encode(schema: Schema, frame: Frame) -> Matrix:
 
 def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) -> Matrix:
     """Multiply the values of the parts out into the columns of the design."""
-    dense = [group for group in schema.groups if not any(part.factor for part in group.parts)]
+    dense = filter(_is_dense, schema.groups)
     numeric_at = [at for group in dense for at in range(group.start, group.start + group.width)]
-    numeric, filled, coded = np.empty((len(numeric_at), n_rows)), 0, []
+    numeric, coded = np.empty((len(numeric_at), n_rows)), []
+    place = dict(zip(numeric_at, numeric, strict=True))
     for group in schema.groups:
-        factors = [part for part in group.parts if part.factor]
-        if not factors:
-            for _, column in _products(group, values):
-                numeric[filled], filled = column, filled + 1
+        if not any(part.factor for part in group.parts):
+            for first, column in _products(group, values):
+                place[first][:] = column
             continue
         codes, columns = _crossed(group, values)
-        coded += [
-            Coded(codes, np.where(columns < 0, -1, columns + first), column)
-            for first, column in _products(group, values)
-        ]
+        for first, column in _products(group, values):
+            part = Coded(codes, np.where(columns < 0, -1, columns + first), column)
+            if not _is_dense(group):
+                coded.append(part)
+                continue
+            for code in np.flatnonzero(columns >= 0):
+                place[part.columns[code]][:] = part.scale(codes == code)
     at = np.array(numeric_at, dtype=int)
     return DesignMatrix(numeric.T, at, schema.n_columns, schema.formula.intercept, tuple(coded))
+
+
+def _is_dense(group: Group) -> bool:
+    return group.width <= _MOST_DUMMIES or not any(part.factor for part in group.parts)
 
 
 def _columns_of_array(schema: Schema, frame: Frame) -> np.ndarray | None:
