@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import oddsmith as om
@@ -21,11 +22,12 @@ def results(fit_model, response, data):
 
 @pytest.mark.parametrize(
     ("fit_model", "response"),
-    [(om.logistic, "disease"), (om.logistic, "thallium"), (om.linear, "rest_bp")],
+    [(om.logistic, "disease"), (om.logistic, "third"), (om.linear, "rest_bp")],
 )
 def test_factors_give_the_same_results_as_codes_and_written_out(
     fit_model, response, heart, monkeypatch
 ):
+    heart = heart.assign(third=pd.qcut(heart["cholesterol"], 3, labels=list("abc")))
     monkeypatch.setattr(encoding, "_MOST_DUMMIES", 0)
     coded = results(fit_model, response, heart)
     monkeypatch.setattr(encoding, "_MOST_DUMMIES", 100)
