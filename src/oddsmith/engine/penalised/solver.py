@@ -37,7 +37,7 @@ FULL = 1e-20  # leaves about 1e-10 in the coefficients
 
 
 def final_tolerance(problem: Problem) -> Tolerance:
-    return Tolerance(FULL, 5e-6 if problem.is_dense else 1e-9)
+    return Tolerance(FULL, 5e-6 if problem.is_dense else 1e-11)
 
 
 @dataclass(frozen=True)
