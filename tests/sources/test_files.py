@@ -154,10 +154,20 @@ def test_text_is_parsed_once_and_progress_is_reported(patients, tmp_path, monkey
     monkeypatch.setattr(Delimited, "chunks", lambda *given: scans.append(1) or chunks(*given))
 
     with listening(lambda activity, share: said.append(activity)):
-        om.logistic("ill ~ poly(age, 2) + C(stage)", path, memory="2MB")
+        om.logistic("ill ~ poly(age, 2) + C(stage) + smoker", path, memory="2MB")
 
     assert len(scans) == 1
     assert {"Reading: 45,000 rows", "Scanning 45,000 rows"} <= set(said)
+
+
+def test_a_word_long_after_true_and_false_makes_them_labels(patients, tmp_path, assert_same_fit):
+    path, rows = tmp_path / "rows.csv", pd.concat([patients] * 30, ignore_index=True)
+    rows.assign(smoker=rows.smoker.astype(str).mask(rows.index > 44_000, "unsure")).to_csv(path)
+
+    streamed = om.logistic("ill ~ age + smoker", path, memory="2MB")
+
+    assert "smoker[T.unsure]" in streamed.coef
+    assert_same_fit(streamed, om.logistic("ill ~ age + smoker", path))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")

@@ -40,8 +40,8 @@ class Expansion:
             q.coef[0], q.value[0] = start.coef, start.value
         if is_rough:
             q.slot[0], q.origin[0], q.anchor_value[0] = 0, q.coef[0], -np.inf
-            value, ceiling = self._rows.weigh(0, q.origin[0])
-            quadratic.expand(q, self._rows, 0, value)
+            ceiling = self._rows.weigh_roughly(q.origin[0])
+            quadratic.expand(q, self._rows, 0, ceiling)
         else:
             ceiling = quadratic.refit(q, self._rows, 0, 0, np.inf, -np.inf)
         if surface.is_exact:

@@ -26,10 +26,12 @@ from oddsmith.engine.families import (
     probabilities,
     with_baseline,
 )
+from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.sources import Source, add_each, view
 
 ANCHOR_EDGE, EDGE = -0.97, -0.975  # the least x allowed: short of -1 by more than its rounding
 _STEPS_AT_ONCE = 8
+_ROUGH_ROWS_PER_COLUMN = 500
 
 
 def negligible_mass(n_rows: int) -> float:
@@ -120,6 +122,15 @@ class SourceRows:
         loss, left_out, gradient, grams = self._source.map_reduce(sums, add_each)
         self._derivatives = to_host(gradient).ravel(), hessian_from_pairs(to_host(grams), m)
         return 2 * float(loss), 2 * (float(loss) + left_out)
+
+    def weigh_roughly(self, coef: np.ndarray) -> float:
+        """Twice the loss. The Hessian comes from a share of the rows, so it certifies nothing."""
+        likelihood = Likelihood(self._source, self._family)
+        enough = _ROUGH_ROWS_PER_COLUMN * likelihood.shape[1] / self._source.n_rows
+        here = likelihood(self._to_engine(coef).ravel(), min(likelihood.sketch_share, enough))
+        assert here.hessian is not None
+        self._derivatives = here.gradient, here.hessian
+        return 2 * here.loss
 
     def differentiate(self, gradient: np.ndarray, matrix: np.ndarray) -> None:
         slope, hessian = self._derivatives

@@ -17,7 +17,7 @@ from oddsmith.selection.surfaces import whole_surface
 
 # On large data, a logit's moves are trusted this far on their estimates alone:
 _LARGE_WORK = 1e9  # rows times coefficients squared
-_PLAIN_GAIN = 100.0  # the best move is taken at once if it lowers the criterion by this much
+_PLAIN_GAIN = 30.0  # the best move is taken at once if it lowers the criterion by this much
 _DOUBT = 1.5  # and a move is passed over if it would lose with an effect this many times better
 
 

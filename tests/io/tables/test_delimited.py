@@ -183,7 +183,7 @@ def test_a_stray_quote_cannot_swallow_rows(table_of, heart_text):
         (b"", "empty"),
         (b"63.0,1.0,?\n67.0,1.0,3.0\n", "no header"),
         (b" \n,,\n", "empty"),
-        (gzip.compress(b"x,y\n" * 99)[:20], "cannot be read"),
+        (gzip.compress(b"x,y\n" * 99, mtime=0)[:20], "cannot be read"),
         (b"PK\x03\x04 no workbook", "cannot be read"),
         (b"PAR1\x15 no table", "cannot be read"),
         (bytes(range(256)) * 9, "neither a known table format nor text"),

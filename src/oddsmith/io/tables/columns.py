@@ -77,6 +77,7 @@ class ColumnReader:
         self._labels = Labels(name, source, options, trusted=self._as_labels, known=levels)
         self._first: dict[str, Cell] = {}  # the first cell of each sort
         self._n_numbers = self._n_words = 0
+        self._is_boolean = False
         self._order: list[str] | None = None
         self._missing, self._missing_numbers, self._common_gaps = _gaps(options)
 
@@ -87,6 +88,7 @@ class ColumnReader:
                 self._order = cells.dictionary.cast(pa.string()).to_pylist()
             cells = cells.dictionary_decode()
         if pa.types.is_boolean(cells.type) and not self._has_known_levels:
+            self._is_boolean = True
             return cells
         if not is_text(cells):
             cells = self._from_typed(cells)
@@ -110,11 +112,9 @@ class ColumnReader:
 
     @property
     def is_provisional(self) -> bool:
-        """Say whether later cells could change the column's type without being refused."""
-        if self._has_known_levels:
+        """Say whether later cells could change how those so far are read, and are likely to."""
+        if self._has_known_levels or self._n_words or self._is_boolean:
             return False
-        if self._n_words:
-            return self._labels.are_truth_values
         return self._as_labels or not self._n_numbers or self._is_ambiguous
 
     def check(self) -> None:

@@ -144,9 +144,10 @@ class TableFile:
     ) -> Iterator[pa.Table]:
         """Yield what `read` returns, a few megabytes of the file at a time.
 
-        Each column keeps one type throughout, though each batch has its own dictionary. If the
-        first batch leaves a type open, as numbers in a `labels` column do, that column is first
-        surveyed to the end. A refusal comes when its cause is reached.
+        Each batch has its own dictionary. If the first leaves a type open, as numbers in a `labels`
+        column do, that column is first surveyed to the end. Only `true` and `false` are taken on
+        trust: a later word turns the batches from there on into labels. A refusal comes when its
+        cause is reached.
         """
         return (table for _, table in self._stream(self._readers(columns, labels, levels), ()))
 
@@ -206,7 +207,7 @@ class TableFile:
 
     def _settle_types(self, readers: Mapping[int, ColumnReader]) -> None:
         """Look ahead for as long as some column's type could still change."""
-        chunks = self._chunks(list(readers))
+        chunks = self._chunks([p for p, reader in readers.items() if reader.is_provisional])
         while readers := {p: reader for p, reader in readers.items() if reader.is_provisional}:
             chunk = next(chunks, None)
             if chunk is None:
