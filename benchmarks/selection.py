@@ -131,8 +131,10 @@ def _real_cases() -> Iterator[Row]:
     yield _beside_peer("diabetes64, first columns", first_45, "aic")
 
     fit = om.logistic("y ~ .", files["biodeg"])
-    alone, _ = timed(lambda: om.select(fit, "bic", top=1, threads=1), repeats=1)
-    seconds, choice = timed(lambda: om.select(fit, "bic", top=1, threads=2), repeats=1)
+    (alone, _), (seconds, choice) = (
+        timed(lambda n=n: om.select(fit, "bic", top=1, threads=n, time_limit=None), repeats=1)
+        for n in (1, 2)
+    )
     note = f"{choice.best.bic:.3f}, {_standing(choice)}"
     yield Row("biodeg: best of 41 terms by BIC", seconds, "one thread", alone, 1.7, note=note)
 

@@ -21,7 +21,7 @@ from oddsmith.selection.tabu import Tabu
 from oddsmith.selection.walker import Kernel, Walker
 
 _SLICE_SECONDS = 0.1
-_SECONDS_BEFORE_LOADING = 0.3  # searches that end sooner never import the compiler
+_SECONDS_BEFORE_LOADING = 0.6  # about what importing the compiler and its cache takes
 _SECONDS_BEFORE_COMPILING = 3.0
 _COMPILING_SECONDS = 20.0  # with less time left than this, the compiler is not started
 _SCOUTING_SHARE = 0.15
