@@ -30,12 +30,12 @@ INTRODUCTION = """# Speed
 
 This page is written by `python -m benchmarks`, after `pip install ".[benchmarks]"`; name a
 topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that are not installed are
-left out.
+left out. The real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
 
 Each job is timed beside its peer in one run, on the same data and threads, and the answers are
 checked against each other. A time is the shortest of a few runs; slow jobs run once. *Ratio* is the
 peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the matrix
-products that the job cannot avoid. On a shared virtual machine, times vary by 10% or more.
+products that the job cannot avoid. On a shared virtual machine, times vary by 30% from run to run.
 """
 
 
@@ -60,7 +60,7 @@ def _cells(row: Row) -> dict[str, str]:
         "Floor": _seconds(row.floor_seconds),
         "Peer": f"{row.peer}: {_seconds(row.peer_seconds)}" if row.peer_seconds else row.peer,
         "Ratio": f"**{ratio:.{int(ratio < 30)}f}×**{verdict}" if ratio else "",
-        "Target": f"{row.target:g}×{', missed' * is_missed}" if row.target else "",
+        "Target": f"{row.target:.2g}×{', missed' * is_missed}" if row.target else "",
         "Note": row.note,
     }
 

@@ -4,7 +4,6 @@ The real cases are not part of the project. Point ODDSMITH_SUBSETS at a folder w
 the data files that it lists (a response `y`, and one column for each term) to include them.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -123,8 +122,7 @@ def _real_cases() -> Iterator[Row]:
         print("ODDSMITH_SUBSETS is not set, so the real cases are left out.", file=sys.stderr)
         return
     folder = Path(os.environ["ODDSMITH_SUBSETS"])
-    listed = json.loads((folder / "cases.json").read_text())
-    files = {Path(case["data"]).stem: folder / case["data"] for case in listed}
+    files = {path.stem: path for path in folder.rglob("*.csv")}
     for name in ("parkinsons", "wpbc"):
         yield _beside_peer(name, pd.read_csv(files[name]), "aic", target=50)
     first_45 = pd.read_csv(files["diabetes64"]).iloc[:, :46]
