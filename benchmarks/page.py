@@ -33,9 +33,10 @@ topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that ar
 left out. The real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
 
 Each job is timed beside its peer in one run, on the same data and threads, and the answers are
-checked against each other. A time is the shortest of a few runs; slow jobs run once. *Ratio* is the
-peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the matrix
-products that the job cannot avoid. On a shared virtual machine, times vary by 30% from run to run.
+checked against each other. A time is the shortest of a few runs; slow jobs run once. Compiled kernels
+are loaded beforehand, which takes about a second in each process, and 30 s the very first time.
+*Ratio* is the peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the
+matrix products that the job cannot avoid. On a shared virtual machine, times vary by 30%.
 """
 
 
@@ -88,7 +89,7 @@ def _chart(rows: list[Row]) -> None:
         axes.text(*at, f"{ratio:.{int(ratio < 30)}f}×", va="center", fontsize=8)
     axes.set_yticks(range(len(rows)), labels, fontsize=7.5)
     axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6), xlabel="Times faster than the peer")
-    axes.set_xlim(min(1, *ratios), 1.7 * max(ratios))
+    axes.set_xlim(0.8 * min(1, *ratios), 1.7 * max(ratios))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

@@ -1,7 +1,7 @@
 """Exact search beside BranchGLM and lmSubsets, on threads, and stepwise on a million rows.
 
-The real cases are not part of the project. Point ODDSMITH_SUBSETS at a folder with cases.json and
-the data files that it lists (a response `y`, and one column for each term) to include them.
+The real cases are not part of the project. Point ODDSMITH_SUBSETS at a folder with parkinsons.csv,
+wpbc.csv, diabetes64.csv, biodeg.csv and german.csv (a response `y`, and a column for each term).
 """
 
 import os
