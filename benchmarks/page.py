@@ -33,8 +33,8 @@ topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that ar
 left out. The real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
 
 Each job is timed beside its peer in one run, on the same data and threads, and the answers are
-checked against each other. A time is the shortest of a few runs; slow jobs run once. Compiled kernels
-are loaded beforehand, which takes about a second in each process, and 30 s the very first time.
+checked against each other. A time is the shortest of a few runs; slow jobs run once. Kernels are
+loaded beforehand, which takes about a second in each process, and up to 30 s to compile, once.
 *Ratio* is the peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the
 matrix products that the job cannot avoid. On a shared virtual machine, times vary by 30%.
 """

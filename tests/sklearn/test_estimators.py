@@ -34,7 +34,16 @@ def test_scikit_learns_own_checks(estimator, check):
 @pytest.mark.parametrize("ours", [LogisticRegression, LinearRegression])
 def test_every_parameter_of_scikit_learns_is_accepted(ours):
     theirs = getattr(linear_model, ours.__name__)().get_params()
-    assert set(theirs) - {"multi_class"} <= set(ours().get_params())  # older versions have it
+    assert set(theirs) <= set(ours().get_params())
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    X, y, _ = problem()
+    by_alpha, by_c = LogisticRegression(alpha=alpha), LogisticRegression(C=C)
+    assert_array_equal(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
+    with pytest.raises(om.OddsmithError, match="only one"):
+        LogisticRegression(alpha=alpha, C=C).fit(X, y)
 
 
 def test_positive_coefficients_are_refused():

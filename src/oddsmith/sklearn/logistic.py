@@ -34,6 +34,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     Args:
         penalty: The older way to give `l1_ratio`: "l2", "l1", "elasticnet", or None for none.
+        alpha: The strength of the penalty, `1 / C`; 0 for none. Give one of the two.
         C: The inverse strength of the penalty; `numpy.inf` for none.
         l1_ratio: The lasso's share of the penalty.
         tol: Tightens the relative tolerance on the objective; it never loosens it.
@@ -60,6 +61,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self,
         penalty: str | None = "elasticnet",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         tol: float = 1e-4,
@@ -75,6 +77,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.tol = tol
@@ -161,15 +164,18 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             require_choice("penalty", self.penalty, ("l1", "l2", "elasticnet"))
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
         for name, value, is_valid, allowed in [
+            ("alpha", self.alpha, lambda alpha: 0 <= alpha < inf, "from 0 up"),
             ("C", self.C, lambda C: C > 0, "above 0"),
             ("l1_ratio", share, lambda ratio: 0 <= ratio <= 1, "from 0 to 1"),
             ("tol", self.tol, lambda tol: tol >= 0, "from 0 up"),
         ]:
             if not isinstance(value, Real) or not is_valid(value):
                 raise OddsmithError(f"{name} is {value!r}, but it must be a number {allowed}.")
-        if self.penalty is None or inf == self.C:
+        if self.alpha != 1 and self.C != 1:
+            raise OddsmithError("alpha and C both set the penalty's strength. Give only one.")
+        strength = float(self.alpha) / (float(self.C) * total_weight)
+        if self.penalty is None or strength == 0:
             return None
-        strength = 1 / (float(self.C) * total_weight)
         ridge, lasso = (1 - float(share)) * strength, float(share) * strength
         return Penalty(ridge, lasso, standardize=False, tolerance=float(self.tol) or None)
 
@@ -180,7 +186,7 @@ def _by_class(model: Model) -> np.ndarray:
     if separation is not None:
         warn(
             f"The classes are separated, so {listing(model.infinite)} have no finite estimate; "
-            "coef_ stops where the probabilities round to 0 and 1. Use a finite C.",
+            "coef_ stops where the probabilities round to 0 and 1. Use a penalty.",
             SeparationWarning,
         )
         coef = coef + _CERTAIN * separation.direction
