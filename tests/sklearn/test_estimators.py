@@ -107,7 +107,7 @@ def test_the_second_sorted_class_is_the_event_whatever_its_name():
 
 def test_separated_classes_warn_and_still_predict():
     X, y = np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2]
-    with pytest.warns(om.SeparationWarning, match="finite C"):
+    with pytest.warns(om.SeparationWarning, match="Use a penalty"):
         model = LogisticRegression(C=np.inf).fit(X, y)
     assert_allclose(model.predict_proba(X), np.eye(3)[y], atol=1e-12)
 
