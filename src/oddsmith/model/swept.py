@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from operator import add
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from oddsmith.design.expressions import Name, columns_in, spell
 from oddsmith.design.formula import Formula, Term
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import Table
+from oddsmith.engine.sources import add_each
 from oddsmith.errors import OddsmithError, listing, warn
 
 _IDENTIFYING_WORDS = re.compile(
@@ -31,26 +31,26 @@ def vet_swept(formula: Formula, table: Table, swept: Iterable[str]) -> Formula:
     if not names:
         return formula
 
-    def in_frame(frame: Frame) -> Counter[tuple[object, ...]]:
-        """The frame's rows vote for each thing that is true of it."""
+    def in_frame(frame: Frame) -> tuple[int, Counter[str], Counter[tuple[str, Level]]]:
+        """The frame's rows vote for the columns that identify them, and those of one label."""
         n_rows, is_alone = frame.n_rows, len(names) == 1
-        found: list[tuple[object, ...]] = [()]
+        identifying, uniform = Counter[str](), Counter[tuple[str, Level]]()
         for name in names:
             if _identifies(name, column := frame[name], n_rows, is_alone):
-                found.append((name,))
+                identifying[name] = n_rows
             elif (only := _only_label(column)) is not None:
-                found.append((name, only))
-        return Counter(dict.fromkeys(found, n_rows))
+                uniform[name, only] = n_rows
+        return n_rows, identifying, uniform
 
-    votes = table.map_reduce(in_frame, add)
+    n_rows, identifying, uniform = table.map_reduce(in_frame, add_each)
     for name in names:
-        if votes[(name,)] > votes[()] / 2:
+        if identifying[name] > n_rows / 2:
             raise OddsmithError(
                 f"Column {name!r} looks like an identifier: nearly every row has a value of its "
                 f"own. Leave it out, as in 'y ~ . - {spell(Name(name))}', or name it in the "
                 "formula if you do mean it as a predictor."
             )
-    constant = [found[0] for found, count in votes.items() if found[1:] and count == votes[()]]
+    constant = [name for (name, _), count in uniform.items() if count == n_rows]
     terms = [term for term in formula.terms if not constant or _avoids(term, constant)]
     if len(terms) in (0, len(formula.terms)):
         return formula
@@ -58,7 +58,7 @@ def vet_swept(formula: Formula, table: Table, swept: Iterable[str]) -> Formula:
     return replace(formula, terms=tuple(terms))
 
 
-def _avoids(term: Term, columns: Sequence[object]) -> bool:
+def _avoids(term: Term, columns: Sequence[str]) -> bool:
     return not any(name in columns for name in columns_in(*term))
 
 
