@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.api.training_data import Resources, training_data
-from oddsmith.engine.threads import available_cores
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
 from oddsmith.io.images.columns import image_columns, usual_shape

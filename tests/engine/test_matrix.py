@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oddsmith.engine.matrix import Coded, DesignMatrix
+from oddsmith.engine.data.matrix import Coded, DesignMatrix
 
 N = 1_203
 RNG = np.random.default_rng(0)

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import Gaussian, Logit
-from oddsmith.engine.matrix import DesignMatrix
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.objective import Likelihood
-from oddsmith.engine.sources import MemorySource
 
 
 def likelihood(family, n=60):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oddsmith.engine.products import weighted_gram, weighted_grams
+from oddsmith.engine.data.products import weighted_gram, weighted_grams
 
 
 @pytest.mark.parametrize("n", [0, 5, 9_001])

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import oddsmith as om
-from oddsmith.engine.threads import parallel_reduce
+from oddsmith.engine.data.threads import parallel_reduce
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 64, 201])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import xlog1py
 
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.selection.choosing import checked_request, problem_of
 from oddsmith.selection.expansion import Expansion
 from oddsmith.selection.geometry import Geometry

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import oddsmith as om
 from oddsmith.cli.main import main
-from oddsmith.engine import partitions
-from oddsmith.engine.cluster import ClusterPartitions
+from oddsmith.engine.data import partitions
+from oddsmith.engine.data.cluster import ClusterPartitions
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -76,7 +76,7 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
 
     monkeypatch.setattr(client, "gather", weighed)
     monkeypatch.setattr(partitions, "_MOST_RESERVE_ROWS", 5_000)
-    monkeypatch.setattr(ClusterPartitions, "toll", lambda *_: 0.0)
+    monkeypatch.setattr(ClusterPartitions, "overhead", lambda *_: 0.0)
 
     om.logistic(X, da.sin(1e4 * X[:, 0]) > X[:, 1])
 

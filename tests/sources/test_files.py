@@ -11,7 +11,7 @@ import pytest
 
 import oddsmith as om
 from oddsmith.design.tables import MemoryTable, PartitionedTable
-from oddsmith.engine import partitions
+from oddsmith.engine.data import partitions
 from oddsmith.engine.progress import listening
 from oddsmith.io import spool, streaming
 from oddsmith.io.tables.delimited import Delimited

@@ -8,8 +8,8 @@ import scipy.sparse
 import oddsmith as om
 from oddsmith.design.conversion import to_column
 from oddsmith.design.deferred import tensor_column
-from oddsmith.engine import device, matrix
-from oddsmith.engine.device import DeviceSource
+from oddsmith.engine.data import device, matrix
+from oddsmith.engine.data.device import DeviceSource
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import numpy as np
 
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import DeviceTable, MemoryTable, PartitionedTable, Table
-from oddsmith.engine.arrays import is_on_device, to_host
-from oddsmith.engine.device import find_device, move_matrix
-from oddsmith.engine.matrix import DesignMatrix
-from oddsmith.engine.threads import available_cores
+from oddsmith.engine.data.arrays import is_on_device, to_host
+from oddsmith.engine.data.device import find_device, move_matrix
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files
 from oddsmith.io.inputs import aligned_column, is_dask

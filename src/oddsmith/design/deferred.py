@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.design.columns import Labels, Numbers
 from oddsmith.design.variables import Tally
-from oddsmith.engine.arrays import Array, to_float, to_host
+from oddsmith.engine.data.arrays import Array, to_float, to_host
 
 
 class CompleteNumbers(Numbers):

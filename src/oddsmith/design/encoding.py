@@ -12,7 +12,7 @@ from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_number
 from oddsmith.design.expressions import Call, Expression, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Factor, Group, Part, Schema
-from oddsmith.engine.matrix import Coded, DesignMatrix, Matrix
+from oddsmith.engine.data.matrix import Coded, DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, listing, suggestion
 
 _MOST_DUMMIES = 3  # so few columns are multiplied faster than their codes are counted

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.columns import Column, Numbers
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.matrix import Matrix
 
 
 @dataclass(frozen=True)

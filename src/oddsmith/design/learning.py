@@ -24,7 +24,7 @@ from oddsmith.design.transforms import (
     learn_spline,
 )
 from oddsmith.design.variables import Levels, Tally, Variable, tally
-from oddsmith.engine.sources import add_each
+from oddsmith.engine.data.sources import add_each
 from oddsmith.errors import OddsmithError, listing, suggestion
 
 Weights = Callable[[Frame], np.ndarray | None]  # how many rows each row stands for

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from oddsmith.design.frame import Frame
-from oddsmith.engine.block import Block
-from oddsmith.engine.device import DeviceSource, move_block
-from oddsmith.engine.partitions import PartitionedSource, Partitions
-from oddsmith.engine.sources import MemorySource, Source
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.device import DeviceSource, move_block
+from oddsmith.engine.data.partitions import PartitionedSource, Partitions
+from oddsmith.engine.data.sources import MemorySource, Source
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array, like, namespace
-from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.data.arrays import Array, like, namespace
+from oddsmith.engine.data.matrix import Matrix
 
 FULL_LEVERAGE = 1 - 1e-8  # beyond it, a row is fitted by a parameter of its own
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from oddsmith.engine.arrays import namespace, to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import Family, hessian_from_pairs, pair_grams
-from oddsmith.engine.partitions import toll_of
-from oddsmith.engine.sampling import draw_by_importance
-from oddsmith.engine.sources import MemorySource, Source, add_each, view
+from oddsmith.engine.data.arrays import namespace, to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.partitions import pass_overhead
+from oddsmith.engine.data.sampling import draw_by_importance
+from oddsmith.engine.data.sources import MemorySource, Source, add_each, view
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.logit import hessian_from_pairs, pair_grams
 
 PROBE_ROWS = 4_096
 _CHEAP_HESSIAN = 3e7  # multiplications below which a Hessian costs less than thinking about it
@@ -66,8 +67,10 @@ class Likelihood:
         self.shape = (m, p)
         per_row = n_pairs * width**2
         is_cheap = source.n_rows * per_row + (m * p) ** 3 / 3 < _CHEAP_HESSIAN
-        extra, toll = per_row / (20 * width + 500 * (m + 1)), toll_of(source, m * width)
-        self.hessian_cost = 0.0 if is_cheap else 1.0 if extra < toll else 1 + extra / (1 + toll)
+        extra, overhead = per_row / (20 * width + 500 * (m + 1)), pass_overhead(source, m * width)
+        self.hessian_cost = (
+            0.0 if is_cheap else 1.0 if extra < overhead else 1 + extra / (1 + overhead)
+        )
         # A sketch should cost about as much as the pass that it rides on.
         least_share = _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1)
         share = max(0.8 / max(self.hessian_cost, 1), least_share)

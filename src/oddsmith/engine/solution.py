@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array
-from oddsmith.engine.basis import Basis
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import margins
+from oddsmith.engine.data.arrays import Array
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.families.logit import margins
+from oddsmith.engine.solvers.basis import Basis
 
 
 @dataclass(frozen=True)

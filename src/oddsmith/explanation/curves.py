@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.design.columns import Level
-from oddsmith.engine.families import with_baseline
+from oddsmith.engine.families.logit import with_baseline
 from oddsmith.explanation.inputs import Choice, Input, Setting, as_read, frame_at
 from oddsmith.explanation.samples import Sample, group_means, grouped, marked_rows
 from oddsmith.inference.intervals import prediction_bounds

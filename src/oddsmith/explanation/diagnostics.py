@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.explanation.samples import (
     MOST_ROWS,
     SMALLEST_GROUP,

@@ -29,8 +29,8 @@ from oddsmith.design.expressions import (
 from oddsmith.design.formula import Term
 from oddsmith.design.schema import Part
 from oddsmith.design.variables import Range
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.explanation.inputs import Choice, Input, Quantity, Setting, as_read, frame_at
 from oddsmith.inference.contrasts import combination_columns, is_aliased

@@ -12,7 +12,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.learning import survey
 from oddsmith.design.names import folded
 from oddsmith.design.variables import Levels, Range
-from oddsmith.engine.arrays import to_host
+from oddsmith.engine.data.arrays import to_host
 from oddsmith.errors import OddsmithError, listing, suggestion
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model

@@ -9,7 +9,7 @@ from oddsmith.design.columns import Column, Labels, Numbers
 from oddsmith.design.encoding import recode
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import MemoryTable, Table
-from oddsmith.engine.threads import available_cores
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.explanation.inputs import Choice, Input
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.formula import term_label
-from oddsmith.engine.arrays import upper_triangle
-from oddsmith.engine.cholesky import invert_triangle
+from oddsmith.engine.data.arrays import upper_triangle
+from oddsmith.engine.solvers.cholesky import invert_triangle
 from oddsmith.inference.term_tests import flat_positions
 from oddsmith.inference.wald import require_root
 from oddsmith.model.model import Model

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array, namespace, to_host
-from oddsmith.engine.block import Block, row_slices
-from oddsmith.engine.families import class_pairs, is_own_class, probabilities
-from oddsmith.engine.keyed import KeyedSums
+from oddsmith.engine.data.arrays import Array, namespace, to_host
+from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.keyed import KeyedSums
+from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import class_pairs, is_own_class, probabilities
 from oddsmith.engine.leverage import by_class, deleted_residuals, predictor_covariance
 from oddsmith.engine.solution import root_to_original
-from oddsmith.engine.sources import Source, view
-from oddsmith.engine.threads import steady_arithmetic
-from oddsmith.engine.workspace import Workspace
+from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source

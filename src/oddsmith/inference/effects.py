@@ -12,13 +12,13 @@ from oddsmith.design.expressions import Expression
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Schema
 from oddsmith.design.variables import Levels, Range
-from oddsmith.engine.arrays import Array, like, to_host, zeros
-from oddsmith.engine.block import Block, row_slices
-from oddsmith.engine.families import probabilities
-from oddsmith.engine.matrix import Matrix
+from oddsmith.engine.data.arrays import Array, like, to_host, zeros
+from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.data.sources import add_each, view
+from oddsmith.engine.data.threads import tree_reduce
+from oddsmith.engine.families.logit import probabilities
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.sources import add_each, view
-from oddsmith.engine.threads import tree_reduce
 from oddsmith.inference.derivatives import derivative
 from oddsmith.model.encoder import offset_of
 from oddsmith.model.model import Model

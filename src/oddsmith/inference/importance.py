@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.formula import term_label
-from oddsmith.engine.arrays import to_host, zeros
-from oddsmith.engine.block import Block
+from oddsmith.engine.data.arrays import to_host, zeros
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import add_each
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.objective import PROBE_ROWS
-from oddsmith.engine.penalised.scaling import measure
-from oddsmith.engine.sources import add_each
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.solvers.penalised.scaling import measure
 from oddsmith.inference.term_tests import term_tests
 from oddsmith.inference.wald import reference_df
 from oddsmith.model.model import Model

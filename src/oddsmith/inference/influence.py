@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from oddsmith.design.frame import Frame
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import is_own_class, probabilities
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import view
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import is_own_class, probabilities
 from oddsmith.engine.leverage import (
     FULL_LEVERAGE,
     by_class,
@@ -19,8 +21,6 @@ from oddsmith.engine.leverage import (
     leverage,
     predictor_covariance,
 )
-from oddsmith.engine.sources import view
-from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.inference.wald import require_root
 from oddsmith.model.model import Model
 from oddsmith.model.response import successes

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import row_slices
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import row_slices
+from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.leverage import by_class, predictor_covariance
-from oddsmith.engine.matrix import Matrix
-from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.wald import critical_value, require_root
 from oddsmith.model.model import Model

@@ -9,7 +9,7 @@ import pandas as pd
 from oddsmith.design.expressions import Call, Expression, Name, columns_in, label
 from oddsmith.design.schema import Schema
 from oddsmith.design.variables import Levels, Range
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.inference.contrasts import is_aliased, is_unbounded
 from oddsmith.inference.derivatives import has_slope, is_condition
 from oddsmith.inference.effects import Effect, Slope, Switch, plain_effects, worked_effects

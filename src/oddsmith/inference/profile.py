@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from oddsmith.engine.cholesky import factorise
-from oddsmith.engine.constrained import Subspace
-from oddsmith.engine.firth import FirthObjective
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.rank import gram_of
 from oddsmith.engine.solution import root_to_original
-from oddsmith.engine.threads import steady_arithmetic
-from oddsmith.engine.workspace import Workspace
+from oddsmith.engine.solvers.cholesky import factorise
+from oddsmith.engine.solvers.constrained import Subspace
+from oddsmith.engine.solvers.firth import FirthObjective
+from oddsmith.engine.solvers.rank import gram_of
+from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.inference.profile_steps import Goals, reach_goals
 from oddsmith.inference.wald import coefficient_table, quantile_for, require_root

@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.arrays import namespace, to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.constrained import Subspace
-from oddsmith.engine.families import class_pairs, hessian_from_pairs, is_own_class, probabilities
+from oddsmith.engine.data.arrays import namespace, to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import add_each, view
+from oddsmith.engine.families.logit import (
+    class_pairs,
+    hessian_from_pairs,
+    is_own_class,
+    probabilities,
+)
 from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.sources import add_each, view
+from oddsmith.engine.solvers.constrained import Subspace
 
 _TOLERANCE = 1e-6  # on the last step, in standard errors
 _BATCH_NUMBERS = 4_000_000  # in the Hessians of the points that are evaluated together

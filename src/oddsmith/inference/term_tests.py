@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.formula import Term, term_label
+from oddsmith.engine.data.sources import with_columns
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
-from oddsmith.engine.solve import solve
-from oddsmith.engine.sources import with_columns
-from oddsmith.engine.threads import steady_arithmetic
-from oddsmith.engine.workspace import Workspace
+from oddsmith.engine.solvers.solve import solve
+from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.inference.profile import about_estimate
 from oddsmith.inference.wald import joint_test, reference_df, require_root, whitened
 from oddsmith.model.model import Model

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from oddsmith.engine.arrays import upper_triangle
+from oddsmith.engine.data.arrays import upper_triangle
 from oddsmith.errors import OddsmithError, listing, suggestion
 from oddsmith.model.model import Model
 

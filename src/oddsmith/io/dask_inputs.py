@@ -18,7 +18,7 @@ from oddsmith.design.columns import Labels, Numbers
 from oddsmith.design.conversion import to_column
 from oddsmith.design.frame import Frame
 from oddsmith.design.joining import KindsSeen, join_frames, kinds_in
-from oddsmith.engine.cluster import ClusterPartitions, register_sizes
+from oddsmith.engine.data.cluster import ClusterPartitions, register_sizes
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files, Member
 from oddsmith.io.inputs import aligned_column, array_frame, as_matrix, is_dask, require_length

@@ -17,9 +17,9 @@ from oddsmith.design.expressions import Call, Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import match_names
 from oddsmith.design.variables import Levels
-from oddsmith.engine.arrays import is_on_device, to_host
-from oddsmith.engine.device import find_device
-from oddsmith.engine.matrix import DesignMatrix, Matrix
+from oddsmith.engine.data.arrays import is_on_device, to_host
+from oddsmith.engine.data.device import find_device
+from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files
 from oddsmith.io.streaming import read_whole
@@ -101,7 +101,7 @@ def as_matrix(X: Any) -> Matrix:
     """Wrap an array of numbers, with an intercept before it. A vector is one column."""
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(X):
-        from oddsmith.engine.sparse import SparseMatrix
+        from oddsmith.engine.data.sparse import SparseMatrix
 
         return SparseMatrix.of(X, intercept=True)
     X = _unless_on_gpu(X)

@@ -15,8 +15,8 @@ from oddsmith.design.columns import Column, Numbers
 from oddsmith.design.deferred import CompleteNumbers
 from oddsmith.design.frame import Frame
 from oddsmith.design.variables import Tally, tally
+from oddsmith.engine.data.threads import in_order, steady_arithmetic, tree_reduce
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.threads import in_order, steady_arithmetic, tree_reduce
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class Spool:
             raise
         return cls(store, n_rows, threads)
 
-    def toll(self, row_cost: int) -> float:
+    def overhead(self, row_cost: int) -> float:
         return _DISK_TOLL
 
     def map_reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:

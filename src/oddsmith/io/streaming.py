@@ -12,7 +12,7 @@ import pyarrow as pa
 from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
 from oddsmith.design.joining import NUMBERS, KindsSeen, MixedKindsError, join_frames, kinds_in
-from oddsmith.engine.block import row_slices
+from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.progress import report_progress
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files

@@ -12,8 +12,8 @@ from oddsmith.design.evaluation import evaluate_numbers, require_finite
 from oddsmith.design.expressions import Name
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import Table
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.sources import add_each
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.sources import add_each
 from oddsmith.errors import OddsmithError
 from oddsmith.model.options import Options
 

@@ -10,7 +10,7 @@ from oddsmith.design.evaluation import evaluate_numbers, require_finite
 from oddsmith.design.expressions import Expression, Name
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Schema
-from oddsmith.engine.block import Block
+from oddsmith.engine.data.block import Block
 from oddsmith.model.census import row_weights
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes, class_codes, successes

@@ -15,10 +15,10 @@ from oddsmith.design.learning import learn_schema, survey
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
 from oddsmith.design.variables import Levels
-from oddsmith.engine.cholesky import NonFiniteError
-from oddsmith.engine.families import Logit
-from oddsmith.engine.solve import solve
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.solvers.cholesky import NonFiniteError
+from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
 from oddsmith.model.encoder import Encoder
@@ -80,7 +80,7 @@ def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
 
         solution, penalised = fit_penalised(rows, census)
     elif options.firth and isinstance(family, Logit):
-        from oddsmith.engine.firth import solve_firth
+        from oddsmith.engine.solvers.firth import solve_firth
 
         solution = solve_firth(rows.source, family, intercept=intercept)
     else:

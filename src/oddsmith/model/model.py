@@ -8,7 +8,9 @@ import numpy as np
 
 from oddsmith.design.expressions import label
 from oddsmith.design.schema import Schema
-from oddsmith.engine.families import Family, Gaussian, Logit
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.solution import Solution
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from oddsmith.engine.block import Block
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import Source, with_columns
 from oddsmith.engine.progress import quietly
-from oddsmith.engine.rank import ROUNDING
-from oddsmith.engine.solve import solve
-from oddsmith.engine.sources import Source, with_columns
+from oddsmith.engine.solvers.rank import ROUNDING
+from oddsmith.engine.solvers.solve import solve
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import family_of
 from oddsmith.model.rows import Rows

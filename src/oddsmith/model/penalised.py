@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from oddsmith.engine.penalised.freedom import degrees_of_freedom
-from oddsmith.engine.penalised.loss import mean_losses
-from oddsmith.engine.penalised.planning import pass_cost
-from oddsmith.engine.penalised.problem import Problem, pose
-from oddsmith.engine.penalised.solver import Solver, final_tolerance
 from oddsmith.engine.solution import Solution
+from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
+from oddsmith.engine.solvers.penalised.loss import mean_losses
+from oddsmith.engine.solvers.penalised.planning import pass_cost
+from oddsmith.engine.solvers.penalised.problem import Problem, pose
+from oddsmith.engine.solvers.penalised.solver import Solver, final_tolerance
 from oddsmith.model.census import Census
 from oddsmith.model.model import family_of
 from oddsmith.model.penalty import Penalised

@@ -13,11 +13,11 @@ from oddsmith.design.evaluation import evaluate_numbers, require_finite
 from oddsmith.design.expressions import Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.variables import Levels, Range
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import row_slices
-from oddsmith.engine.families import probabilities, with_baseline
-from oddsmith.engine.matrix import Matrix
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import row_slices
+from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import probabilities, with_baseline
 from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.census import missing_cells, suspect_array_columns
 from oddsmith.model.encoder import offset_of, offset_terms

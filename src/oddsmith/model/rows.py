@@ -8,12 +8,12 @@ from oddsmith.design.columns import Numbers
 from oddsmith.design.expressions import Name
 from oddsmith.design.tables import MemoryTable, Table
 from oddsmith.design.variables import Tally, tally
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.partitions import RowsGoneError
-from oddsmith.engine.rank import ROUNDING
-from oddsmith.engine.sources import Source, add_each, view
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.partitions import RowsGoneError
+from oddsmith.engine.data.sources import Source, add_each, view
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.solvers.rank import ROUNDING
 from oddsmith.errors import OddsmithError
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model

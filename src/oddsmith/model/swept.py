@@ -12,7 +12,7 @@ from oddsmith.design.expressions import Name, columns_in, spell
 from oddsmith.design.formula import Formula, Term
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import Table
-from oddsmith.engine.sources import add_each
+from oddsmith.engine.data.sources import add_each
 from oddsmith.errors import OddsmithError, listing, warn
 
 _IDENTIFYING_WORDS = re.compile(

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.engine.families import Gaussian
-from oddsmith.engine.penalised.folds import deal
-from oddsmith.engine.penalised.freedom import degrees_of_freedom
-from oddsmith.engine.penalised.loss import mean_losses
-from oddsmith.engine.penalised.path import (
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.solvers.penalised.folds import deal
+from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
+from oddsmith.engine.solvers.penalised.loss import mean_losses
+from oddsmith.engine.solvers.penalised.path import (
     N_STRENGTHS,
     Grid,
     follow,
@@ -19,8 +19,8 @@ from oddsmith.engine.penalised.path import (
     lasso_strengths,
     ridge_range,
 )
-from oddsmith.engine.penalised.problem import Problem
-from oddsmith.engine.penalised.solver import Estimate, Solver, Tolerance
+from oddsmith.engine.solvers.penalised.problem import Problem
+from oddsmith.engine.solvers.penalised.solver import Estimate, Solver, Tolerance
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.model import loglik_of

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array
+from oddsmith.engine.data.arrays import Array
 from oddsmith.model.prediction import Prediction
 
 

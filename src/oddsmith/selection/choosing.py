@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.design.expressions import columns_in
 from oddsmith.design.formula import Formula, term_label
 from oddsmith.design.tables import Table
-from oddsmith.engine.threads import available_cores, steady_arithmetic
+from oddsmith.engine.data.threads import available_cores, steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.covariance import with_covariance
 from oddsmith.model.census import take_census

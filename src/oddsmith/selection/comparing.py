@@ -12,11 +12,11 @@ from scipy.special import chdtrc, fdtrc
 from oddsmith.design.formula import term_label
 from oddsmith.design.frame import Frame
 from oddsmith.design.variables import Levels, Range, Variable
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import Gaussian
-from oddsmith.engine.solve import solve
-from oddsmith.engine.sources import MemorySource
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import OddsmithError
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model

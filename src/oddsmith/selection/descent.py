@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.threads import in_order
+from oddsmith.engine.data.threads import in_order
 from oddsmith.selection.geometry import Geometry, Space
 from oddsmith.selection.leaderboard import Leaderboard
 from oddsmith.selection.problem import Model

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
-from oddsmith.engine.basis import is_small
 from oddsmith.engine.progress import report_progress
+from oddsmith.engine.solvers.basis import is_small
 from oddsmith.model.selected import CRITERIA
 from oddsmith.selection.descent import Descent, Terrain
 from oddsmith.selection.expansion import Expansion

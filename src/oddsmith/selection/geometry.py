@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.engine.arrays import EPS
-from oddsmith.engine.basis import Basis, choose_shift, is_small
-from oddsmith.engine.block import Block
-from oddsmith.engine.cholesky import factorise, invert_triangle
-from oddsmith.engine.matrix import DesignMatrix
+from oddsmith.engine.data.arrays import EPS
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.objective import PROBE_ROWS
-from oddsmith.engine.rank import find_basis, gram_of, uncentred_norms
-from oddsmith.engine.sources import MemorySource
+from oddsmith.engine.solvers.basis import Basis, choose_shift, is_small
+from oddsmith.engine.solvers.cholesky import factorise, invert_triangle
+from oddsmith.engine.solvers.rank import find_basis, gram_of, uncentred_norms
 from oddsmith.selection.problem import Model, Problem
 
 _NEARLY_DEPENDENT = 1e-5  # a singular value below which pivoting would lose most digits

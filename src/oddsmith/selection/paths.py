@@ -8,7 +8,7 @@ import pandas as pd
 
 from oddsmith.design.expressions import Call, Expression, label
 from oddsmith.design.formula import term_label
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.model.fitting import prepare
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows

@@ -7,10 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oddsmith.engine.families import Family, Gaussian
+from oddsmith.engine.data.sources import Source, with_columns
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.progress import quietly
-from oddsmith.engine.solve import solve
-from oddsmith.engine.sources import Source, with_columns
+from oddsmith.engine.solvers.solve import solve
 from oddsmith.selection.criteria import penalty
 
 Model: TypeAlias = frozenset[int]  # the units that it holds

@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.arrays import Array, like, namespace, to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import (
-    Family,
-    Gaussian,
+from oddsmith.engine.data.arrays import Array, like, namespace, to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import Source, add_each, view
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.logit import (
     hessian_from_pairs,
     is_own_class,
     pair_grams,
@@ -27,7 +28,6 @@ from oddsmith.engine.families import (
     with_baseline,
 )
 from oddsmith.engine.objective import Likelihood
-from oddsmith.engine.sources import Source, add_each, view
 
 ANCHOR_EDGE, EDGE = -0.97, -0.975  # the least x allowed: short of -1 by more than its rounding
 _STEPS_AT_ONCE = 8

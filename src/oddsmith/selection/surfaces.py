@@ -12,14 +12,15 @@ from typing import Protocol
 
 import numpy as np
 
-from oddsmith.engine.arrays import EPS, namespace, to_host
-from oddsmith.engine.block import Block
-from oddsmith.engine.cholesky import factorise
-from oddsmith.engine.families import Gaussian, is_own_class, probabilities, with_baseline
-from oddsmith.engine.matrix import DesignMatrix
+from oddsmith.engine.data.arrays import EPS, namespace, to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource, view
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.logit import is_own_class, probabilities, with_baseline
 from oddsmith.engine.objective import PROBE_ROWS, Likelihood
-from oddsmith.engine.rank import ROUNDING
-from oddsmith.engine.sources import MemorySource, view
+from oddsmith.engine.solvers.cholesky import factorise
+from oddsmith.engine.solvers.rank import ROUNDING
 from oddsmith.selection.geometry import Geometry, Space
 from oddsmith.selection.loops import DenseRows
 from oddsmith.selection.rows import SourceRows, negligible_mass

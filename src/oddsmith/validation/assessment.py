@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit
 
-from oddsmith.engine.arrays import to_host
-from oddsmith.engine.block import Block, row_slices
-from oddsmith.engine.families import is_own_class, with_baseline
-from oddsmith.engine.keyed import KeyedSums
-from oddsmith.engine.sources import add_each, view
-from oddsmith.engine.threads import steady_arithmetic, tree_reduce
+from oddsmith.engine.data.arrays import to_host
+from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.keyed import KeyedSums
+from oddsmith.engine.data.sources import add_each, view
+from oddsmith.engine.data.threads import steady_arithmetic, tree_reduce
+from oddsmith.engine.families.logit import is_own_class, with_baseline
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction

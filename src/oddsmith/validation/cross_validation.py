@@ -10,8 +10,8 @@ from oddsmith.design.expressions import Call, Expression, Name, label
 from oddsmith.design.formula import Formula
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import Table
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
-from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model

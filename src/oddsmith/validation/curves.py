@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from oddsmith.design.columns import Level
-from oddsmith.engine.keyed import KeyedSums
+from oddsmith.engine.data.keyed import KeyedSums
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.wald import quantile_for
 from oddsmith.model.response import Classes

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit
 
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import Logit
-from oddsmith.engine.keyed import KeyedSums
-from oddsmith.engine.matrix import DesignMatrix
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.keyed import KeyedSums
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.progress import quietly
-from oddsmith.engine.solve import solve
-from oddsmith.engine.sources import MemorySource
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import ConvergenceError
 from oddsmith.inference.wald import quantile_for
 from oddsmith.validation.assessment import Assessment, ClassSums, ValueSums

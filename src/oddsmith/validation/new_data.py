@@ -11,7 +11,7 @@ from oddsmith.design.evaluation import evaluate_numbers
 from oddsmith.design.expressions import Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded, match_names
-from oddsmith.engine.threads import steady_arithmetic
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError, listing, warn
 from oddsmith.io.inputs import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder

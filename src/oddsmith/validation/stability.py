@@ -6,11 +6,11 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from oddsmith.engine.arrays import like, to_host
-from oddsmith.engine.block import Block
+from oddsmith.engine.data.arrays import like, to_host
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
-from oddsmith.engine.sources import MemorySource
-from oddsmith.engine.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows

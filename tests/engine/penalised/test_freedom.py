@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import oddsmith as om
-from oddsmith.engine.penalised import freedom
+from oddsmith.engine.solvers.penalised import freedom
 
 
 def test_a_linear_ridge_has_the_trace_of_its_hat_matrix(simulate):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oddsmith.engine.block import Block
-from oddsmith.engine.families import Logit
-from oddsmith.engine.matrix import DesignMatrix
-from oddsmith.engine.penalised.loss import hessian_times, loss_and_gradient
-from oddsmith.engine.penalised.problem import pose
-from oddsmith.engine.sources import MemorySource
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.solvers.penalised.loss import hessian_times, loss_and_gradient
+from oddsmith.engine.solvers.penalised.problem import pose
 
 
 @pytest.fixture(params=[2, 5])

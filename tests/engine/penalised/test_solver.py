@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
-from oddsmith.engine.penalised import planning
+from oddsmith.engine.solvers.penalised import planning
 
 PENALTIES = [{"ridge": 0.02}, {"lasso": 0.02}, {"ridge": 0.01, "lasso": 0.005}]
 

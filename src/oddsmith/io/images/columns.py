@@ -11,9 +11,9 @@ import numpy as np
 
 from oddsmith.design.conversion import to_column
 from oddsmith.design.frame import Frame
-from oddsmith.engine.matrix import DesignMatrix
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.threads import available_cores, in_order
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.threads import available_cores, in_order
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.images.limits import require_within_limit
 from oddsmith.io.images.network import extractor_of

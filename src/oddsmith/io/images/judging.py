@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from oddsmith.engine.families import with_baseline
-from oddsmith.engine.threads import available_cores
+from oddsmith.engine.data.threads import available_cores
+from oddsmith.engine.families.logit import with_baseline
 from oddsmith.io.images.columns import columns_frame, image_columns
 from oddsmith.io.images.reading import read_test_images
 from oddsmith.io.images.sets import Images, labels_among

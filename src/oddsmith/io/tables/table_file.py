@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from oddsmith.engine.threads import available_cores
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.io.tables.columns import ColumnReader, Piece
 from oddsmith.io.tables.failures import naming, reading

@@ -1,0 +1,1 @@
+"""Matrices, blocks of rows, and their sources: memory, disk, Dask or a GPU."""

@@ -1,0 +1,1 @@
+"""One file for each family: the loss of a row as a function of its linear predictors."""

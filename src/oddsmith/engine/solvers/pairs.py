@@ -1,0 +1,76 @@
+"""The matrix whose rows are a row's margins over each class, as functions of the coefficients.
+
+Separation is a question about this matrix alone: whether some direction makes none of its
+rows negative and some positive.
+"""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from oddsmith.engine.data.arrays import Array, like, namespace, to_host, zeros
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.families.logit import (
+    class_pairs,
+    hessian_from_pairs,
+    is_own_class,
+    margins,
+    pair_grams,
+)
+
+
+@dataclass(frozen=True)
+class PairMatrix:
+    """Row `c * n + i` is `(e_y - e_c) ⊗ x_i`. It offers what the search for a rank needs."""
+
+    block: Block
+    n_classes: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_classes * self.block.n_rows
+
+    @property
+    def n_columns(self) -> int:
+        return (self.n_classes - 1) * self.block.matrix.n_columns
+
+    def times(self, coef: np.ndarray) -> Array:
+        count, m, n = len(coef), self.n_classes - 1, self.block.n_rows
+        eta = self.block.matrix.times(coef.reshape(count * m, -1)).reshape(count, m, n)
+        return margins(self.block.y, eta).reshape(count, self.n_rows)
+
+    def transposed_times(self, values: Array) -> Array:
+        count, n = len(values), self.block.n_rows
+        values = values.reshape(count, self.n_classes, n)
+        by_class = self._is_own() * values.sum(axis=1, keepdims=True) - values
+        by_class = by_class[:, 1:].reshape(count * (self.n_classes - 1), n)
+        return self.block.matrix.transposed_times(by_class).reshape(count, self.n_columns)
+
+    def gram(self, weights: Array) -> np.ndarray:
+        weights, is_own = weights.reshape(self.n_classes, self.block.n_rows), self._is_own()
+        first, second = class_pairs(self.n_classes)
+        curvature = is_own[first] * weights[second] + is_own[second] * weights[first]
+        grams = to_host(pair_grams(self.block.matrix, curvature))
+        return hessian_from_pairs(grams, self.n_classes - 1)
+
+    def dense(self) -> Array:
+        return self.some_rows(like(self.block.y, np.arange(self.n_rows)))
+
+    def some_rows(self, which: Array) -> Array:
+        rows, rivals = which % max(self.block.n_rows, 1), which // max(self.block.n_rows, 1)
+        values = self.block.matrix.rows(rows).dense()
+        signs = zeros(values, (self.n_classes, len(which)))
+        signs = signs + self._is_own()[:, rows] - 1.0 * is_own_class(rivals, self.n_classes)
+        return (signs[1:].T[:, :, None] * values[:, None, :]).reshape(len(which), self.n_columns)
+
+    def _is_own(self) -> Array:
+        return is_own_class(self.block.y, self.n_classes)
+
+
+def pair_block(block: Block, n_classes: int, weights: Array) -> Block:
+    """The pairs of a block, with weights that broadcast to (K, n)."""
+    flat = (zeros(block.y, (n_classes, block.n_rows)) + weights).reshape(-1)
+    y = namespace(flat).zeros_like(flat)
+    return Block(cast(Matrix, PairMatrix(block, n_classes)), y, flat, start=block.start)

@@ -1,0 +1,176 @@
+"""Metrics: stand-ins for the Hessian, ridge included, that are cheap to solve with.
+
+A metric covers some columns. Its vectors are those coefficients flattened, one in each row.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_host
+from oddsmith.engine.solvers.cholesky import Factor, NonFiniteError, factorise
+
+_LEAST_CURVATURE = 1e-40
+
+
+class Metric(Protocol):
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        """Put this on the diagonal, in place of any earlier ridge."""
+
+    def times(self, vectors: np.ndarray) -> np.ndarray: ...
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """Solve with the rows and columns in the mask `free`; the other results are zero."""
+
+
+class Diagonal:
+    def __init__(self, curvatures: np.ndarray) -> None:
+        self.curvatures = self.diagonal = curvatures.ravel() + _LEAST_CURVATURE
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        self.diagonal = self.curvatures + ridge
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors * self.diagonal
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        return vectors * (free / self.diagonal)
+
+
+class Square:
+    """One symmetric matrix, which remembers its last factorisation."""
+
+    def __init__(self, gram: Array, is_rough: bool = False) -> None:
+        self.gram, self.curvatures = gram, to_host(gram.diagonal()).astype(float)
+        if not np.isfinite(self.curvatures).all():
+            raise NonFiniteError("Some values are too large to square. Rescale those columns.")
+        # Damping makes dependent columns solvable; it changes the steps but not their end.
+        is_rough = is_rough or gram.dtype == np.float32
+        self.damping = self.curvatures * (1e-6 if is_rough else 1e-12) + _LEAST_CURVATURE
+        self.added = self.damping
+        self._factored: tuple[bytes, _Cholesky] | None = None
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        added = np.maximum(ridge, self.damping)
+        if not np.array_equal(added, self.added):
+            self.added, self._factored = added, None
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self._wide + vectors * self.added
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        solved = np.zeros_like(vectors)
+        if free.any():
+            solved[:, free] = self._factor(free).solve(vectors[:, free])
+        return solved
+
+    def freedom(self, free: np.ndarray) -> float:
+        """The trace of `gram @ inverse(gram + ridge)`, in the free rows and columns."""
+        if not free.any():
+            return 0.0
+        return float(free.sum() - self.added[free] @ self._factor(free).inverse_diagonal())
+
+    @cached_property
+    def _wide(self) -> np.ndarray:
+        return to_host(self.gram).astype(float, copy=False)
+
+    def _factor(self, free: np.ndarray) -> "_Cholesky":
+        key = free.tobytes()
+        if self._factored is None or self._factored[0] != key:
+            self._factored = None
+            gram = self.gram
+            if not free.all():
+                at = like(gram, np.flatnonzero(free))
+                gram = gram[at][:, at] if is_on_device(gram) else gram.take(at, 0).take(at, 1)
+            self._factored = key, _Cholesky(gram, self.curvatures[free], self.added[free])
+        return self._factored[1]
+
+
+class _Cholesky:
+    """A Cholesky factor at unit diagonal, in the precision and on the device of its matrix."""
+
+    def __init__(self, gram: Array, curvatures: np.ndarray, added: np.ndarray) -> None:
+        self.scale = (curvatures + added) ** -0.5
+        scale = namespace(gram).astype(like(gram, self.scale), gram.dtype)
+        at, excess, failed = like(gram, np.arange(len(scale))), 0.0, True
+        while failed:
+            unit = gram * scale
+            unit *= scale[:, None]
+            unit[at, at] = 1 + excess
+            if is_on_device(gram):
+                self.lower, failed = namespace(gram).linalg.cholesky_ex(unit)
+            else:
+                potrf = get_lapack_funcs("potrf", [unit])
+                self.lower, failed = potrf(unit.T, lower=True, overwrite_a=True, clean=False)
+            excess = max(10 * excess, 1e-5 if gram.dtype == np.float32 else 1e-12)
+
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        right, lower = vectors * self.scale, self.lower
+        if is_on_device(lower):
+            return to_host(like(lower, right).T.cholesky_solve(lower)).T * self.scale
+        size = np.abs(right).max(initial=0) or 1.0  # float32 has a narrow range
+        right = (right / size).astype(lower.dtype)
+        if len(right) == 1:
+            trsv = get_blas_funcs("trsv", [lower])
+            solved = trsv(lower, trsv(lower, right[0], lower=True), lower=True, trans=1)[None]
+        else:
+            solved = get_lapack_funcs("potrs", [lower])(lower, right.T, lower=True)[0].T
+        return solved * (self.scale * size)
+
+    def inverse_diagonal(self) -> np.ndarray:
+        lower = to_host(self.lower)
+        inverse = np.tril(get_lapack_funcs("trtri", [lower])(lower, lower=True)[0])
+        return np.einsum("ij,ij->j", inverse, inverse) * self.scale**2
+
+
+class LowRank:
+    """`root.T @ root` plus a diagonal, solved by Woodbury's identity."""
+
+    def __init__(self, root: np.ndarray, rest: np.ndarray) -> None:
+        self.root = root
+        self.rest = rest + 1e-6 * np.einsum("ij,ij->j", root, root) + _LEAST_CURVATURE
+        self.diagonal = self.rest
+        self._factored: tuple[bytes, Factor] | None = None
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        if not np.array_equal(self.rest + ridge, self.diagonal):
+            self.diagonal, self._factored = self.rest + ridge, None
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.root.T @ self.root + vectors * self.diagonal
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        inverse, key = free / self.diagonal, free.tobytes()
+        if self._factored is None or self._factored[0] != key:
+            scaled = self.root[:, free] * np.sqrt(inverse[free])
+            self._factored = key, factorise(np.eye(len(scaled)) + scaled @ scaled.T)
+        shares = self._factored[1].solve((vectors * inverse) @ self.root.T)
+        return (vectors - shares @ self.root) * inverse
+
+
+class ByClass:
+    """A metric for each class, or one for all, and nothing between classes."""
+
+    def __init__(self, blocks: Sequence[Metric], width: int) -> None:
+        self.blocks, self.width = blocks, width
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        for block in self.blocks:
+            block.set_ridge(ridge[: self.width])
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        parts = zip(self.blocks, self._split(vectors), strict=True)
+        return np.hstack([block.times(part) for block, part in parts])
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        if len(self.blocks) == 1:
+            by_class = vectors.reshape(-1, self.width)
+            return self.blocks[0].solve(by_class, free[: self.width]).reshape(vectors.shape)
+        parts = zip(self.blocks, self._split(vectors), self._split(free), strict=True)
+        return np.hstack([block.solve(part, mask) for block, part, mask in parts])
+
+    def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, len(self.blocks), axis=-1)

@@ -1,0 +1,185 @@
+"""Pose a penalised fit: the rows, the coordinates to solve in, and the way back from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import qr
+
+from oddsmith.engine.data.arrays import to_host, zeros
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource, Source, view
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.solvers.basis import unshift
+from oddsmith.engine.solvers.penalised.scaling import REMOTE, Moments, Scaling, measure
+from oddsmith.engine.solvers.penalised.single import is_plain
+
+_PROBE_ROWS = 128
+_SMALL_NUMBERS = 200_000  # up to here the rows are copied into one dense, centred array
+_COMPILED_WORK = 100_000_000
+_ROW_SPACE_NUMBERS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: Source
+    family: Family
+    intercept: bool
+    scaling: Scaling  # of the columns of `source`
+    factors: np.ndarray  # the penalty is on `factors * coef`; 0 for the intercept
+    weight: float  # of all rows
+    row_cost: int
+    is_dense: bool
+    suits_single: bool  # whether the rows are one NumPy array, with values that float32 can square
+    moments: Moments  # of the caller's columns
+    shift: np.ndarray  # taken off the caller's columns to give those of `source`
+    rotation: np.ndarray | None = None  # (p of `source`, p of the caller), applied after the shift
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of the coefficients."""
+        m = self.family.n_predictors
+        return m + (m > 1), len(self.factors)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether adding the same to every class's coefficients leaves the loss as it is."""
+        return self.family.n_predictors > 1
+
+    @property
+    def is_worth_compiling(self) -> bool:
+        """Whether passes in float32 would soon repay the import of the compiler."""
+        work = self.source.n_rows * self.row_cost * (self.shape[0] + 2)
+        return self.suits_single and isinstance(self.family, Logit) and work > _COMPILED_WORK
+
+    def for_rows(self, coef: np.ndarray) -> np.ndarray:
+        """The coefficients that a block of `source` takes."""
+        return self.scaling.to_original(coef[1:] - coef[0] if self.is_symmetric else coef)
+
+    def for_caller(self, coef: np.ndarray) -> np.ndarray:
+        """The coefficients of the caller's columns, a row for each row."""
+        coef = self.scaling.to_original(coef)
+        return unshift(coef if self.rotation is None else coef @ self.rotation, self.shift)
+
+
+def pose(
+    source: Source, family: Family, *, intercept: bool, unit: float | None, is_smooth: bool
+) -> Problem:
+    """Measure the columns, and choose the cheapest equivalent form of the problem.
+
+    Args:
+        unit: Columns are penalised as if divided by this; if None, by their standard deviations.
+        is_smooth: Whether there will be no lasso, so that the columns may be rotated.
+    """
+    probe = source.sample(_PROBE_ROWS)
+    moments, matrix = measure(source, probe), probe.matrix
+    n, p = source.n_rows, matrix.n_columns
+    centre = moments.means * intercept
+    sizes = np.hypot(moments.spreads, moments.means - centre)
+    if intercept:
+        centre[0], sizes[0] = 0, 1
+    inverse = np.divide(1, sizes, out=np.zeros(p), where=sizes > 0)
+    # Without an intercept, a constant column has an effect but no variance to be divided by.
+    units = np.where(moments.spreads > 0, moments.spreads, sizes) if unit is None else unit
+    factors = np.where(sizes > 0, units * inverse, 1.0)
+    factors[: int(intercept)] = 0
+
+    is_dense = len(matrix.dense_columns) == p - intercept
+    is_wide = is_smooth and p > 1.5 * n and n * p <= _ROW_SPACE_NUMBERS
+    is_wide = is_wide and (is_dense or n <= 500)
+    shift = np.zeros(p)
+    if n * p <= _SMALL_NUMBERS or is_wide:
+        shift, is_dense = centre, True
+        source = MemorySource(_copied(source.sample(n), shift, intercept))
+    else:
+        dense = matrix.dense_columns
+        shift[dense] = np.where(np.abs(centre) > REMOTE * sizes, centre, 0)[dense]
+        if shift.any():
+            source = changed(source, lambda block: block.with_matrix(block.matrix.shifted(shift)))
+    scaling, row_cost = Scaling(centre - shift, inverse), p if is_dense else matrix.row_cost
+    reach = sizes + np.abs(scaling.centre)
+    problem = Problem(
+        source,
+        family,
+        intercept,
+        scaling,
+        factors,
+        moments.weight,
+        row_cost,
+        is_dense,
+        is_plain(matrix) and bool(np.all((reach < 1e12) & ((sizes == 0) | (sizes > 1e-12)))),
+        moments,
+        shift,
+    )
+    return _in_row_space(problem) if is_wide else problem
+
+
+def changed(source: Source, change: Callable[[Block], Block]) -> Source:
+    """Like `view`, for a change that is cheap enough to make to all rows in memory at once."""
+    if isinstance(source, MemorySource):
+        return replace(source, whole=change(source.whole))
+    return view(source, change)
+
+
+def _copied(block: Block, shift: np.ndarray, intercept: bool) -> Block:
+    values = (to_host(block.matrix.dense()) - shift)[:, int(intercept) :]
+    y, weights, offset = (
+        part if part is None else to_host(part) for part in (block.y, block.weights, block.offset)
+    )
+    matrix = DesignMatrix.of(np.ascontiguousarray(values), intercept=intercept)
+    return Block(matrix, y, weights, offset)
+
+
+def _in_row_space(problem: Problem) -> Problem:
+    """A ridge estimate is a combination of the rows, so n columns can stand for any number."""
+    whole, first = problem.source.sample(problem.source.n_rows), int(problem.intercept)
+    to_even = problem.scaling.inverse[first:] / problem.factors[first:]
+    # Householder's method keeps the digits of small columns if the large ones come first.
+    order = np.argsort(problem.factors[first:], kind="stable")
+    even = whole.matrix.dense()[:, first + order] * to_even[order]
+    basis, triangle = qr(even.T, mode="economic", overwrite_a=True, check_finite=False)
+    rotation = np.zeros((first + len(triangle), len(problem.factors)))
+    rotation[:first, :first] = 1
+    rotation[first:, first + order] = basis.T * to_even[order]
+    matrix = DesignMatrix.of(triangle.T, intercept=problem.intercept)
+    source = MemorySource(whole.with_matrix(matrix))
+    moments = measure(source, source.sample(_PROBE_ROWS))
+    sizes = np.hypot(moments.spreads, moments.means)
+    inverse = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    factors = np.where(sizes > 0, inverse, 1.0)
+    factors[:first] = 0
+    return replace(
+        problem,
+        source=source,
+        scaling=Scaling(np.zeros(len(sizes)), inverse),
+        factors=factors,
+        row_cost=len(sizes),
+        suits_single=False,
+        rotation=rotation,
+    )
+
+
+def null_start(problem: Problem) -> tuple[np.ndarray, float]:
+    """Coefficients near those of the intercept alone, and the size of loss that rounding is of."""
+    family = problem.family
+
+    def totals(block: Block) -> Any:
+        weights = to_host(block.weighted(zeros(block.y, (block.n_rows,)) + 1))
+        y, offset = to_host(block.y), 0.0 if block.offset is None else to_host(block.offset)
+        if isinstance(family, Logit):
+            return np.append(np.bincount(y, weights, family.n_classes), np.sum(weights * offset))
+        return np.array([weights @ (y - offset), weights @ (y**2 + offset**2)])
+
+    *means, last = problem.source.map_reduce(totals) / problem.weight
+    coef = np.zeros(problem.shape)
+    if not isinstance(family, Logit):
+        coef[:, : int(problem.intercept)] = means
+        return coef, float(last)
+    if problem.intercept:
+        logits = np.log(means) - np.log(means[0])
+        logits[1:] -= last
+        coef[:, 0] = logits - logits.mean() if problem.is_symmetric else logits[1]
+    return coef, 0.0

@@ -1,0 +1,143 @@
+"""Find a step: the minimum of a quadratic model of the loss, plus the penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.engine.solvers.penalised.metrics import Metric
+from oddsmith.engine.solvers.penalised.strengths import SLACK
+
+
+class Step(NamedTuple):
+    change: np.ndarray
+    promise: float  # the fall of the model
+    gap: float  # the fall to the model's minimum, or a bound on it if the step stops short
+
+
+@dataclass(frozen=True)
+class Secants:
+    """Past steps, oldest first, and what they did to the gradient. Each pair's product is 1."""
+
+    steps: np.ndarray
+    changes: np.ndarray
+
+
+def smooth_step(
+    precondition: Callable[[np.ndarray], np.ndarray], past: Secants, slope: np.ndarray
+) -> Step:
+    """The L-BFGS step, with the two loops of the recursion written as triangular solves."""
+    if len(past.steps) == 0:
+        change = -precondition(slope)
+    else:
+        upper = np.triu(past.steps @ past.changes.T)
+        shares = np.linalg.solve(upper, past.steps @ slope)
+        inner = precondition(slope - shares @ past.changes)
+        change = -(inner + np.linalg.solve(upper.T, shares - past.changes @ inner) @ past.steps)
+    promise = -float(slope @ change) / 2
+    return Step(change, promise, abs(promise))
+
+
+class Corrected:
+    """A scaled metric with the BFGS corrections, in the compact form of Byrd, Nocedal and Schnabel.
+
+    The matrix is `scale * metric - sides.T @ inverse(middle) @ sides`.
+    """
+
+    def __init__(self, metric: Metric, scale: float, past: Secants) -> None:
+        self.metric, self.scale = metric, scale
+        moved = scale * metric.times(past.steps)
+        below = np.tril(past.steps @ past.changes.T, -1)
+        self.sides = np.vstack([moved, past.changes])
+        self.middle = np.block([[past.steps @ moved.T, below], [below.T, -np.eye(len(below))]])
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        product = self.scale * self.metric.times(vector[None])[0]
+        if len(self.sides):
+            product -= np.linalg.solve(self.middle, self.sides @ vector) @ self.sides
+        return product
+
+    def solve(self, vector: np.ndarray, free: np.ndarray) -> np.ndarray:
+        solved = self.metric.solve(np.vstack([vector, self.sides]), free) / self.scale
+        if len(self.sides) == 0:
+            return solved[0]
+        products = self.sides @ solved.T
+        shares = np.linalg.solve(self.middle - products[:, 1:], products[:, 0])
+        return solved[0] + shares @ solved[1:]
+
+
+def lasso_step(
+    model: Corrected,
+    slope: np.ndarray,
+    coef: np.ndarray,
+    lasso: np.ndarray,
+    *,
+    rounds: int,
+    is_wary: bool,
+    n_tied: int,
+) -> Step:
+    """Minimise the model plus `lasso @ abs(coef)` by an active-set method.
+
+    Each round solves for the coefficients that are not zero, with their signs held, and cuts
+    off those that would cross zero. `is_wary` admits new ones a few at a time, which matters
+    where columns may be dependent. If `n_tied` is above 1, the model is level when that many
+    classes move alike.
+    """
+    here, is_penalised, promise, hoped, is_settled = coef, lasso > 0, 0.0, 0.0, False
+    for done in range(rounds):
+        is_held = (here == 0) & is_penalised
+        excess = np.where(is_held, np.abs(slope) - lasso * SLACK, 0)
+        entering = (excess > 0) & (is_settled or done == 0 or not is_wary)
+        if n_tied > 1:
+            is_held = is_held | (is_pinned := _pinned(here, excess, is_held, is_penalised, n_tied))
+            entering &= ~is_pinned
+        if is_settled and not entering.any():
+            return Step(here - coef, promise, promise)
+        most = max(10, int(np.count_nonzero(here)) // 2)
+        if is_wary and np.count_nonzero(entering) > most:
+            entering &= excess >= np.partition(excess, -most)[-most]
+        signs = np.where(entering, -np.sign(slope), np.sign(here)) * is_penalised
+        pull, free = slope + lasso * signs, ~is_held | entering
+        step = -model.solve(pull, free)
+        while (is_wrong := entering & (step * signs < 0)).any():
+            free = free & ~is_wrong
+            step = -model.solve(pull, free)
+        hoped = -float(pull @ step) / 2
+        if not hoped > 0:
+            break
+        is_settled = not ((here + step) * signs < 0).any()
+        there = here + step if is_settled else _cut_off(model, here, step, signs, pull)
+        change = model.times(there - here)
+        promise -= float((pull + change / 2) @ (there - here))
+        here, slope = there, slope + change
+    return Step(here - coef, promise, promise + abs(hoped))
+
+
+def _pinned(
+    here: np.ndarray, excess: np.ndarray, is_held: np.ndarray, is_penalised: np.ndarray, count: int
+) -> np.ndarray:
+    """In each column where all `count` classes would move, the one that is nearest to staying zero.
+
+    The others can make any change without it. With it, the step would run off along the level
+    direction, and each such column would cost a round to cut off.
+    """
+    would_move = (is_penalised & (~is_held | (excess > 0))).reshape(count, -1)
+    nearness = np.where(is_held, -1 / excess, np.abs(here)).reshape(count, -1)
+    is_nearest = np.arange(count)[:, None] == nearness.argmin(axis=0)
+    return (is_nearest & would_move.all(axis=0)).ravel()
+
+
+def _cut_off(
+    model: Corrected, here: np.ndarray, step: np.ndarray, signs: np.ndarray, pull: np.ndarray
+) -> np.ndarray:
+    """Go past the first zero, stopping each coefficient at its own, if that gains more."""
+    reach = np.where(step * signs < 0, -here / step, np.inf)
+    first = float(reach.min())
+    to_beat = (first - first**2 / 2) * float(pull @ step)
+    for length in (1, 0.5, 0.2, 0.05, first**0.5, 4 * first):
+        if first < length <= 1:
+            there = np.where(reach <= length, 0, here + length * step)
+            if (pull + model.times(there - here) / 2) @ (there - here) < to_beat:
+                return there
+    return np.where(reach <= first, 0, here + first * step)
