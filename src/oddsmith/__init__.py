@@ -1,8 +1,8 @@
 """Logistic and linear regression that also chooses the model."""
 
-from oddsmith.api.choosing import compare, select
-from oddsmith.api.fitting import linear, logistic
 from oddsmith.api.loading import load
+from oddsmith.api.models import linear, logistic
+from oddsmith.api.selecting import compare, select
 from oddsmith.errors import (
     AliasWarning,
     ConvergenceError,
@@ -14,7 +14,7 @@ from oddsmith.fit.fit import Fit
 from oddsmith.fit.performance import Evaluation
 from oddsmith.fit.selection import Selection
 from oddsmith.io.tables import open_table
-from oddsmith.report.export import export, format_table
+from oddsmith.report.tables.export import export, format_table
 
 __all__ = [
     "AliasWarning",

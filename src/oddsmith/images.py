@@ -12,10 +12,10 @@ from oddsmith.api.training_data import Resources, training_data
 from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
-from oddsmith.io.images.columns import image_columns, usual_shape
+from oddsmith.io.images.image_columns import image_columns, usual_shape
+from oddsmith.io.images.image_reader import read_set, read_test_images
 from oddsmith.io.images.judging import Judged, judge
 from oddsmith.io.images.network import extractor_of, named_network
-from oddsmith.io.images.reading import read_set, read_test_images
 from oddsmith.io.images.sets import Images, ImageSet, labels_among, labels_of
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
@@ -23,8 +23,8 @@ from oddsmith.model.options import Options
 from oddsmith.model.penalty import Strength, requested_penalty
 from oddsmith.model.pictures import Pictures
 from oddsmith.model.rows import Rows
-from oddsmith.report.pictures import class_table
-from oddsmith.report.progress import showing_progress
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.report.text.image_summary import class_table
 
 __all__ = ["ImageFit", "ImageSet", "Images", "fit", "load"]
 

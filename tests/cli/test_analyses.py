@@ -106,7 +106,7 @@ def test_a_bad_request_gets_one_message(small, tmp_path, monkeypatch, flags, mes
 )
 def test_a_slip_is_refused_before_the_search(small, tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("oddsmith.cli.choosing.select_terms", None)
+    monkeypatch.setattr("oddsmith.cli.selection_flags.select_terms", None)
     small.to_csv("rows.csv", index=False)
     result = run("logistic", "rows.csv", "y ~ x", "--select", "aic", *flags.split())
     assert message in result.stderr

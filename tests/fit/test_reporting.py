@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith import images
-from oddsmith.report.page.reproduction import python_call
+from oddsmith.report.html.reproduction_section import python_call
 from oddsmith.report.plots.plot import Plot
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")

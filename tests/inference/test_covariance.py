@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
-from oddsmith.inference import covariance
+from oddsmith.model import sandwich as covariance
 
 HEART = "disease ~ age + sex + chest_pain + max_heart_rate"
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import oddsmith as om
-from oddsmith.report.export import export, format_table
+from oddsmith.report.tables.export import export, format_table
 
 TABLE = pd.DataFrame(
     {

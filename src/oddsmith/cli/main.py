@@ -8,13 +8,13 @@ import click
 
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.report.document import printable
-from oddsmith.report.progress import showing_progress
+from oddsmith.report.progress_line import showing_progress
 
 _MODULES = {
     "logistic": "regression",
     "linear": "regression",
     "predict": "predict",
-    "images": "images",
+    "images": "image_command",
 }
 
 

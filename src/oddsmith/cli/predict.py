@@ -77,7 +77,7 @@ def predict(
     model = load_model(model_path)
     scorer = Scorer(model, **scoring)
     if model.pictures is not None:
-        from oddsmith.cli.images import predict_images
+        from oddsmith.cli.image_command import predict_images
 
         _write([predict_images(scorer, [str(data.path), *more])], output, Dialect())
         return

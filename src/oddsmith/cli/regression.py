@@ -6,21 +6,21 @@ from typing import Any
 
 import click
 
-from oddsmith.api import fitting
-from oddsmith.cli.analyses import Analyses, analysis_flags
-from oddsmith.cli.choosing import Choosing, choosing_flags
-from oddsmith.cli.cluster import Cluster, cluster_flags
+from oddsmith.api import models
+from oddsmith.cli.analysis_flags import Analyses, analysis_flags
 from oddsmith.cli.flags import Command, SectionedCommand
 from oddsmith.cli.model_flags import linear_flags, logistic_flags
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading import reading_options
-from oddsmith.cli.showing import Showing, showing_flags
+from oddsmith.cli.report_flags import Showing, showing_flags
+from oddsmith.cli.scheduler_flag import Cluster, cluster_flags
+from oddsmith.cli.selection_flags import Choosing, choosing_flags
 from oddsmith.errors import AliasWarning, SeparationWarning
 from oddsmith.fit.fit import Fit
 from oddsmith.io.files import paths_in
 from oddsmith.io.tables import TableFile
 from oddsmith.report.document import as_text
-from oddsmith.report.records import as_json, model_record
+from oddsmith.report.tables.records import as_json, model_record
 
 
 def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[Command], Any]:
@@ -92,7 +92,7 @@ def logistic(**request: Any) -> None:
       oddsmith logistic heart.csv "disease ~ age + sex" --per age=10 --ci profile
       oddsmith logistic heart.csv "chest_pain ~ age + sex" --baseline typical
     """
-    _run(fitting.logistic, **request)
+    _run(models.logistic, **request)
 
 
 @_regression_command(linear_flags)
@@ -107,4 +107,4 @@ def linear(**request: Any) -> None:
       oddsmith linear heart.csv "max_heart_rate ~ age + sex"
       oddsmith linear heart.csv "cholesterol ~ poly(age, 6)" --select aic
     """
-    _run(fitting.linear, **request)
+    _run(models.linear, **request)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.inference.intervals import IntervalKind, prediction_bounds
+from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
 from oddsmith.io.inputs import NamedColumns, wanted_by
 from oddsmith.io.tables import TableFile
 from oddsmith.model.model import Model

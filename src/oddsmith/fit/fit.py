@@ -14,8 +14,8 @@ from oddsmith.fit.predicting import Predicting
 from oddsmith.inference.baseline import recoded, with_baseline
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.report.document import Content, as_html, as_text
-from oddsmith.report.pictures import picture_summary
-from oddsmith.report.summary import summary
+from oddsmith.report.text.image_summary import picture_summary
+from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from functools import cached_property
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, require_unchanged, with_variables
-from oddsmith.report.progress import showing_progress
+from oddsmith.report.progress_line import showing_progress
 
 
 class Holder:

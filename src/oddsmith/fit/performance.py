@@ -6,8 +6,8 @@ import pandas as pd
 
 from oddsmith.fit.holder import Holder
 from oddsmith.inference.influence import influence_table, residual_table
-from oddsmith.report.analyses import assessment_summary
 from oddsmith.report.document import as_html, as_text
+from oddsmith.report.text.table_summaries import assessment_summary
 from oddsmith.validation.assessment import Assessment, assess_training
 from oddsmith.validation.cross_validation import cross_validate
 from oddsmith.validation.curves import calibration_table, confusion_table, roc_table

@@ -9,11 +9,12 @@ import pandas as pd
 
 from oddsmith.design.columns import Level
 from oddsmith.errors import OddsmithError
-from oddsmith.explanation import curves, diagnostics
-from oddsmith.explanation.degrees import ladder
-from oddsmith.explanation.findings import notable_columns
-from oddsmith.explanation.inputs import (
-    Choice,
+from oddsmith.fit.fit import Fit
+from oddsmith.inference import effect_curves as curves
+from oddsmith.inference.findings import notable_columns
+from oddsmith.inference.influence import influence_table
+from oddsmith.inference.predictors import (
+    Categories,
     Input,
     Quantity,
     Setting,
@@ -22,23 +23,25 @@ from oddsmith.explanation.inputs import (
     inputs_of,
     widened,
 )
-from oddsmith.explanation.pictures import class_weights, confident_mistakes
-from oddsmith.explanation.samples import Sample, in_memory, marked_rows, sample_of
-from oddsmith.fit.fit import Fit
-from oddsmith.inference.influence import influence_table
+from oddsmith.inference.row_groups import Sample, in_memory, marked_rows, sample_of
 from oddsmith.inference.shrinkage import path_of
 from oddsmith.io.images.judging import judge
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import Selected
 from oddsmith.report.naming import class_name
-from oddsmith.report.plots import choosing, performance, pictures
-from oddsmith.report.plots import curves as curve_plots
-from oddsmith.report.plots import diagnostics as diagnostic_plots
+from oddsmith.report.plots import class_plots as performance
+from oddsmith.report.plots import effect_plots as curve_plots
+from oddsmith.report.plots import image_plots as pictures
+from oddsmith.report.plots import residual_plots as diagnostic_plots
+from oddsmith.report.plots import search_plots as choosing
+from oddsmith.report.plots.degree_plot import ladder
 from oddsmith.report.plots.forest import forest
+from oddsmith.report.plots.image_plots import class_weights, confident_mistakes
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import MOST_CLASSES
 from oddsmith.selection import paths
+from oddsmith.validation import grouped_diagnostics as diagnostics
 from oddsmith.validation.assessment import Assessment, assess_training
 from oddsmith.validation.curves import confusion_table
 
@@ -118,7 +121,7 @@ class Plotter:
         sample = self._sample(sides)
         observe = curves.single_rows if self.include_rows else curves.groups_over
         # The mean of a group would lie between the levels of a factor.
-        is_seen = self.include_rows or not any(isinstance(side, Choice) for side in sides)
+        is_seen = self.include_rows or not any(isinstance(side, Categories) for side in sides)
         observed = observe(model, sample) if sample and is_seen else None
         across, up = (
             widened(side, observed.coordinates[at] if observed else np.zeros(0))

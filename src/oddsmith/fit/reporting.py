@@ -10,31 +10,31 @@ import pandas as pd
 
 from oddsmith.design.expressions import Call, columns_in
 from oddsmith.errors import OddsmithError
-from oddsmith.explanation.findings import findings, notable_variables
-from oddsmith.explanation.inputs import Choice, Input, Quantity, held_values, inputs_of
-from oddsmith.explanation.performance import Performance, is_quick_to_refit, performance
-from oddsmith.explanation.samples import SMALLEST_GROUP
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.plotter import Plotter
 from oddsmith.inference.collinearity import vif_table
+from oddsmith.inference.findings import findings, notable_variables
+from oddsmith.inference.predictors import Categories, Input, Quantity, held_values, inputs_of
+from oddsmith.inference.row_groups import SMALLEST_GROUP
 from oddsmith.io.atomic import atomic_write
 from oddsmith.model.cautions import cautions
-from oddsmith.report import summary
-from oddsmith.report.analyses import vif_summary
 from oddsmith.report.document import Heading, Paragraph
 from oddsmith.report.figures import counted
-from oddsmith.report.page.blocks import Block, Caution, Code, Gallery, Omission, Section
-from oddsmith.report.page.calculator import calculator
-from oddsmith.report.page.findings import finding_blocks
-from oddsmith.report.page.html import page_html
-from oddsmith.report.page.performance import performance_blocks, verdict
-from oddsmith.report.page.reproduction import python_call, without_folders
-from oddsmith.report.pictures import picture_summary
-from oddsmith.report.plots.curves import held_note
+from oddsmith.report.html.calculator import calculator
+from oddsmith.report.html.findings_section import finding_blocks
+from oddsmith.report.html.page import page_html
+from oddsmith.report.html.page_blocks import Block, Caution, Code, Gallery, Omission, Section
+from oddsmith.report.html.performance_section import performance_blocks, verdict
+from oddsmith.report.html.reproduction_section import python_call, without_folders
+from oddsmith.report.plots.effect_plots import held_note
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.progress import showing_progress
-from oddsmith.report.selection_text import selection_summary
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.report.text import summary
+from oddsmith.report.text.image_summary import picture_summary
+from oddsmith.report.text.search_summary import selection_summary
+from oddsmith.report.text.table_summaries import vif_summary
 from oddsmith.validation.metrics import metric_series
+from oddsmith.validation.quick_validation import QuickValidation, is_quick_to_refit, performance
 
 _LEVEL = 0.95
 _MOST_FINDINGS = 20
@@ -108,7 +108,7 @@ class _TableReport:
         self.findings = findings(self.model, self.inputs, shown, _LEVEL)
 
     @cached_property
-    def performance(self) -> Performance | None:
+    def performance(self) -> QuickValidation | None:
         return performance(self.model, self.rows) if self.rows else None
 
     @cached_property
@@ -145,7 +145,7 @@ class _TableReport:
         tied = set(compress(self.model.schema.names, is_tied))
         inputs = [self.inputs[name] for name in self.variables[:_MOST_FINDINGS] if name not in tied]
         numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
-        plotted = [each for each in inputs if isinstance(each, Choice) or each in numeric]
+        plotted = [each for each in inputs if isinstance(each, Categories) or each in numeric]
         most = _MOST_EFFECTS if self.model.family.n_predictors < 4 else _MOST_EFFECTS // 2
         plots = [self.plotter.effect(x.name, self._partner(x)) for x in plotted[:most]]
         typical = held_values(self.model, self.inputs, {})

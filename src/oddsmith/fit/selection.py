@@ -12,8 +12,8 @@ from oddsmith.fit.fit import Fit
 from oddsmith.model.prediction import Prediction, Unseen, predicted_values, probability_table
 from oddsmith.model.selected import Selected
 from oddsmith.report.document import as_html, as_text
-from oddsmith.report.progress import showing_progress
-from oddsmith.report.selection_text import contender_table, selection_summary
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.report.text.search_summary import contender_table, selection_summary
 from oddsmith.selection import paths
 from oddsmith.selection.averaging import averaged
 from oddsmith.selection.choosing import Choice, checked_request, fit_on_same_rows

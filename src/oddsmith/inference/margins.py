@@ -12,7 +12,7 @@ from oddsmith.design.variables import Levels, Range
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.inference.contrasts import is_aliased, is_unbounded
 from oddsmith.inference.derivatives import has_slope, is_condition
-from oddsmith.inference.effects import Effect, Slope, Switch, plain_effects, worked_effects
+from oddsmith.inference.margin_sums import Effect, Slope, Switch, plain_effects, worked_effects
 from oddsmith.inference.wald import critical_value, wald_columns
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows

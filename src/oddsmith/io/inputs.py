@@ -183,7 +183,7 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
     if offset is None and options.offset == "(offset)":
         raise OddsmithError("The model's offset was an array. Pass the new rows' values as offset.")
     if model.pictures is not None:
-        from oddsmith.io.images.columns import image_frame
+        from oddsmith.io.images.image_columns import image_frame
 
         return image_frame(model, data, with_outcome=with_outcome)
     if is_dask(data):

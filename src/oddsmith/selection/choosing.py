@@ -11,12 +11,12 @@ from oddsmith.design.formula import Formula, term_label
 from oddsmith.design.tables import Table
 from oddsmith.engine.data.threads import available_cores, steady_arithmetic
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.covariance import with_covariance
 from oddsmith.model.census import take_census
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.rows import Rows
+from oddsmith.model.sandwich import with_covariance
 from oddsmith.model.selected import METHODS, Contender, Request, Selected
 from oddsmith.selection.criteria import akaike_weights, checked_criterion, differences
 from oddsmith.selection.exact import search_exactly

@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from oddsmith.api.training_data import Resources, training_data
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
-from oddsmith.inference.covariance import with_covariance
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.options import Kind, Options, WeightKind
 from oddsmith.model.penalty import Penalty
+from oddsmith.model.sandwich import with_covariance
 
 SPARSE_FORMATS = ("csr", "csc")
 

@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oddsmith.api.choosing import select
+from oddsmith.api.selecting import select
 from oddsmith.design.formula import term_label
 from oddsmith.errors import OddsmithError
 from oddsmith.model.options import require_choice

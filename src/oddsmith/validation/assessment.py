@@ -79,13 +79,13 @@ class Assessment:
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Assessor:
     threshold: float
     step: float
     counts_repeats: bool
 
     @classmethod
-    def of(cls, model: Model, n_rows: int, threshold: float) -> "Scorer":
+    def of(cls, model: Model, n_rows: int, threshold: float) -> "Assessor":
         m = model.family.n_predictors
         if threshold != 0.5 and (model.classes is None or m > 1):
             raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
@@ -155,7 +155,7 @@ class Scorer:
 
 
 def scores_of(model: Model, eta: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
-    """What a `Scorer` takes, from linear predictors."""
+    """What a `Assessor` takes, from linear predictors."""
     if model.classes is None:
         return eta
     return with_baseline(eta) + (0 if allowed is None else np.where(allowed, 0, -np.inf))
@@ -163,7 +163,7 @@ def scores_of(model: Model, eta: np.ndarray, allowed: np.ndarray | None) -> np.n
 
 def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessment:
     """Score the training rows, in one pass."""
-    scorer = Scorer.of(model, rows.source.n_rows, threshold)
+    scorer = Assessor.of(model, rows.source.n_rows, threshold)
 
     def in_block(block: Block) -> ClassSums | ValueSums:
         weights, allowed = (

@@ -18,7 +18,7 @@ from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
 from oddsmith.model.rows import Rows
 from oddsmith.selection.choosing import reselect
-from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Scorer, predicted_scores
+from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Assessor, predicted_scores
 from oddsmith.validation.folds import held_out_weights
 
 _NOTES = {
@@ -64,7 +64,7 @@ def cross_validate(
     options = model.options
     with steady_arithmetic():
         frame, y, weights = _outcomes(rows)
-        scorer = Scorer.of(model, len(y), threshold)
+        scorer = Assessor.of(model, len(y), threshold)
         clusters = frame[options.cluster].as_labels.codes if options.cluster else None
         strata = y if model.classes else np.zeros(len(y))
         dealt = held_out_weights(

@@ -17,7 +17,7 @@ from oddsmith.io.inputs import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
-from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Scorer, predicted_scores
+from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Assessor, predicted_scores
 
 
 def assess_new(
@@ -25,7 +25,7 @@ def assess_new(
 ) -> Assessment:
     """Rows with a missing value are counted as `unscored`."""
     frame = _with_outcomes(model, data, y, offset)
-    scorer = Scorer.of(model, frame.n_rows, threshold)
+    scorer = Assessor.of(model, frame.n_rows, threshold)
     sizes = new_weights(model, data, frame, weights)
     is_known = ~np.isnan(sizes)
     for name in [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]:

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from oddsmith.errors import OddsmithError, OddsmithWarning
-from oddsmith.io.images.columns import image_columns, usual_shape
 from oddsmith.io.images.folders import file_images
+from oddsmith.io.images.image_columns import image_columns, usual_shape
 from oddsmith.io.images.sets import Images
 from oddsmith.model.pictures import Pictures
 

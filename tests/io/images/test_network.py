@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith import images
-from oddsmith.io.images.columns import image_columns
+from oddsmith.io.images.image_columns import image_columns
 from oddsmith.io.images.network import extractor_of, named_network
 from oddsmith.io.images.sets import Images
 from oddsmith.model.pictures import Pictures

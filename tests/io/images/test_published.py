@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 from oddsmith.engine.progress import listening
 from oddsmith.errors import OddsmithError
+from oddsmith.io.images.image_reader import read_set
 from oddsmith.io.images.published import PUBLISHED, Published
-from oddsmith.io.images.reading import read_set
 from tests.io.images.samples import striped, write_idx
 
 PIXELS, LABELS = striped(12)

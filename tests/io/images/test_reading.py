@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from oddsmith.errors import OddsmithError, OddsmithWarning
-from oddsmith.io.images import limits
-from oddsmith.io.images.reading import read_new_images, read_set, read_test_images
+from oddsmith.io.images import image_limits
+from oddsmith.io.images.image_reader import read_new_images, read_set, read_test_images
 from tests.io.images.samples import cifar_bytes, idx_bytes, striped, write_folders, write_idx
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -125,7 +125,7 @@ def test_a_damaged_cifar_batch_is_named(cifar, content):
 def test_a_cut_or_oversized_archive_is_refused(cifar, monkeypatch):
     path = archived(cifar)
     with monkeypatch.context() as patch, pytest.raises(OddsmithError, match="the limit is"):
-        patch.setattr(limits, "ARRAY_BYTES", 20_000)
+        patch.setattr(image_limits, "ARRAY_BYTES", 20_000)
         read_set(path)
     path.write_bytes(path.read_bytes()[:20_000])
     with pytest.raises(OddsmithError, match="cut short"):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.images.limits import require_within_limit
+from oddsmith.io.images.image_limits import require_within_limit
 from oddsmith.io.images.sets import Images, ImageSet
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")

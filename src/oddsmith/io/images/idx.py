@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.io.images.limits import require_within_limit
+from oddsmith.io.images.image_limits import require_within_limit
 from oddsmith.io.images.sets import Images, ImageSet, array_images
 
 _NAME = re.compile(r"(.*)(images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)

@@ -8,8 +8,8 @@ from scipy.special import log_softmax
 
 from oddsmith.engine.data.threads import available_cores
 from oddsmith.engine.families.logit import with_baseline
-from oddsmith.io.images.columns import columns_frame, image_columns
-from oddsmith.io.images.reading import read_test_images
+from oddsmith.io.images.image_columns import columns_frame, image_columns
+from oddsmith.io.images.image_reader import read_test_images
 from oddsmith.io.images.sets import Images, labels_among
 from oddsmith.model.model import Model
 from oddsmith.model.pictures import Scores

@@ -9,7 +9,7 @@ from tokenize import TokenError
 import numpy as np
 
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.io.images.limits import require_within_limit
+from oddsmith.io.images.image_limits import require_within_limit
 from oddsmith.io.images.sets import Images, ImageSet, array_images
 
 _PART = re.compile("train(ing)?|test(ing)?|val(id|idation)?")

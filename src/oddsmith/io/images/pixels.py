@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageOps
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.images import limits
+from oddsmith.io.images import image_limits
 from oddsmith.model.pictures import Shape
 
 # Pillow knows many more, and hands some of them to other programs.
@@ -100,7 +100,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps the file into memory, which scrambles a rotated TIFF.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > limits.IMAGE_PIXELS:
+            if image.width * image.height > image_limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
     except (*_DAMAGE, Image.DecompressionBombError) as error:
@@ -109,7 +109,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _unreadable(path: Path, error: Exception) -> UnreadableImageError:
     if isinstance(error, Image.DecompressionBombError):
-        reason = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit"
+        reason = f"it has over {image_limits.IMAGE_PIXELS:,} pixels, which is the limit"
     elif isinstance(error, Image.UnidentifiedImageError):
         reason = "it is not an image in a known format"
     else:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.explanation.samples import (
+from oddsmith.inference.row_groups import (
     MOST_ROWS,
     SMALLEST_GROUP,
     group_ends,

@@ -5,13 +5,13 @@ from typing import Any
 from oddsmith.api.training_data import Resources, TrainingData, training_data
 from oddsmith.design.columns import Level, plain_level
 from oddsmith.fit.fit import Fit
-from oddsmith.inference.covariance import with_covariance
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.options import Covariance, Options, WeightKind
 from oddsmith.model.penalty import Strength, requested_penalty
+from oddsmith.model.sandwich import with_covariance
 from oddsmith.model.swept import vet_swept
-from oddsmith.report.progress import showing_progress
+from oddsmith.report.progress_line import showing_progress
 
 
 def logistic(

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oddsmith.explanation.findings import Comparison, Finding
+from oddsmith.inference.findings import Comparison, Finding
 from oddsmith.model.model import Model
 from oddsmith.report.document import Paragraph
 from oddsmith.report.figures import counted, figure, interval, ratio
+from oddsmith.report.html.page_blocks import Block, Statement, Statements
 from oddsmith.report.naming import class_names, outcome, value_text
-from oddsmith.report.page.blocks import Block, Statement, Statements
 
 _MOST_CLASSES = 4  # in one sentence
 

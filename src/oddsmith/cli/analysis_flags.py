@@ -15,9 +15,9 @@ from oddsmith.fit.fit import Fit
 from oddsmith.fit.performance import Evaluation
 from oddsmith.inference.wald import odds_ratio_table, quantile_for, slope_names
 from oddsmith.io.tables import open_table
-from oddsmith.report import analyses as shown
 from oddsmith.report.document import Content
-from oddsmith.report.export import checked_extension, export
+from oddsmith.report.tables.export import checked_extension, export
+from oddsmith.report.text import table_summaries as shown
 
 _TABLES: dict[str, Callable[["_Results"], pd.DataFrame | pd.Series]] = {
     "coefficients": lambda found: found.coefficients,

@@ -8,8 +8,8 @@ from oddsmith.api.training_data import Resources
 from oddsmith.errors import OddsmithError, SeparationWarning, warn
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.selection import Selection
-from oddsmith.report.progress import showing_progress
-from oddsmith.report.selection_text import separation_note
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.report.text.search_summary import separation_note
 from oddsmith.selection.choosing import checked_request, choose, default_threads
 from oddsmith.selection.comparing import Fitted, comparison
 from oddsmith.selection.criteria import checked_criterion

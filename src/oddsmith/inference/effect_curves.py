@@ -7,9 +7,9 @@ import numpy as np
 
 from oddsmith.design.columns import Level
 from oddsmith.engine.families.logit import with_baseline
-from oddsmith.explanation.inputs import Choice, Input, Setting, as_read, frame_at
-from oddsmith.explanation.samples import Sample, group_means, grouped, marked_rows
-from oddsmith.inference.intervals import prediction_bounds
+from oddsmith.inference.prediction_intervals import prediction_bounds
+from oddsmith.inference.predictors import Categories, Input, Setting, as_read, frame_at
+from oddsmith.inference.row_groups import Sample, group_means, grouped, marked_rows
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
 
@@ -31,7 +31,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Surface:
+class ProbabilityGrid:
     x: np.ndarray
     y: np.ndarray
     probabilities: np.ndarray  # (K, len(y), len(x)), the baseline first
@@ -57,7 +57,7 @@ def single_rows(model: Model, sample: Sample) -> Observed:
 def groups_along(model: Model, sample: Sample, along: Input) -> Observed:
     """Group the rows by their first coordinate. Different levels are never pooled."""
     x, least = sample.coordinates[0], sample.smallest_group
-    if isinstance(along, Choice):
+    if isinstance(along, Categories):
         is_large = np.bincount(x.astype(int)) >= least
         groups = np.where(is_large, np.cumsum(is_large) - 1, -1)[x.astype(int)]
     else:
@@ -92,11 +92,11 @@ def split_by(
     by: Input, held: Setting, sample: Sample | None, most: int
 ) -> list[tuple[Level, Setting, Sample | None]]:
     """A setting for a few values of `by`, with the rows whose second coordinate is nearest."""
-    values = by.values[:most] if isinstance(by, Choice) else by.landmarks
+    values = by.values[:most] if isinstance(by, Categories) else by.landmarks
     parts: list[Sample | None] = [None] * len(values)
     if sample is not None:
         nearest = sample.coordinates[1]
-        if not isinstance(by, Choice):
+        if not isinstance(by, Categories):
             nearest = np.searchsorted(np.convolve(values, [0.5, 0.5])[1:-1], nearest)
         parts = [sample.rows(nearest == at) for at in range(len(values))]
     cases = zip(values, parts, strict=True)
@@ -106,7 +106,7 @@ def split_by(
 def curve(
     model: Model, inputs: Mapping[str, Input], held: Setting, along: Input, level: float
 ) -> Curve:
-    if isinstance(along, Choice):
+    if isinstance(along, Categories):
         x, values = np.arange(len(along.levels), dtype=float), np.array(along.values)
     else:
         x = values = np.linspace(along.low, along.high, _CURVE_POINTS)
@@ -120,7 +120,7 @@ def curve(
 
 def surface(
     model: Model, inputs: Mapping[str, Input], held: Setting, across: Input, up: Input
-) -> Surface:
+) -> ProbabilityGrid:
     points = int(np.clip(np.sqrt(_SURFACE_NUMBERS / len(inputs)), 12, _SURFACE_POINTS))
     (x, x_values), (y, y_values) = _side(across, points), _side(up, points)
     varied = {across.name: np.tile(x_values, points), up.name: np.repeat(y_values, points)}
@@ -134,12 +134,12 @@ def surface(
         prediction.spread(values).reshape(-1, points, points)
         for values in (prediction.probabilities(), leads)
     )
-    return Surface(x, y, probabilities, leads)
+    return ProbabilityGrid(x, y, probabilities, leads)
 
 
 def _side(found: Input, points: int) -> tuple[np.ndarray, np.ndarray]:
     """Places along one side of the plot, and the input's value at each."""
-    if isinstance(found, Choice):
+    if isinstance(found, Categories):
         places = np.linspace(-0.499, len(found.levels) - 0.501, points)
         return places, np.array(found.values)[np.round(places).astype(int)]
     margin = 0.04 * (found.high - found.low) or 0.5

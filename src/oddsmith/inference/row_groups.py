@@ -10,7 +10,7 @@ from oddsmith.design.encoding import recode
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import MemoryTable, Table
 from oddsmith.engine.data.threads import available_cores
-from oddsmith.explanation.inputs import Choice, Input
+from oddsmith.inference.predictors import Categories, Input
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
@@ -83,7 +83,7 @@ def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
 
     def coordinate(found: Input, frame: Frame) -> np.ndarray:
         column = frame[found.name]
-        if isinstance(found, Choice):
+        if isinstance(found, Categories):
             return recode(column.as_labels, found.levels, frame, None)
         return column.values  # type: ignore[union-attr]
 

@@ -26,12 +26,12 @@ from oddsmith.design.functions import basis_size, keyword_of
 from oddsmith.design.schema import Part, Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline
 from oddsmith.design.variables import Levels
-from oddsmith.explanation.inputs import Choice, Input, held_values
+from oddsmith.inference.predictors import Categories, Input, held_values
 from oddsmith.inference.wald import critical_value
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
+from oddsmith.report.html.page_blocks import Block, Calculator, Omission
 from oddsmith.report.naming import class_name, outcome
-from oddsmith.report.page.blocks import Block, Calculator, Omission
 
 _MOST_INPUTS = 300
 _MOST_NUMBERS = 500_000  # in one array, which then takes 5 MB of the page
@@ -114,7 +114,7 @@ def _form_fields(model: Model, inputs: Mapping[str, Input]) -> list[Node]:
 
     def field(found: Input) -> Node:
         common = {"name": found.name, "value": typical[found.name]}
-        if isinstance(found, Choice):
+        if isinstance(found, Categories):
             return common | {"options": list(zip(found.values, found.levels, strict=True))}
         return common | {"range": found.outer_range if found.low < found.high else None}
 

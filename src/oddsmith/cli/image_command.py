@@ -11,12 +11,12 @@ from oddsmith import images as image_models
 from oddsmith.cli.flags import bundle
 from oddsmith.cli.model_flags import strength
 from oddsmith.cli.outputs import check_outputs
+from oddsmith.cli.report_flags import Showing, showing_flags
 from oddsmith.cli.scoring import Scorer
-from oddsmith.cli.showing import Showing, showing_flags
-from oddsmith.io.images.columns import image_frame
+from oddsmith.io.images.image_columns import image_frame
 from oddsmith.model.prediction import predict_frame
-from oddsmith.report.pictures import picture_record
-from oddsmith.report.records import as_json, model_record
+from oddsmith.report.tables.records import as_json, model_record
+from oddsmith.report.text.image_summary import picture_record
 
 
 def _size(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:

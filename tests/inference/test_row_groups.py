@@ -4,9 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
-from oddsmith.explanation import diagnostics, performance
-from oddsmith.explanation.inputs import Quantity
-from oddsmith.explanation.samples import group_means, grouped, in_memory, marked_rows
+from oddsmith.inference.predictors import Quantity
+from oddsmith.inference.row_groups import group_means, grouped, in_memory, marked_rows
+from oddsmith.validation import grouped_diagnostics as diagnostics
+from oddsmith.validation import quick_validation as performance
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -6,14 +6,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from oddsmith.explanation.diagnostics import Residuals
-from oddsmith.explanation.samples import SMALLEST_GROUP
+from oddsmith.inference.row_groups import SMALLEST_GROUP
 from oddsmith.model.model import Model
 from oddsmith.report.naming import predicted
 from oddsmith.report.plots import style
-from oddsmith.report.plots.performance import class_key_width, class_keys, class_note
+from oddsmith.report.plots.class_plots import class_key_width, class_keys, class_note
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker
+from oddsmith.validation.grouped_diagnostics import Residuals
 
 _NAMED_ROWS = 5
 _LINE = 0.06  # the height of a row's name, as a share of the axes

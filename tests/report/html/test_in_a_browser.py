@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
-from oddsmith.explanation.inputs import inputs_of
-from oddsmith.inference.intervals import prediction_bounds
-from oddsmith.report.page.blocks import Section
-from oddsmith.report.page.calculator import calculator
-from oddsmith.report.page.html import page_html
+from oddsmith.inference.prediction_intervals import prediction_bounds
+from oddsmith.inference.predictors import inputs_of
+from oddsmith.report.html.calculator import calculator
+from oddsmith.report.html.page import page_html
+from oddsmith.report.html.page_blocks import Section
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")
 

@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from oddsmith.design.columns import Level
-from oddsmith.explanation.curves import Curve, Observed, Surface
-from oddsmith.explanation.inputs import Choice, Input, Setting, as_read
-from oddsmith.explanation.samples import SMALLEST_GROUP
+from oddsmith.inference.effect_curves import Curve, Observed, ProbabilityGrid
+from oddsmith.inference.predictors import Categories, Input, Setting, as_read
+from oddsmith.inference.row_groups import SMALLEST_GROUP
 from oddsmith.model.model import Model
 from oddsmith.report.naming import class_names, predicted, value_text
 from oddsmith.report.plots import style
@@ -94,7 +94,7 @@ def effect(
         notes.append("Gaps are where the model has no prediction.")
     notes.append(f"There is a panel for each {title}." if panels > 1 else "")
     notes.append(f"At most {len(traces)} are shown." * (len(traces) == style.MOST_CLASSES))
-    slant = style.slant_height(along.levels, room) if isinstance(along, Choice) else 0.0
+    slant = style.slant_height(along.levels, room) if isinstance(along, Categories) else 0.0
     size = (4.4 + is_key_beside * style.key_width([*names, title]), 3.2 + slant)
     if panels > 1:
         size = (
@@ -115,7 +115,7 @@ def _label_panels(axes: list[Axes], columns: int, names: list[str], variable: st
 
 
 def _frame(ax: Axes, model: Model, along: Input, traces: list[Trace], room: int) -> None:
-    if isinstance(along, Choice):
+    if isinstance(along, Categories):
         style.name_ticks(ax, along.levels, room)
         ax.set_xlim(-0.5, len(along.levels) - 0.5)
     elif along.few_values:
@@ -142,7 +142,7 @@ def _draw_trace(
         np.where(abs(v) < style.LARGEST_DRAWN, v, np.nan) for v in (values, low, high)
     )
     dodge = 0.0
-    if isinstance(along, Choice):
+    if isinstance(along, Categories):
         dodge = (rank - (n_traces - 1) / 2) * 0.7 / max(n_traces, 3)
         ax.vlines(curve.x + dodge, low, high, color=shade, linewidth=1.6)
         ax.plot(curve.x + dodge, values, shape, color=shade, markersize=5.5, zorder=4)
@@ -151,7 +151,7 @@ def _draw_trace(
         ax.fill_between(curve.x, low, high, color=shade, alpha=opacity, linewidth=0)
         ax.plot(curve.x, values, color=shade, zorder=4)
     if trace.groups is not None:
-        beside = 0.3 / max(n_traces, 3) if isinstance(along, Choice) else 0.0
+        beside = 0.3 / max(n_traces, 3) if isinstance(along, Categories) else 0.0
         x, y = trace.groups.coordinates[0] + dodge + beside, trace.groups.outcomes[trace.row]
         edge = INK if n_traces == 1 else shade
         ax.plot(x, y, shape, mec=edge, mfc="white", markersize=4.5, mew=0.9, zorder=3)
@@ -164,7 +164,7 @@ def _draw_trace(
         else:  # along the edges, since for a rare event the axis stops short of 1
             y, edges = (y + _MARGIN) / (1 + 2 * _MARGIN), ax.get_xaxis_transform()
             ax.plot(x, y, "|", ms=5, color=dim, alpha=opacity, mew=0.7, transform=edges)
-    width = 0 if isinstance(along, Choice) else 1.6
+    width = 0 if isinstance(along, Categories) else 1.6
     return Line2D([], [], color=shade, marker=shape, markersize=4.5, linewidth=width)
 
 
@@ -179,7 +179,7 @@ def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
 
 
 def _jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
-    if not isinstance(found, Choice):
+    if not isinstance(found, Categories):
         return places
     return places + np.random.default_rng(len(found.levels)).uniform(-reach, reach, len(places))
 
@@ -187,7 +187,7 @@ def _jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
 def boundary(
     model: Model,
     sides: tuple[Input, Input],
-    surface: Surface,
+    surface: ProbabilityGrid,
     observed: Observed | None,
     are_groups: bool,
     held: str,
@@ -217,9 +217,9 @@ def boundary(
             style.legend(ax, entries[: 2 * style.MOST_CLASSES], model.response)
         elif observed is not None and not are_groups:
             style.legend(ax, [(mark, f"{model.response} = {name}") for mark, name in entries])
-        if isinstance(sides[0], Choice):
+        if isinstance(sides[0], Categories):
             style.name_ticks(ax, sides[0].levels)
-        if isinstance(sides[1], Choice):
+        if isinstance(sides[1], Categories):
             ax.set_yticks(
                 range(len(sides[1].levels)), style.labels(sides[1].levels, style.TICK_CHARACTERS)
             )
@@ -248,7 +248,7 @@ def _shade(probabilities: np.ndarray) -> np.ndarray:
     return DIVERGING(0.5 + 0.6 * (probabilities - 0.5))
 
 
-def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
+def _shade_probability(ax: Axes, model: Model, surface: ProbabilityGrid) -> None:
     shares = np.ma.masked_invalid(surface.probabilities[1])
     # The steps reach just past 0 and 1, which a separated fit predicts exactly.
     steps = np.linspace(-1e-9, 1 + 1e-9, 11)
@@ -260,7 +260,7 @@ def _shade_probability(ax: Axes, model: Model, surface: Surface) -> None:
     bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
 
 
-def _shade_regions(ax: Axes, tags: list[str], surface: Surface) -> None:
+def _shade_regions(ax: Axes, tags: list[str], surface: ProbabilityGrid) -> None:
     shares, n_classes = np.nan_to_num(surface.probabilities), len(surface.probabilities)
     picture = to_rgba_array([colour(k) for k in range(n_classes)])[shares.argmax(axis=0)]
     picture[..., 3] = np.where(shares.any(axis=0), 0.14 + 0.36 * shares.max(axis=0) ** 2, 0)

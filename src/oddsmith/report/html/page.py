@@ -9,8 +9,8 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from oddsmith.report.html.page_blocks import Calculator, Section
 from oddsmith.report.naming import value_text
-from oddsmith.report.page.blocks import Calculator, Section
 from oddsmith.report.plots.plot import Plot
 
 
@@ -40,7 +40,7 @@ def page_html(title: str, lead: str, sections: Sequence[Section], closing: str) 
 
 
 def _asset(name: str) -> str:
-    return files("oddsmith.report.page").joinpath(name).read_text("utf-8")
+    return files("oddsmith.report.html").joinpath(name).read_text("utf-8")
 
 
 def _picture(plot: Plot) -> str:

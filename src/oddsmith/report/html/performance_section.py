@@ -5,11 +5,11 @@ from math import isnan
 
 import pandas as pd
 
-from oddsmith.explanation.performance import SECONDS_PER_SEARCH, Performance
 from oddsmith.model.model import Model
 from oddsmith.report.document import Grid, Paragraph
 from oddsmith.report.figures import counted, figure, interval, p_value
-from oddsmith.report.page.blocks import Block, Caution
+from oddsmith.report.html.page_blocks import Block, Caution
+from oddsmith.validation.quick_validation import SECONDS_PER_SEARCH, QuickValidation
 
 _SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 _NAMES = {
@@ -30,7 +30,9 @@ _NAMES = {
 }
 
 
-def performance_blocks(model: Model, found: Performance, columns: list[pd.Series]) -> list[Block]:
+def performance_blocks(
+    model: Model, found: QuickValidation, columns: list[pd.Series]
+) -> list[Block]:
     """`columns` are the metrics: cross-validated, if they are, then on the training rows."""
     if found.validated is not None:
         opening: Block = Paragraph([" ".join([*_method(model, found), *found.validated.notes])])
@@ -68,7 +70,7 @@ def verdict(model: Model, metrics: pd.Series) -> str:
     )
 
 
-def _method(model: Model, found: Performance) -> Iterator[str]:
+def _method(model: Model, found: QuickValidation) -> Iterator[str]:
     yield (
         f"In {found.folds}-fold cross-validation, each row is predicted by a model that was fitted "
         "without it. That estimates how the model does on new cases like these."

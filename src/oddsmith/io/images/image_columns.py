@@ -15,10 +15,10 @@ from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.threads import available_cores, in_order
 from oddsmith.engine.progress import report_progress
 from oddsmith.errors import OddsmithError, warn
-from oddsmith.io.images.limits import require_within_limit
+from oddsmith.io.images.image_limits import require_within_limit
+from oddsmith.io.images.image_reader import read_new_images, read_test_images
 from oddsmith.io.images.network import extractor_of
 from oddsmith.io.images.pixels import UnreadableImageError, file_shape, has_colour, resized
-from oddsmith.io.images.reading import read_new_images, read_test_images
 from oddsmith.io.images.sets import Images, labels_among
 from oddsmith.model.model import Model
 from oddsmith.model.pictures import Pictures, Shape

@@ -32,8 +32,8 @@ from oddsmith.design.variables import Range
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
-from oddsmith.explanation.inputs import Choice, Input, Quantity, Setting, as_read, frame_at
 from oddsmith.inference.contrasts import combination_columns, is_aliased
+from oddsmith.inference.predictors import Categories, Input, Quantity, Setting, as_read, frame_at
 from oddsmith.model.encoder import offset_of, offset_terms
 from oddsmith.model.model import Model
 
@@ -186,7 +186,7 @@ def _differences(
 
 
 def _changes(found: Input, terms: list[Term]) -> tuple[Kind, list[tuple[float, float]]]:
-    if isinstance(found, Choice):
+    if isinstance(found, Categories):
         values = found.values
         reference = values.pop(found.reference)
         return "levels", [(reference, value) for value in values]
@@ -214,10 +214,10 @@ def _step(found: Quantity) -> float:
 
 def _contexts(partners: list[Input]) -> list[Setting]:
     """A few combinations of the partners' values; with many partners, fewer values of each."""
-    choices = [each.values if isinstance(each, Choice) else each.landmarks for each in partners]
+    choices = [each.values if isinstance(each, Categories) else each.landmarks for each in partners]
     if np.prod([float(len(values)) for values in choices]) > _MOST_CONTEXTS:
         choices = [
-            values if isinstance(each, Choice) else [each.typical]
+            values if isinstance(each, Categories) else [each.typical]
             for each, values in zip(partners, choices, strict=True)
         ]
     names = [each.name for each in partners]

@@ -76,7 +76,7 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Categories:
     """An input with a list of values. One that holds labels is set by a position in the list."""
 
     name: str
@@ -95,13 +95,13 @@ class Choice:
         return self.values[self.commonest]
 
 
-Input = Quantity | Choice
+Input = Quantity | Categories
 Setting = dict[str, float]  # a value for each of some inputs
 
 
 def as_read(found: Input, value: float) -> Level:
     """The level that a number stands for, or the number itself."""
-    return found.levels[found.values.index(value)] if isinstance(found, Choice) else value
+    return found.levels[found.values.index(value)] if isinstance(found, Categories) else value
 
 
 def round_step(at_most: float) -> float:
@@ -138,9 +138,9 @@ def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) 
         found, factor = known.get(name), factors.get(name)
         if isinstance(found, Levels):
             reference = found.levels.index(factor.levels[factor.reference]) if factor else 0
-            return Choice(name, found.levels, reference, int(np.argmax(found.totals)), True)
+            return Categories(name, found.levels, reference, int(np.argmax(found.totals)), True)
         if factor is not None:
-            return Choice(name, factor.levels, factor.reference, factor.reference, False)
+            return Categories(name, factor.levels, factor.reference, factor.reference, False)
         if found is None:
             held = float(name in computed)
             return Quantity(name, held, held, held)
@@ -152,7 +152,7 @@ def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) 
 def _numeric(name: str, found: Range) -> Input:
     if found.is_boolean or found.whole_values == (0, 1):
         levels = (False, True) if found.is_boolean else (0, 1)
-        return Choice(name, levels, 0, int(found.mean > 0.5), False)
+        return Categories(name, levels, 0, int(found.mean > 0.5), False)
     are_codes = max(abs(found.low), abs(found.high)) <= _SMALL_CODE
     few_values = found.whole_values if are_codes and found.whole_values else ()
     return Quantity(name, found.low, found.high, found.mean, few_values)
@@ -174,7 +174,7 @@ def held_values(model: Model, inputs: Mapping[str, Input], at: Mapping[str, Leve
     held = {name: found.typical for name, found in inputs.items()}
     for given, value in at.items():
         found = inputs[find_input(model, given)]
-        if isinstance(found, Choice):
+        if isinstance(found, Categories):
             (position,) = find_levels([plain_level(value)], found.levels)
             if position < 0:
                 raise OddsmithError(
@@ -217,9 +217,9 @@ def frame_at(
 
     def column(found: Input) -> Column:
         values = np.broadcast_to(varied.get(found.name, held[found.name]), n_rows).astype(float)
-        if isinstance(found, Choice) and found.holds_labels:
+        if isinstance(found, Categories) and found.holds_labels:
             return Labels(values.astype(int), found.levels)
-        return Numbers(values, isinstance(found, Choice) and found.levels[0] is False)
+        return Numbers(values, isinstance(found, Categories) and found.levels[0] is False)
 
     return Frame({name: column(found) for name, found in inputs.items()}, range(n_rows))
 

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import oddsmith as om
-from oddsmith.explanation.findings import findings, notable_variables
-from oddsmith.explanation.inputs import inputs_of
-from oddsmith.report.page.findings import finding_blocks
+from oddsmith.inference.findings import findings, notable_variables
+from oddsmith.inference.predictors import inputs_of
+from oddsmith.report.html.findings_section import finding_blocks
 
 
 def found(fit):

@@ -8,8 +8,8 @@ import pandas as pd
 
 from oddsmith.model.model import Model
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
-from oddsmith.report.export import cell_text
 from oddsmith.report.figures import count, counted, figure, interval, p_value
+from oddsmith.report.tables.export import cell_text
 from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.curves import confusion_table
 from oddsmith.validation.metrics import class_metrics, metric_series

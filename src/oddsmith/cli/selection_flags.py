@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import click
 
-from oddsmith.api.choosing import select as select_terms
+from oddsmith.api.selecting import select as select_terms
 from oddsmith.cli.flags import bundle
 from oddsmith.fit.fit import Fit
 from oddsmith.model.selected import CRITERIA, METHODS
 from oddsmith.report.document import Content
-from oddsmith.report.selection_text import selection_record, selection_summary, stability_summary
+from oddsmith.report.text.search_summary import (
+    selection_record,
+    selection_summary,
+    stability_summary,
+)
 
 
 class Chosen(NamedTuple):

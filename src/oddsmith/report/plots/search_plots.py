@@ -11,12 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from oddsmith.design.formula import term_label
-from oddsmith.explanation.degrees import Ladder
 from oddsmith.model.model import Model
 from oddsmith.model.penalty import Path
 from oddsmith.model.selected import Selected
 from oddsmith.report.naming import class_names
 from oddsmith.report.plots import style
+from oddsmith.report.plots.degree_plot import Ladder
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour, plain
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.errors import OddsmithError
-from oddsmith.explanation.samples import in_memory
+from oddsmith.inference.row_groups import in_memory
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.validation.assessment import Assessment, assess_training
@@ -22,7 +22,7 @@ SECONDS_PER_SEARCH = 1.0
 
 
 @dataclass(frozen=True)
-class Performance:
+class QuickValidation:
     training: Assessment
     validated: Assessment | None = None
     folds: int = 0
@@ -30,10 +30,10 @@ class Performance:
     has_failed: bool = False  # without `validated`: whether it was tried
 
 
-def performance(model: Model, rows: Rows) -> Performance:
+def performance(model: Model, rows: Rows) -> QuickValidation:
     training, share = assess_training(model, rows), _affordable_share(model, rows)
     if share == 0:
-        return Performance(training)
+        return QuickValidation(training)
     selected = model.selected
     is_tuned = model.options.penalty and model.options.penalty.criterion
     folds = 5 if is_tuned or (selected and len(selected.scope.terms) > _FEW_TERMS) else 10
@@ -43,8 +43,8 @@ def performance(model: Model, rows: Rows) -> Performance:
     try:
         validated = cross_validate(model, some, folds=folds, time_limit=limit).assessment
     except OddsmithError:
-        return Performance(training, has_failed=True)
-    return Performance(
+        return QuickValidation(training, has_failed=True)
+    return QuickValidation(
         training, validated, folds, some.table.in_memory("A sample").n_rows if share < 1 else None
     )
 

@@ -1,1 +1,0 @@
-"""The numbers behind plots and plain-sentence findings."""

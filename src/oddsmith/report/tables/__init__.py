@@ -1,0 +1,1 @@
+"""Results as tables: by name, as JSON, and as files."""
