@@ -1,0 +1,1 @@
+"""The C kernels, how they are compiled, and the one module that loads them."""

@@ -1,0 +1,134 @@
+"""The passes of `row_pass.h`, for NumPy arrays. Every shape is checked here."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.engine.native.library import address, checked, kernel
+
+GAUSSIAN, LOGIT = 0, 1
+NUMERIC_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+
+_MOST_KEPT_SCRATCH = 2_000_000  # doubles; keeping it spares each block the page faults
+
+
+class _Scratch(threading.local):
+    array = np.empty(0)
+    arguments: tuple[int | None, int] = None, 0
+
+
+_scratch = _Scratch()
+
+
+def _run(name: str, signature: str, *arguments: Any) -> None:
+    function = kernel(name, signature + "pi:i")
+    if size := function(*arguments, *_scratch.arguments):
+        array = np.empty(size)
+        if size <= _MOST_KEPT_SCRATCH:
+            _scratch.array, _scratch.arguments = array, (address(array), size)
+        function(*arguments, address(array), size)
+
+
+def _words(values: Sequence[int | None]) -> ctypes.Array[ctypes.c_int64]:
+    """A C structure whose fields are all 64-bit integers and pointers."""
+    return (ctypes.c_int64 * len(values))(*[value or 0 for value in values])
+
+
+class NativeDesign:
+    """A `Design` structure, and the arrays that it points to. They are those of a DesignMatrix."""
+
+    def __init__(
+        self,
+        numeric: np.ndarray,
+        numeric_at: np.ndarray,
+        n_columns: int,
+        intercept: bool,
+        coded: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray | None]],
+        picked: np.ndarray | None,
+        shift: np.ndarray | None,
+    ) -> None:
+        (n, stored), d = numeric.shape, len(numeric_at)
+        self.n_rows, self.n_columns = n, n_columns
+        numeric_at, picked = checked(numeric_at, np.int64, (d,)), checked(picked, np.int64, (d,))
+        shift = checked(shift, float, (d,))
+        parts = [
+            (checked(codes, np.int64, (n,)), np.array(at, np.int64), checked(values, float, (n,)))
+            for codes, at, values in coded
+        ]
+        is_sound = (
+            numeric.dtype in NUMERIC_TYPES
+            and _are_within(numeric_at, 0, n_columns)
+            and (stored == d if picked is None else _are_within(picked, 0, stored))
+            and all(len(at) and _are_within(at, -1, n_columns) for _, at, _ in parts)
+            and n_columns >= intercept
+        )
+        if not is_sound:
+            raise ValueError("The parts of a design matrix do not agree.")
+        table = _words([word for part in parts for word in (len(part[1]), *map(address, part))])
+        arrays = numeric, picked, numeric_at, shift
+        sizes = n, n_columns, d, len(parts), intercept, numeric.itemsize == 4, *numeric.strides
+        self._structure = _words([*sizes, *map(address, arrays), ctypes.addressof(table)])
+        self._kept_alive = arrays, parts, table
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        m = len(coef)
+        coef, product = checked(coef, float, (m, self.n_columns)), np.empty((m, self.n_rows))
+        _run("times", "pipp", self._structure, m, address(coef), address(product))
+        return product
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        m = len(values)
+        values, product = checked(values, float, (m, self.n_rows)), np.zeros((m, self.n_columns))
+        _run("transposed_times", "pipp", self._structure, m, address(values), address(product))
+        return product
+
+    def grams(self, weights: np.ndarray | None) -> np.ndarray:
+        q, p = 1 if weights is None else len(weights), self.n_columns
+        weights, grams = checked(weights, float, (q, self.n_rows)), np.zeros((q, p, p))
+        _run("weighted_grams", "pipp", self._structure, q, address(weights), address(grams))
+        return grams
+
+    def largest_change(self, coef_then_step: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        m, largest = len(coef_then_step) // 2, np.empty(3)
+        both = checked(coef_then_step, float, (2 * m, self.n_columns))
+        offset = checked(offset, float, (self.n_rows,))
+        pointers = address(offset), address(both), address(largest)
+        _run("largest_change", "pippp", self._structure, m, *pointers)
+        return largest
+
+    def row_sums(
+        self,
+        family: int,
+        coef: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        offset: np.ndarray | None,
+        *,
+        has_grams: bool,
+        has_curvature: bool,
+    ) -> tuple[float, np.ndarray, Any, Any, Any]:
+        """The loss, the gradient, and if asked for, the extents and grams, and the curvature."""
+        m, n, p = len(coef) if family == LOGIT else 1, self.n_rows, self.n_columns
+        q, end = m * (m + 1) // 2, 1 + m * p
+        y, coef = (
+            checked(y, np.int16 if family == LOGIT else float, (n,)),
+            checked(coef, float, (m, p)),
+        )
+        weights, offset = checked(weights, float, (n,)), checked(offset, float, (n,))
+        sums = np.zeros(end + has_grams * (p + q * p * p))
+        curvature = np.empty((q, n)) if has_curvature else None
+        inputs = address(y), address(weights), address(offset), address(coef)
+        outputs = address(sums), has_grams, address(curvature)
+        _run("row_sums", "piipppppip", self._structure, family, m, *inputs, *outputs)
+        loss, gradient = sums.item(0), sums[1:end].reshape(m, p)
+        if not has_grams:
+            return loss, gradient, None, None, curvature
+        return loss, gradient, sums[end : end + p], sums[end + p :].reshape(q, p, p), curvature
+
+
+def _are_within(positions: np.ndarray, low: int, high: int) -> bool:
+    listed = positions.tolist()  # quicker than NumPy's reductions, for the usual few columns
+    return not listed or (low <= min(listed) and max(listed) < high)

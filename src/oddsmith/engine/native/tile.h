@@ -1,0 +1,68 @@
+/* A tile: some rows of a design, copied so that they stay in cache for all their products.
+ *
+ * Each dense column (the intercept, then the numeric ones less their shift) becomes a line of
+ * doubles, and so does every other value of a row. Lines are padded with zeros. Whatever the type
+ * and order of the caller's array, only the copy differs. Coded columns stay codes: their sums are
+ * tables by code. */
+
+#ifndef TILE_H
+#define TILE_H
+
+#include "register_tiles.h"
+#include "row_pass.h"
+
+/* How many lines of each kind a pass needs, and how many grams it sums. Any may be 0. */
+typedef struct {
+    int64_t n_predictors, n_slopes, n_curvatures, n_grams;
+} Request;
+
+typedef struct {
+    const Design *design;
+    int64_t n_predictors, n_slopes, n_grams;
+    int64_t d, n_codes, n_crossed; /* dense columns; codes of all parts; pairs of such codes */
+    int64_t most_rows, stride;
+    int64_t first, n_rows, length; /* the rows in the tile now; `length` includes the padding */
+    Prefetch next;
+    int64_t pace; /* cache lines to prefetch with each product of lines */
+
+    double *dense, *values;         /* lines: (d), and one for each coded part */
+    int64_t *codes;                 /* lines: positions among all `n_codes` */
+    double *eta, *slope, *curvature; /* lines: (n_predictors), (n_slopes), (n_curvatures) */
+    double *y, *weights, *offset, *odds; /* lines for a family: one each, and (n_slopes + 1) */
+    double *weighted, *by_row;      /* four lines; the dense columns transposed */
+
+    double *dense_coef, *coded_coef;
+    double *dense_gradient, *coded_gradient, *extents;
+    double *dense_grams, *coded_grams, *crossed_grams;
+} Tile;
+
+/* Divide the scratch space among the arrays. Returns 0, or the size that is needed. */
+int64_t open_tile(Tile *tile, const Design *design, Request request, double *scratch, int64_t size);
+
+/* Copy in the next rows. Returns 0 when there are none. */
+int next_tile(Tile *tile);
+
+/* Between lines and this tile's part of an array of shape (count, n). NULL reads as `absent`. */
+void read_lines(const Tile *tile, double *lines, const double *from, int64_t count, double absent);
+void write_lines(const Tile *tile, const double *lines, double *to, int64_t count);
+
+INLINE int64_t dense_column(const Design *design, int64_t j) {
+    return j < design->intercept ? 0 : design->numeric_at[j - design->intercept];
+}
+
+/* Each product is prepared once, or written out once at the end, in the design's own columns. */
+void set_coef(Tile *tile, const double *coef);
+void find_eta(Tile *tile);
+void add_gradient(Tile *tile);
+void write_gradient(const Tile *tile, double *gradient);
+void add_extents(Tile *tile);
+void write_extents(const Tile *tile, double *extents);
+void add_grams(Tile *tile);
+void write_grams(const Tile *tile, double *grams);
+
+/* From `eta`, `offset`, `y` and `weights`: fill `slope` and `curvature`, and return the loss. */
+double gaussian_loss(Tile *tile, double *curvature);
+double binary_loss(Tile *tile, double *curvature);
+double softmax_loss(Tile *tile, double *curvature);
+
+#endif
