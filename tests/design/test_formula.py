@@ -9,7 +9,7 @@ from oddsmith.design.encoding import encode
 from oddsmith.design.formula import read_formula
 from oddsmith.design.learning import learn_schema
 from oddsmith.design.tables import MemoryTable
-from oddsmith.io.inputs import NamedColumns, Wanted
+from oddsmith.io.user_data import NamedColumns, Wanted
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(

@@ -9,7 +9,7 @@ import pytest
 import oddsmith.io.table_writer
 from oddsmith.errors import OddsmithError
 from oddsmith.io.table_writer import csv_blocks, write_table
-from oddsmith.io.tables.source import Dialect
+from oddsmith.io.tables import Dialect
 
 READERS = {
     ".csv": pd.read_csv,

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.frame import Frame
-from oddsmith.design.tables import DeviceTable, MemoryTable, PartitionedTable, Table
+from oddsmith.design.tables import DeviceTable, MemoryTable, Origin, PartitionedTable, Table
 from oddsmith.engine.data.arrays import is_on_device, to_host
 from oddsmith.engine.data.device import find_device, move_matrix
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files
-from oddsmith.io.inputs import aligned_column, is_dask
 from oddsmith.io.memory import parse_size
 from oddsmith.io.streaming import read_within
+from oddsmith.io.user_data import aligned_column, is_dask
 from oddsmith.io.wanted import Wanted
 
 _ON_DISK = "streamed from disk. Fit a sample of the rows, or allow more memory"
@@ -53,6 +53,12 @@ class Resources:
 
     def load(self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any]) -> Table:
         """The table of files, of a Dask collection, or of a pandas or Arrow table."""
+        table: Any = self._load(data, wanted, beside)
+        if not isinstance(data, Files):
+            return table
+        return replace(table, origin=Origin(tuple(path.absolute() for path in data.paths)))
+
+    def _load(self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any]) -> Table:
         if is_dask(data) or (isinstance(data, Files) and data.are_read_by_workers):
             return self._on_dask(data, wanted, beside)
         assert wanted is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,11 @@ from oddsmith.design.formula import Formula, read_formula
 from oddsmith.design.names import match_names
 from oddsmith.design.tables import Table
 from oddsmith.errors import OddsmithError
-from oddsmith.io.inputs import array_frame, as_matrix, is_dask, named_columns
+from oddsmith.io.user_data import array_frame, as_matrix, is_dask, named_columns
 from oddsmith.io.wanted import Wanted
+from oddsmith.model.swept import vet_swept
+
+Outcome = Literal["numbers", "classes", "listed classes"]  # listed: the user gave their order
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,12 @@ class TrainingData:
 
 
 def training_data(
-    first: Any, second: Any, roles: Mapping[str, Any], intercept: bool, resources: Resources
+    first: Any,
+    second: Any,
+    roles: Mapping[str, Any],
+    intercept: bool,
+    resources: Resources,
+    outcome: Outcome = "numbers",
 ) -> TrainingData:
     """`roles` holds weights, offset, trials and cluster: a column's name, an array, or None."""
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
@@ -47,7 +55,9 @@ def training_data(
     else:
         data = _from_arrays(first, second, list(named.values()), arrays, resources)
     formula = data.formula if intercept else replace(data.formula, intercept=False)
-    return replace(data, formula=formula, roles=named | {name.strip("()"): name for name in arrays})
+    formula = vet_swept(formula, data.table, data.swept)
+    columns = named | {name.strip("()"): name for name in arrays}
+    return replace(data, formula=formula, roles=columns, swept=frozenset())
 
 
 def _from_formula(

@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from oddsmith.cli.flags import bundle
 from oddsmith.cli.outputs import check_outputs
-from oddsmith.cli.reading import reading_options
+from oddsmith.cli.reading_flags import reading_options
 from oddsmith.cli.scoring import Scorer
 from oddsmith.errors import OddsmithError
 from oddsmith.io.model_file import load_model
 from oddsmith.io.table_writer import TYPED_FORMATS, csv_blocks, write_table
-from oddsmith.io.tables import TableFile
-from oddsmith.io.tables.source import Dialect
+from oddsmith.io.tables import Dialect, TableFile
 from oddsmith.model.prediction import warn_of_rows
 from oddsmith.report.document import printable
 

@@ -11,7 +11,7 @@ from oddsmith.cli.analysis_flags import Analyses, analysis_flags
 from oddsmith.cli.flags import Command, SectionedCommand
 from oddsmith.cli.model_flags import linear_flags, logistic_flags
 from oddsmith.cli.outputs import check_outputs
-from oddsmith.cli.reading import reading_options
+from oddsmith.cli.reading_flags import reading_options
 from oddsmith.cli.report_flags import Showing, showing_flags
 from oddsmith.cli.scheduler_flag import Cluster, cluster_flags
 from oddsmith.cli.selection_flags import Choosing, choosing_flags

@@ -11,8 +11,8 @@ import pyarrow as pa
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
-from oddsmith.io.inputs import NamedColumns, wanted_by
 from oddsmith.io.tables import TableFile
+from oddsmith.io.user_data import NamedColumns, wanted_by
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import (
     Prediction,

@@ -1,7 +1,8 @@
 """Tables: where frames come from. Whatever is learned from data is a sum over its frames."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from oddsmith.design.frame import Frame
@@ -14,7 +15,19 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a table's rows came from."""
+
+    paths: tuple[Path, ...] = ()  # absolute; no output may replace one
+    notes: tuple[str, ...] = ()  # what was assumed in reading, and what '.' left out
+    variable_labels: Mapping[str, str] = field(default_factory=dict)  # of SPSS, Stata and SAS
+
+
 class Table(Protocol):
+    @property
+    def origin(self) -> Origin: ...
+
     def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
         """As `Source.map_reduce`, over frames. A frame may have no rows."""
 
@@ -32,6 +45,7 @@ class Table(Protocol):
 class MemoryTable:
     frame: Frame
     threads: int = 1
+    origin: Origin = Origin()
 
     def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
         return function(self.frame)
@@ -52,6 +66,7 @@ class DeviceTable:
 
     frame: Frame
     device: Any
+    origin: Origin = Origin()
 
     def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
         return function(self.frame)
@@ -73,6 +88,7 @@ class PartitionedTable:
     frames: Partitions
     whereabouts: str  # completes "the rows are ...", and says what to do instead
     change: Callable[[Frame], Frame] = lambda frame: frame  # made at every visit, never kept
+    origin: Origin = Origin()
 
     def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
         return self.frames.map_reduce(self._after_change(function), combine)

@@ -11,7 +11,7 @@ from oddsmith.design.names import folded
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.holder import Holder
 from oddsmith.inference.prediction_intervals import IntervalKind, interval_table
-from oddsmith.io.inputs import is_dask, new_frame
+from oddsmith.io.user_data import is_dask, new_frame
 from oddsmith.model.options import require_choice
 from oddsmith.model.prediction import (
     Prediction,

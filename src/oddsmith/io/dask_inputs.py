@@ -21,10 +21,10 @@ from oddsmith.design.joining import KindsSeen, join_frames, kinds_in
 from oddsmith.engine.data.cluster import ClusterPartitions, register_sizes
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files, Member
-from oddsmith.io.inputs import aligned_column, array_frame, as_matrix, is_dask, require_length
 from oddsmith.io.spool import Spool
 from oddsmith.io.streaming import with_one_kind
 from oddsmith.io.tables import TableFile
+from oddsmith.io.user_data import aligned_column, array_frame, as_matrix, is_dask, require_length
 from oddsmith.io.wanted import Wanted
 
 _SMALL_BYTES = 16_000_000  # a task for a part smaller than this costs more than its sums

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.inputs import new_frame
+from oddsmith.io.user_data import new_frame
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction, Unseen, predict_frame, warn_about
 

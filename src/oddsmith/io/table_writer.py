@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import OddsmithError
 from oddsmith.io.atomic import atomic_write
-from oddsmith.io.tables.source import Dialect
+from oddsmith.io.tables import Dialect
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")

@@ -28,6 +28,7 @@ class Census:
     mean_weight: float = 1.0
     log_weight_sum: float = 0.0  # precision weights put it in the likelihood
     n_clusters: int | None = None
+    notes: tuple[str, ...] = ()  # sentences: what was assumed in reading, what '.' left out
 
     def describe_missing(self) -> str:
         counts = [f"{name} ({count:,})" for name, count in self.missing.items()]
@@ -85,7 +86,7 @@ def take_census(table: Table, columns: Sequence[str], options: Options) -> tuple
     used, dropped, weightless, total, logs, by_column = table.map_reduce(count, add_each)
     missing = {name: by_column[name] for name in columns if name in by_column}
     n = total if options.weight_kind == "frequency" else used
-    census = Census(float(n), used, dropped, missing, weightless)
+    census = Census(float(n), used, dropped, missing, weightless, notes=table.origin.notes)
     if used == 0:
         raise OddsmithError(_why_no_rows(census))
     if dropped or weightless:

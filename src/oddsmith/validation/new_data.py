@@ -13,7 +13,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded, match_names
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError, listing, warn
-from oddsmith.io.inputs import Wanted, aligned_column, named_columns, new_frame
+from oddsmith.io.user_data import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame

@@ -1,5 +1,6 @@
 """Reading tables as people save them: text files, workbooks and typed formats."""
 
+from oddsmith.io.tables.source import Dialect
 from oddsmith.io.tables.table_file import TableFile, open_table
 
-__all__ = ["TableFile", "open_table"]
+__all__ = ["Dialect", "TableFile", "open_table"]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.atomic import atomic_write
 from oddsmith.io.table_writer import csv_blocks, write_table
-from oddsmith.io.tables.source import Dialect
+from oddsmith.io.tables import Dialect
 from oddsmith.model.options import require_choice
 from oddsmith.report.document import printable
 from oddsmith.report.figures import count, figure, p_value, ratio

@@ -2,7 +2,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from oddsmith.cli.reading import reading_options
+from oddsmith.cli.reading_flags import reading_options
 from oddsmith.io.tables import open_table
 
 
