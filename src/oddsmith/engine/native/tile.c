@@ -58,42 +58,67 @@ INLINE double number_at(const char *from, int is_float32) {
     return memcpy(&wide, from, sizeof wide), wide;
 }
 
-INLINE vec numbers_at(const char *from, int64_t step, int is_float32) {
-#define NUMBER(lane) number_at(from + (lane) * step, is_float32)
-    return (vec){EACH_LANE(NUMBER)};
+INLINE vec adjacent_numbers(const char *from, int is_float32) {
+    float __attribute__((vector_size(4 * LANES))) narrow;
+    vec wide;
+    if (is_float32) return memcpy(&narrow, from, sizeof narrow), __builtin_convertvector(narrow, vec);
+    return memcpy(&wide, from, sizeof wide), wide;
 }
 
-INLINE int64_t column_bytes(const Design *design, int64_t j) {
-    return (design->picked ? design->picked[j] : j) * design->column_stride;
-}
-
-/* Follow the caller's array in the order in which it lies. `is_float32` is a constant. */
-INLINE void copy_numeric(Tile *t, int is_float32) {
-    const Design design = *t->design;
-    const int64_t step = design.row_stride, item = is_float32 ? 4 : 8, stride = t->stride;
-    const int64_t whole = t->n_rows / LANES * LANES, pace = t->n_grams ? 0 : 1;
-    const char *rows = design.numeric + t->first * step;
-    double *lines = t->dense + design.intercept * stride;
-    for (int64_t j = 0; j < design.n_numeric && step == item; j++) {
-        const char *column = rows + column_bytes(&design, j);
-        double shift = design.shift ? design.shift[j] : 0;
-        prefetch(&t->next, pace * whole * item / 128);
-        for (int64_t i = 0; i < whole; i += LANES)
-            store(lines + j * stride + i, numbers_at(column + i * item, item, is_float32) - shift);
+/* Transpose LANES vectors, by exchanging blocks of 1, 2 and 4 lanes between pairs of them. */
+INLINE void transpose(vec *v) {
+#define LOW(lane) ((lane) & size ? LANES + (lane) - size : (lane))
+#define HIGH(lane) (LOW(lane) + size)
+#define EXCHANGE(block)                                                             \
+    _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++) {                       \
+        enum { size = block };                                                      \
+        if (k & size) continue;                                                     \
+        vec first = v[k], second = v[k | size];                                     \
+        v[k] = __builtin_shufflevector(first, second, EACH_LANE(LOW));              \
+        v[k | size] = __builtin_shufflevector(first, second, EACH_LANE(HIGH));      \
     }
-    for (int64_t i = 0; i < whole && step != item; i += LANES) {
-        prefetch(&t->next, pace * design.n_numeric * LANES * item / 128);
-        for (int64_t j = 0; j < design.n_numeric; j++) {
-            vec x = numbers_at(rows + i * step + column_bytes(&design, j), step, is_float32);
-            store(lines + j * stride + i, x - (design.shift ? design.shift[j] : 0));
+    EXCHANGE(1)
+#if LANES > 2
+    EXCHANGE(2)
+#endif
+#if LANES > 4
+    EXCHANGE(4)
+#endif
+}
+
+/* Copy one column, or LANES of them if they lie side by side in each row. Returns how many.
+ * `is_float32` is a constant at each call. */
+INLINE int64_t copy_columns(Tile *t, int64_t j, int is_float32) {
+    const Design *design = t->design;
+    const int64_t *picked = design->picked, item = is_float32 ? 4 : 8, step = design->row_stride;
+    const int64_t whole = t->n_rows / LANES * LANES, stride = t->stride;
+    const char *from = design->numeric + t->first * step + (picked ? picked[j] : j) * design->column_stride;
+    double *to = t->dense + (design->intercept + j) * stride;
+    int is_square = design->column_stride == item && j + LANES <= design->n_numeric &&
+                    (!picked || picked[j + LANES - 1] - picked[j] == LANES - 1);
+    int64_t count = is_square ? LANES : 1;
+    prefetch(&t->next, t->n_grams ? 0 : (count * whole * item + 127) / 128);
+    if (is_square) {
+        vec shift = design->shift ? load(design->shift + j) : broadcast(0), v[LANES];
+        for (int64_t i = 0; i < whole; i += LANES) {
+            _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++)
+                v[k] = adjacent_numbers(from + (i + k) * step, is_float32) - shift;
+            transpose(v);
+            _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++) store(to + k * stride + i, v[k]);
         }
+    } else {
+        double shift = design->shift ? design->shift[j] : 0;
+#define NUMBER(lane) number_at(from + (i + lane) * step, is_float32)
+        for (int64_t i = 0; i < whole && step == item; i += LANES)
+            store(to + i, adjacent_numbers(from + i * item, is_float32) - shift);
+        for (int64_t i = 0; i < whole && step != item; i += LANES)
+            store(to + i, (vec){EACH_LANE(NUMBER)} - shift);
     }
-    for (int64_t j = 0; j < design.n_numeric && whole < t->length; j++) {
-        double shift = design.shift ? design.shift[j] : 0, *line = lines + j * stride;
-        for (int64_t i = whole; i < t->n_rows; i++)
-            line[i] = number_at(rows + i * step + column_bytes(&design, j), is_float32) - shift;
-        for (int64_t i = t->n_rows; i < t->length; i++) line[i] = 0;
+    for (int64_t k = 0; k < count && whole < t->length; k++, from += item, to += stride) {
+        double shift = design->shift ? design->shift[j + k] : 0;
+        for (int64_t i = whole; i < t->length; i++) to[i] = i < t->n_rows ? NUMBER(0) - shift : 0;
     }
+    return count;
 }
 
 static void copy_coded(Tile *t) {
@@ -137,8 +162,8 @@ int next_tile(Tile *t) {
     t->length = round_up(t->n_rows, LINE_STEP);
     plan_prefetch(t);
     if (t->design->intercept) read_lines(t, t->dense, NULL, 1, 1);
-    if (t->design->is_float32) copy_numeric(t, 1);
-    else copy_numeric(t, 0);
+    for (int64_t j = 0; j < t->design->n_numeric;)
+        j += t->design->is_float32 ? copy_columns(t, j, 1) : copy_columns(t, j, 0);
     copy_coded(t);
     return 1;
 }
