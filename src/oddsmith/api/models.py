@@ -9,7 +9,6 @@ from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.options import Covariance, Options, WeightKind
 from oddsmith.model.penalty import Strength, requested_penalty
-from oddsmith.model.sandwich import with_covariance
 from oddsmith.model.swept import vet_swept
 from oddsmith.report.progress_line import showing_progress
 
@@ -114,6 +113,5 @@ def linear(
 def _fit(given: TrainingData, options: Options) -> Fit:
     formula = vet_swept(given.formula, given.table, given.swept)
     model, rows = fit_table(formula, given.table, options)
-    model = with_covariance(model, rows)
     warn_of_faults(model)
     return Fit(model, rows)

@@ -13,7 +13,8 @@ from oddsmith.cli.flags import bundle
 from oddsmith.fit.effects import Method
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.performance import Evaluation
-from oddsmith.inference.wald import odds_ratio_table, quantile_for, slope_names
+from oddsmith.inference.coefficients import odds_ratio_table, slope_names
+from oddsmith.inference.wald import quantile_for
 from oddsmith.io.tables import open_table
 from oddsmith.report.document import Content
 from oddsmith.report.tables.export import checked_extension, export

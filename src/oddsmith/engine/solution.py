@@ -31,6 +31,13 @@ class Solution:
     aliased: np.ndarray  # positions of columns
     dependencies: np.ndarray  # (aliased, p): coefficients that add up to nothing on every row
     separation: Separation | None = None
+    thresholds: np.ndarray | None = None  # parameters of no column; their rows end `root`
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """The flat vector: the coefficients of each predictor in turn, then any thresholds."""
+        flat = self.coef.ravel()
+        return flat if self.thresholds is None else np.concatenate([flat, self.thresholds])
 
     @property
     def rank(self) -> int:

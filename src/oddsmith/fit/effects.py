@@ -6,14 +6,15 @@ from typing import Any, Literal
 import pandas as pd
 
 from oddsmith.fit.holder import Holder
+from oddsmith.inference.coefficients import odds_ratio_table, per_units
 from oddsmith.inference.collinearity import vif_table
 from oddsmith.inference.contrasts import contrast_table, wald_test
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.hypotheses import read_hypotheses
 from oddsmith.inference.importance import importance_table
 from oddsmith.inference.margins import marginal_effects
 from oddsmith.inference.profile import profile_table, require_likelihood
 from oddsmith.inference.term_tests import needs_refits, term_tests
-from oddsmith.inference.wald import coefficient_table, odds_ratio_table, per_units
 from oddsmith.model.options import require_choice
 
 Method = Literal["wald", "profile"]
@@ -35,7 +36,7 @@ class Effects(Holder):
         """
         model = self._model
         require_choice("ci", ci, ("wald", "profile"))
-        wald = per_units(model, coefficient_table(model, level), per)
+        wald = per_units(model, Estimates.of(model).table(level), per)
         if ci == "profile":
             require_likelihood(model)
         if ci == "wald" or model.classes is None:  # a linear model's t intervals are its profile's
@@ -76,14 +77,16 @@ class Effects(Holder):
         Returns:
             The columns of `table`; for a logistic model also `odds_ratio, odds_low, odds_high`.
         """
-        return contrast_table(self._model, read_hypotheses(self._model, combinations), level)
+        return contrast_table(
+            Estimates.of(self._model), read_hypotheses(self._model, combinations), level
+        )
 
     def wald_test(self, hypotheses: Any) -> pd.Series:
         """Test several combinations at once, written as for `contrast`: `df, statistic, p`.
 
         The statistic is chi-square; or F, for a linear model or clustered errors.
         """
-        return wald_test(self._model, read_hypotheses(self._model, hypotheses))
+        return wald_test(Estimates.of(self._model), read_hypotheses(self._model, hypotheses))
 
     def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
         """The mean change in each probability, or in a linear model's value, for each variable.

@@ -6,6 +6,7 @@ import pandas as pd
 from oddsmith.design.columns import Level
 from oddsmith.fit.holder import Holder
 from oddsmith.inference.coefficients import affine_map, by_column, covariance_table
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.shrinkage import path_table, penalty_strengths
 from oddsmith.model.model import Model
 from oddsmith.model.response import Classes
@@ -17,17 +18,17 @@ class Figures(Holder):
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
         """Estimates by column, and by class if there are over two. NaN if aliased."""
-        return by_column(self._model, self._model.estimates)
+        return by_column(estimates := Estimates.of(self._model), estimates.values)
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:
         """Standard errors, shaped as `coef`."""
-        return by_column(self._model, self._model.standard_errors)
+        return by_column(estimates := Estimates.of(self._model), estimates.errors)
 
     @property
     def cov(self) -> pd.DataFrame:
         """The covariance of the estimates, by column; or by (class, column)."""
-        return covariance_table(self._model)
+        return covariance_table(Estimates.of(self._model))
 
     @property
     def formula(self) -> str:

@@ -15,9 +15,10 @@ from oddsmith.model.rows import Rows
 
 
 def with_baseline(model: Model, baseline: Level) -> Model:
-    old, solution, penalised = model.classes, model.solution, model.penalised
-    if old is None:
-        raise OddsmithError("A linear model has no classes, and so no baseline.")
+    old, solution, penalised = model.response.classes, model.solution, model.penalised
+    model.response.require(
+        model.response.has_classes, "classes, and so no baseline", "Leave it out."
+    )
     at = locate_level(baseline, Levels(old.labels, old.totals), "baseline is")
     if at == old.baseline:
         return model

@@ -1,26 +1,34 @@
 """A model's coefficients and their covariance, labelled for users."""
 
+from collections.abc import Mapping
+from numbers import Real
+
 import numpy as np
 import pandas as pd
 
-from oddsmith.errors import OddsmithError, listing
-from oddsmith.inference.wald import coefficient_keys
+from oddsmith.errors import OddsmithError, listing, suggestion
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.model import Model
 
 
-def by_column(model: Model, values: np.ndarray) -> pd.Series | pd.DataFrame:
-    """Label values of shape (m, p) by column, and by class if there are over two."""
-    names = pd.Index(model.schema.names, dtype=object)  # inferring a type takes as long as a step
-    if model.classes is None or len(values) == 1:
+def by_column(estimates: Estimates, flat: np.ndarray) -> pd.Series | pd.DataFrame:
+    """Label the coefficients' part of a flat vector by column, and by class if there are many."""
+    response, values = estimates.response, estimates.by_predictor(flat)
+    names = pd.Index(
+        response.schema.names, dtype=object
+    )  # inferring a type takes as long as a step
+    if not response.predictor_labels:
         return pd.Series(values[0], names, copy=True)
-    return pd.DataFrame(values.T, names, model.classes.modelled, copy=True)
+    return pd.DataFrame(values.T, names, response.predictor_labels, copy=True)
 
 
-def covariance_table(model: Model) -> pd.DataFrame:
-    if model.root is None:
+def covariance_table(estimates: Estimates) -> pd.DataFrame:
+    if estimates.root is None:
         raise OddsmithError("A penalised fit has no covariance. Fit without ridge and lasso.")
-    root = np.where(np.isfinite(model.estimates).reshape(-1, 1), model.root, np.nan)
-    keys = coefficient_keys(model)
+    root, keys = (
+        np.where(np.isfinite(estimates.values)[:, None], estimates.root, np.nan),
+        estimates.keys,
+    )
     index = keys["term"] if len(keys) == 1 else pd.MultiIndex.from_frame(pd.DataFrame(keys))
     return pd.DataFrame(root @ root.T, index, index)
 
@@ -31,9 +39,51 @@ def affine_map(model: Model) -> tuple[np.ndarray, np.ndarray]:
             f"No finite A and b give this fit: {listing(model.infinite)} have infinite estimates. "
             "Fit with firth=True or a ridge penalty."
         )
-    coef = model.solution.coef.copy()
-    if model.classes is not None:
-        coef = np.insert(coef, model.classes.baseline, 0.0, axis=0)
+    coef = model.family.scores(model.solution.coef)[model.response.in_label_order]
     if model.schema.formula.intercept:
         return coef[:, 1:], coef[:, 0]
     return coef, np.zeros(len(coef))
+
+
+def slope_names(model: Model) -> list[str]:
+    """The columns whose coefficient is a change for each unit."""
+    return [
+        name
+        for group in model.schema.groups
+        if not any(part.is_basis for part in group.parts)
+        if not all(part.factor for part in group.parts)
+        for name in group.names()
+    ]
+
+
+def per_units(
+    model: Model, coefficients: pd.DataFrame, per: Mapping[str, float] | None
+) -> pd.DataFrame:
+    """Restate some coefficients for a step of several units, which a column `per` records."""
+    if per is not None and not isinstance(per, Mapping):
+        raise OddsmithError(f'per is {per!r}. Give each term its step, as in per={{"age": 10}}.')
+    if not per:
+        return coefficients
+    numeric = slope_names(model)
+    for name, step in per.items():
+        if name not in numeric:
+            hint = suggestion(str(name), numeric) or (
+                f" Those are {listing(numeric)}."
+                if numeric
+                else " The model has none: factors, polynomials and splines have no single slope."
+            )
+            raise OddsmithError(f"per names {name!r}, which is not a term with a slope.{hint}")
+        if not isinstance(step, Real) or not 0 < step < np.inf:
+            raise OddsmithError(f"per gives {name!r} the step {step!r}. Give a positive number.")
+    steps = np.array([float(per.get(name, 1)) for name in coefficients["term"]])
+    scaled = {name: coefficients[name] * steps for name in ("estimate", "se", "low", "high")}
+    return coefficients.assign(**scaled, per=steps)
+
+
+def odds_ratio_table(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
+    """Exponentiate a table of coefficients."""
+    model.response.require(model.response.has_ratios, "odds ratios", "Use table().")
+    with np.errstate(over="ignore"):
+        ratios = np.exp(coefficients[["estimate", "low", "high"]])
+    keys, rest = coefficients.filter(["class", "term"]), coefficients.filter(["p", "per"])
+    return pd.concat([keys, ratios, rest], axis=1).rename(columns={"estimate": "odds_ratio"})

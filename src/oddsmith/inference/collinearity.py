@@ -6,8 +6,7 @@ import pandas as pd
 from oddsmith.design.formula import term_label
 from oddsmith.engine.data.arrays import upper_triangle
 from oddsmith.engine.solvers.cholesky import invert_triangle
-from oddsmith.inference.term_tests import flat_positions
-from oddsmith.inference.wald import require_root
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.model import Model
 
 
@@ -17,18 +16,19 @@ def vif_table(model: Model) -> pd.DataFrame:
     They come from the model-based covariance. A term in an exact dependency has infinite ones,
     and a term with an infinite estimate has none.
     """
-    require_root(model, "A variance inflation factor")
+    estimates = Estimates.of(model)
+    estimates.require_root("A variance inflation factor")
     schema, solution = model.schema, model.solution
     assert solution.root is not None
-    slopes = flat_positions(model, np.arange(int(schema.formula.intercept), schema.n_columns))
-    slopes = slopes[np.isfinite(model.estimates.ravel()[slopes])]
+    slopes = estimates.positions(np.arange(int(schema.formula.intercept), schema.n_columns))
+    slopes = slopes[np.isfinite(estimates.values[slopes])]
     # With R the correlations of the slopes, a term's factor is det(R_tt) det(inverse(R)_tt).
     root = solution.root[slopes] / np.linalg.norm(solution.root[slopes], axis=1, keepdims=True)
     triangle = upper_triangle(root.T) if len(slopes) else np.zeros((0, 0))
     inverse = invert_triangle(triangle)
     records = []
     for term, columns in schema.term_columns.items():
-        flat = flat_positions(model, columns)
+        flat = estimates.positions(columns)
         if solution.dependencies[:, columns].any():
             logarithm = np.inf
         elif np.isin(flat, slopes).all():

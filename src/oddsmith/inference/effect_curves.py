@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.design.columns import Level
-from oddsmith.engine.families.logit import with_baseline
 from oddsmith.inference.prediction_intervals import prediction_bounds
 from oddsmith.inference.predictors import Categories, Input, Setting, as_read, frame_at
 from oddsmith.inference.row_groups import Sample, group_means, grouped, marked_rows
@@ -49,9 +48,9 @@ class Observed:
 
 def single_rows(model: Model, sample: Sample) -> Observed:
     # A rare class would vanish from a random choice.
-    rarity = None if model.classes is None else 1 / np.bincount(sample.y)[sample.y]
+    rarity = 1 / np.bincount(sample.y)[sample.y] if model.response.has_classes else None
     marked = sample.rows(marked_rows(len(sample.y), rarity))
-    return Observed(marked.coordinates, _outcomes(model, marked), len(sample.y))
+    return Observed(marked.coordinates, model.family.observed(marked.y), len(sample.y))
 
 
 def groups_along(model: Model, sample: Sample, along: Input) -> Observed:
@@ -76,15 +75,9 @@ def groups_over(model: Model, sample: Sample) -> Observed:
     return _means(model, sample, groups)
 
 
-def _outcomes(model: Model, sample: Sample) -> np.ndarray:
-    if model.classes is None:
-        return sample.y[None]
-    return sample.y == np.arange(len(model.classes.labels))[:, None]
-
-
 def _means(model: Model, sample: Sample, groups: np.ndarray) -> Observed:
     coordinates = group_means(groups, sample.weights, sample.coordinates)
-    outcomes = group_means(groups, sample.weights, _outcomes(model, sample))
+    outcomes = group_means(groups, sample.weights, model.family.observed(sample.y))
     return Observed(coordinates, outcomes, len(sample.y))
 
 
@@ -112,9 +105,9 @@ def curve(
         x = values = np.linspace(along.low, along.high, _CURVE_POINTS)
     prediction = predict_frame(model, frame_at(inputs, held, {along.name: values}), "nan")
     if model.root is not None:
-        order = [0] if model.classes is None else model.classes.order
+        order = np.argsort(model.response.in_label_order)
         return Curve(x, *(bound[order] for bound in prediction_bounds(model, prediction, level)))
-    fitted = prediction.spread(prediction.probabilities() if model.classes else prediction.eta)
+    fitted = prediction.spread(prediction.mean())
     return Curve(x, fitted, fitted * np.nan, fitted * np.nan)
 
 
@@ -125,14 +118,14 @@ def surface(
     (x, x_values), (y, y_values) = _side(across, points), _side(up, points)
     varied = {across.name: np.tile(x_values, points), up.name: np.repeat(y_values, points)}
     prediction = predict_frame(model, frame_at(inputs, held, varied), "nan")
-    scores = with_baseline(prediction.eta)
+    scores = model.family.scores(prediction.eta)
     if prediction.allowed is not None:
         scores = np.where(prediction.allowed, scores, scores - _RULED_OUT)
     second, first = np.sort(scores, axis=0)[-2:]
     leads = scores - np.where(scores == first, second, first)
     probabilities, leads = (
         prediction.spread(values).reshape(-1, points, points)
-        for values in (prediction.probabilities(), leads)
+        for values in (prediction.mean(), leads)
     )
     return ProbabilityGrid(x, y, probabilities, leads)
 

@@ -32,7 +32,7 @@ from oddsmith.design.variables import Range
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.contrasts import combination_columns, is_aliased
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.predictors import Categories, Input, Quantity, Setting, as_read, frame_at
 from oddsmith.model.encoder import offset_of, offset_terms
 from oddsmith.model.model import Model
@@ -69,12 +69,13 @@ class Finding:
 
 def notable_columns(model: Model) -> np.ndarray:
     """The design's columns but the intercept, by the size of their statistic or their effect."""
-    schema, sizes = model.schema, np.abs(model.estimates)
+    schema, estimates = model.schema, Estimates.of(model)
+    sizes = np.abs(estimates.by_predictor(estimates.values))
     if model.root is None:
         ranges = (schema.variables.get(name) for name in schema.names)
         sizes = sizes * [r.high - r.low if isinstance(r, Range) else 1.0 for r in ranges]
     else:
-        errors = model.standard_errors
+        errors = estimates.by_predictor(estimates.errors)
         with np.errstate(over="ignore"):
             sizes = np.divide(sizes, errors, out=sizes, where=errors > 0)
     order = np.argsort(-np.nan_to_num(sizes).max(axis=0), kind="stable")
@@ -148,7 +149,7 @@ def _of_variable(
         weights, shift = _differences(model, inputs, found.name, terms, cases)
     except OddsmithError:
         return Finding(found.name, kind, [], partners)
-    if kind == "step" and model.classes is not None:
+    if kind == "step" and model.response.has_ratios:
         # Outliers or a steep slope would otherwise make for odds ratios of a million.
         largest = np.abs(weights @ model.solution.coef.T).max() / _LARGEST_LOG_ODDS
         shrink = 10.0 ** -ceil(log10(np.clip(largest, 1, 1e300)))
@@ -234,9 +235,10 @@ def _compared(
     """`weights` has a row for each case, to multiply each class's coefficients."""
     m, p = model.solution.coef.shape
     by_class = np.kron(np.eye(min(m, _MOST_CLASSES), m), weights[:, None]).reshape(-1, m * p)
-    found = combination_columns(model, by_class, level)
+    estimates = Estimates.of(model)
+    found = estimates.combined(by_class, level)
     # A column that others follow exactly has an estimate, but not one with those held fixed.
-    is_entangled = is_aliased(model, by_class, model.solution.dependencies)
+    is_entangled = estimates.is_aliased(by_class, model.solution.dependencies)
     estimate, low, high = (
         np.where(is_entangled, np.nan, found[key]).reshape(len(cases), -1)
         + np.reshape(shift, (-1, 1))

@@ -40,7 +40,7 @@ def read_hypotheses(model: Model, given: Any) -> Hypotheses:
     if not items:
         raise OddsmithError(f"There is nothing to test. {_EXAMPLE}")
     names, (m, p) = _names(model), model.solution.coef.shape
-    modelled: list[Level] = model.classes.modelled if model.classes and m > 1 else []
+    modelled = model.response.predictor_labels
     labels, classes, weights, nulls = [], list[Level | None](), [], []
     for number, item in enumerate(items, 1):
         label, by_key, null = _read(model, names, item, number)
@@ -62,10 +62,10 @@ def read_hypotheses(model: Model, given: Any) -> Hypotheses:
 
 
 def _names(model: Model) -> dict[str, _Key]:
-    columns, classes = model.schema.names, model.classes
+    columns, response = model.schema.names, model.response
     names: dict[str, _Key] = {}
-    if classes is not None and len(classes.labels) > 2:
-        for row, label in enumerate(classes.coded, -1):
+    if response.predictor_labels:
+        for row, label in enumerate(response.classes.coded, -1):
             for colon in (":", ": "):
                 names |= {f"{label}{colon}{name}": (row, at) for at, name in enumerate(columns)}
     return names | {name: (None, at) for at, name in enumerate(columns)}

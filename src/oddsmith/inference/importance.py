@@ -12,8 +12,8 @@ from oddsmith.engine.data.sources import add_each
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.objective import PROBE_ROWS
 from oddsmith.engine.solvers.penalised.scaling import measure
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.term_tests import term_tests
-from oddsmith.inference.wald import reference_df
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
@@ -22,7 +22,7 @@ def importance_table(model: Model, rows: Rows | None) -> pd.DataFrame:
     """`term, importance, share`, the most important first. `attrs["measure"]` says what it is."""
     if model.penalised is None:
         tests = term_tests(model, rows)
-        is_chi_square = np.isinf(reference_df(model))
+        is_chi_square = np.isinf(Estimates.of(model).least_df)
         chi_square = tests["statistic"] * (1 if is_chi_square else tests["df"])
         table = tests[["term"]].assign(importance=chi_square - tests["df"])
         table, meaning = table.join(tests[["df", "p"]]), "chi-square beyond its degrees of freedom"

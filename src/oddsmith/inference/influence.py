@@ -6,22 +6,18 @@ binomial observation, as in R.
 
 import numpy as np
 import pandas as pd
-from scipy.special import rel_entr
 
 from oddsmith.design.frame import Frame
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import view
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.engine.families.logit import is_own_class, probabilities
 from oddsmith.engine.leverage import (
     FULL_LEVERAGE,
     by_class,
-    deleted_residuals,
-    leverage,
     predictor_covariance,
 )
-from oddsmith.inference.wald import require_root
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.model import Model
 from oddsmith.model.response import successes
 from oddsmith.model.rows import Rows, limit_source
@@ -39,27 +35,27 @@ def residual_table(model: Model, rows: Rows) -> pd.DataFrame:
 
 def influence_table(model: Model, rows: Rows) -> pd.DataFrame:
     """The residuals, and `hat, cooks, standardized`, as R's `rstandard` gives the last."""
-    require_root(model, "A table of influence")
+    Estimates.of(model).require_root("A table of influence")
     assert model.solution.root is not None
     axes = by_class(model.solution.root, model.family.n_predictors)
     return _by_row(model, rows, "A table of influence", axes)
 
 
 def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> pd.DataFrame:
-    frame, classes = rows.table.in_memory(purpose), model.classes
-    m = model.family.n_predictors
+    frame, response, family = rows.table.in_memory(purpose), model.response, model.family
+    m = family.n_predictors
     width = m * (4 * m + (0 if axes is None else 4 * len(axes)))
 
     def in_block(block: Block) -> list[tuple[np.ndarray, ...]]:
         eta = block.predictor(model.solution.coef)
-        fitted = eta if classes is None else probabilities(eta, block.allowed)
+        fitted = family.mean(eta, block.allowed)
         covariance = eta[:0].T if axes is None else predictor_covariance(block.matrix, axes)
         return [(to_host(block.y), to_host(fitted).T, to_host(covariance))]
 
     with steady_arithmetic():
         parts = view(limit_source(model, rows.source), width=width).map_reduce(in_block)
         y, fitted, covariance = map(np.concatenate, zip(*parts, strict=True))
-        observed = y[None] if classes is None else 1.0 * is_own_class(y, m + 1)
+        observed = family.observed(y)
         sizes = np.ones(frame.n_rows)
         if model.options.trials:
             observed, sizes, first = _grouped(model, frame, model.options.trials)
@@ -70,8 +66,8 @@ def _by_row(model: Model, rows: Rows, purpose: str, axes: np.ndarray | None) -> 
         if axes is not None:
             covariance = covariance * sizes[:, None, None]
             columns |= _influence(model, observed, fitted.T, sizes, covariance, columns["deviance"])
-    if classes is not None and m > 1:
-        columns["observed"] = pd.Index(classes.coded).take(y).to_numpy()
+    if len(response.reported) > 1:
+        columns["observed"] = pd.Index(response.classes.coded).take(y).to_numpy()
     return pd.DataFrame(columns, frame.labels())
 
 
@@ -86,16 +82,10 @@ def _grouped(model: Model, frame: Frame, column: str) -> tuple[np.ndarray, np.nd
 def _residuals(
     model: Model, observed: np.ndarray, fitted: np.ndarray, sizes: np.ndarray
 ) -> _Columns:
-    gap = observed - fitted
-    if model.classes is None:
-        gap = gap if model.solution.loss else np.zeros_like(gap)
-        pearson = deviance = gap[0] * np.sqrt(sizes)
-    else:
-        squares = np.where(fitted > 0, gap**2 / fitted, 0).sum(axis=0)
-        losses = np.maximum(rel_entr(observed, fitted).sum(axis=0), 0)
-        signs = np.sign(gap[1]) if len(gap) == 2 else 1
-        pearson, deviance = signs * np.sqrt(sizes * squares), signs * np.sqrt(2 * sizes * losses)
-    shown = (observed.argmax(axis=0), np.arange(len(sizes))) if len(gap) > 2 else -1
+    expected = fitted if model.solution.loss else observed  # an exact fit is off by rounding alone
+    pearson, deviance = model.family.scaled_residuals(observed, expected) * np.sqrt(sizes)
+    gap, reported = observed - expected, model.response.reported
+    shown = (observed.argmax(axis=0), np.arange(len(sizes))) if len(reported) > 1 else reported[0]
     return {
         "observed": observed[shown],
         "fitted": fitted[shown],
@@ -113,10 +103,9 @@ def _influence(
     covariance: np.ndarray,
     deviance: np.ndarray,
 ) -> _Columns:
-    m, shares = model.family.n_predictors, None if model.classes is None else fitted
-    variance = np.float64(model.sigma**2 or np.nan if shares is None else 1)
-    hat = covariance[:, 0, 0] if shares is None else leverage(covariance, shares)
-    deleted = deleted_residuals((observed - fitted)[-m:], covariance, shares, 1.0)
+    family, m = model.family, model.family.n_predictors
+    variance, hat = np.float64(model.dispersion or np.nan), family.leverage(covariance, fitted)
+    deleted = family.deleted_residuals((observed - fitted)[-m:], covariance, fitted, 1.0)
     shift = sizes * np.einsum("an,nab,bn->n", deleted, covariance, deleted)
     left = np.where(hat / m < FULL_LEVERAGE, 1 - hat / m, np.nan)
     return {

@@ -17,12 +17,13 @@ from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.sources import add_each, view
 from oddsmith.engine.data.threads import tree_reduce
-from oddsmith.engine.families.logit import probabilities
 from oddsmith.engine.progress import report_progress
 from oddsmith.inference.derivatives import derivative
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.encoder import offset_of
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import possible_classes
+from oddsmith.model.responses.interface import Response
 from oddsmith.model.rows import Rows, limit_source
 
 _TILE_NUMBERS = 1_000_000
@@ -75,38 +76,27 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class _Response:
-    """How some rows' outcomes follow their m predictors, already times the rows' weights."""
+class _Sensitivity:
+    """How some rows' reported outcomes follow their m predictors, times the rows' weights."""
 
+    response: Response
+    mean: Array  # (J, n)
     weights: Array  # (n,), adding up to 1 over all rows
-    shares: Array | None  # (K, n); None for a linear model
 
-    @property
-    def _shown(self) -> slice:
-        return slice(int(self.shares is not None and len(self.shares) == 2), None)
-
-    def _gaps(self) -> Array:
-        """The derivative of each class's log-probability in each predictor: (K, m, n)."""
-        assert self.shares is not None
-        return like(self.shares, np.eye(len(self.shares))[:, 1:, None]) - self.shares[1:]
-
-    def level(self, eta: Array) -> Array:
-        return (eta if self.shares is None else self.shares[self._shown]) * self.weights
+    def level(self) -> Array:
+        return self._reported(self.mean)
 
     def gradient(self) -> Array:
         """Of the outcomes in the predictors: (outcomes, m, n)."""
-        if self.shares is None:
-            return self.weights[None, None]
-        return ((self.shares * self.weights)[:, None] * self._gaps())[self._shown]
+        return self._reported(self.response.family.mean_derivative(self.mean))
 
     def along(self, slopes: Array) -> tuple[Array, Array]:
         """The outcomes' rate of change as the predictors move by `slopes`; and its gradient."""
-        if self.shares is None:
-            return slopes * self.weights, 0 * self.gradient()
-        gaps = self._gaps()
-        rates = self.shares * (gaps * slopes).sum(axis=1)
-        gradient = rates[:, None] * gaps - self.shares[:, None] * rates[1:]
-        return (rates * self.weights)[self._shown], (gradient * self.weights)[self._shown]
+        curvature = self.response.family.mean_curvature(self.mean, slopes)
+        return (self.gradient() * slopes).sum(axis=1), self._reported(curvature)
+
+    def _reported(self, values: Array) -> Array:
+        return values[self.response.reported] * self.weights
 
 
 def _through(matrix: Matrix, gradient: Array) -> np.ndarray:
@@ -118,30 +108,30 @@ def _through(matrix: Matrix, gradient: Array) -> np.ndarray:
 
 def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Effect]:
     """The slopes of columns that stand alone. All follow from the same few sums."""
-    coef, is_linear, total = model.solution.coef, model.classes is None, model.census.n
+    coef, response, total = model.solution.coef, model.response, model.census.n
     (m, p), has_errors = coef.shape, model.root is not None
 
     def sums(block: Block) -> tuple[Any, ...]:
-        shares = probabilities(block.predictor(coef), block.allowed)
-        response = _Response(block.weighted(zeros(shares, (block.n_rows,)) + 1 / total), shares)
-        mean = to_host(response.gradient().sum(axis=2))
+        fitted = response.family.mean(block.predictor(coef), block.allowed)
+        weights = zeros(fitted, (block.n_rows,)) + 1 / total
+        is_weighted = response.options.weight_kind != "precision"
+        found = _Sensitivity(response, fitted, block.weighted(weights) if is_weighted else weights)
+        mean = to_host(found.gradient().sum(axis=2))
         if not has_errors:
             return mean, 0.0
-        units = like(shares, np.eye(m)[:, :, None])
-        return mean, np.stack([_through(block.matrix, response.along(unit)[1]) for unit in units])
+        units = like(fitted, np.eye(m)[:, :, None])
+        return mean, np.stack([_through(block.matrix, found.along(unit)[1]) for unit in units])
 
-    if is_linear:
-        mean, bends = np.ones((1, 1)), np.zeros((1, 1, 1, p))
-    else:
-        source = view(limit_source(model, rows.source), width=8 * m * (m + 1))
-        mean, bends = source.map_reduce(sums, add_each)
+    source = view(limit_source(model, rows.source), width=8 * m * (m + 1))
+    mean, bends = source.map_reduce(sums, add_each)
+    values = (estimates := Estimates.of(model)).by_predictor(estimates.values)
     for column in columns:
         jacobian = None
         if has_errors:
             jacobian = np.tensordot(coef[:, column], bends, 1)
             jacobian[:, :, column] += mean
             jacobian = jacobian.reshape(len(mean), m * p)
-        is_unbounded = not np.isfinite(model.estimates[:, column]).all()
+        is_unbounded = not np.isfinite(values[:, column]).all()
         yield Effect(mean @ coef[:, column], jacobian, is_unbounded)
 
 
@@ -188,11 +178,11 @@ class _Tile:
     def _design(self, changed: _Values) -> Matrix:
         return assemble(self.model.schema, self.values | changed, self.frame.n_rows)
 
-    def _respond(self, matrix: Matrix) -> tuple[np.ndarray, _Response]:
+    def _respond(self, matrix: Matrix) -> _Sensitivity:
         model = self.model
         eta = matrix.times(model.solution.coef) + (0 if self.offset is None else self.offset)
-        shares = probabilities(eta, possible_classes(model, matrix)) if model.classes else None
-        return eta, _Response(self.weights, shares)
+        mean = model.family.mean(eta, possible_classes(model, matrix))
+        return _Sensitivity(model.response, mean, self.weights)
 
     def _push(self, matrix: Matrix, mask: np.ndarray | float = 1.0) -> np.ndarray:
         """What the separating direction adds to the predictors."""
@@ -208,14 +198,14 @@ class _Tile:
 
     def _level(self, changed: _Values) -> tuple[Effect, np.ndarray]:
         matrix = self._design(changed)
-        eta, response = self._respond(matrix)
-        effect = self._effect(response.level(eta), (matrix, response.gradient(), 1))
+        response = self._respond(matrix)
+        effect = self._effect(response.level(), (matrix, response.gradient(), 1))
         return effect, self._push(matrix)
 
     def _slope(self, slope: Slope) -> Effect:
         """A column is linear in each of its parts, so its derivative is a sum over them."""
         schema, coef, matrix = self.model.schema, self.model.solution.coef, self._design({})
-        (_, response), rates = self._respond(matrix), []
+        response, rates = self._respond(matrix), []
         for part, columns in slope.columns.items():
             rate = derivative(part, slope.variable, self.frame, schema.transforms)
             mask = np.isin(np.arange(schema.n_columns), columns)

@@ -10,10 +10,10 @@ from oddsmith.design.expressions import Call, Expression, Name, columns_in, labe
 from oddsmith.design.schema import Schema
 from oddsmith.design.variables import Levels, Range
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.inference.contrasts import is_aliased, is_unbounded
 from oddsmith.inference.derivatives import has_slope, is_condition
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.margin_sums import Effect, Slope, Switch, plain_effects, worked_effects
-from oddsmith.inference.wald import critical_value, wald_columns
+from oddsmith.inference.wald import wald_columns
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
@@ -29,7 +29,8 @@ class _Subject:
 
 def marginal_effects(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame:
     """`term, estimate, se, p, low, high`; with over two classes, for every `class`."""
-    critical_value(model, level)
+    estimates = Estimates.of(model)
+    estimates.critical_value(level)
     subjects = list(_subjects(model.schema))
     plain = np.array([each.columns[0] for each in subjects if each.change is None], dtype=int)
     changes = [each.change for each in subjects if each.change is not None]
@@ -41,20 +42,18 @@ def marginal_effects(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFr
             for name in subject.names:
                 effect = next(of_plain if subject.change is None else worked)
                 names.append(name)
-                found.append(_with_error(model, subject, effect, dependencies))
-    classes = model.classes
-    n_shown = len(classes.labels) if classes and len(classes.labels) > 2 else 1
-    estimates, errors = np.reshape(found, (len(names), 2, n_shown)).transpose(1, 2, 0)
+                found.append(_with_error(estimates, subject, effect, dependencies))
+    n_shown, labels = len(model.response.reported), model.response.classes.labels
+    values, errors = np.reshape(found, (len(names), 2, n_shown)).transpose(1, 2, 0)
     keys: dict[str, list] = {"term": names}
-    if classes and n_shown > 1:
-        estimates, errors = estimates[np.argsort(classes.order)], errors[np.argsort(classes.order)]
-        keys = {"class": [c for c in classes.labels for _ in names], "term": names * n_shown}
-    columns = wald_columns(model, estimates.ravel(), errors.ravel(), level)
+    if n_shown > 1:
+        keys = {"class": [label for label in labels for _ in names], "term": names * n_shown}
+    columns = wald_columns(values.ravel(), errors.ravel(), estimates.least_df, level)
     return pd.DataFrame(keys | columns).drop(columns="statistic")
 
 
 def _with_error(
-    model: Model, subject: _Subject, effect: Effect, dependencies: np.ndarray
+    estimates: Estimates, subject: _Subject, effect: Effect, dependencies: np.ndarray
 ) -> np.ndarray:
     """The effect on each outcome, and its standard error; NaN if the data cannot give them."""
     found, jacobian = np.full((2, len(effect.values)), np.nan), effect.jacobian
@@ -62,10 +61,10 @@ def _with_error(
         return found
     if jacobian is None:
         return np.stack([effect.values, found[1]])
-    if np.isin(subject.columns, model.solution.aliased).all():
+    if np.isin(subject.columns, estimates.solution.aliased).all():
         return found
-    lacks = is_unbounded(model, jacobian) | is_aliased(model, jacobian, dependencies)
-    errors = np.linalg.norm(jacobian @ model.root, axis=1)
+    lacks = estimates.is_unbounded(jacobian) | estimates.is_aliased(jacobian, dependencies)
+    errors = estimates.errors_of(jacobian)
     return np.where(lacks.any(), np.nan, np.stack([effect.values, errors]))
 
 

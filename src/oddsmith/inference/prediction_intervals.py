@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import row_slices
@@ -13,7 +12,7 @@ from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.leverage import by_class, predictor_covariance
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.wald import critical_value, require_root
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.prediction import Prediction
@@ -36,18 +35,22 @@ def prediction_bounds(
     is made on its own log-odds, so it stays inside 0 to 1. `weights` are the rows' precisions.
     """
     require_choice("kind", kind, ("confidence", "prediction"))
-    root, classes = require_root(model, "An interval"), model.classes
-    reach, axes = critical_value(model, level), by_class(root, model.family.n_predictors)
+    estimates, family = Estimates.of(model), model.family
+    axes = by_class(estimates.require_root("An interval"), family.n_predictors)
+    reach = estimates.critical_value(level)
     noise = _noise(model, kind, None if weights is None else weights[prediction.usable])
     with steady_arithmetic():
-        if classes is None:
-            estimate, tiles = prediction.eta, _tiles(prediction.matrix, axes)
-            variances = [to_host(predictor_covariance(tile, axes))[:, 0, 0] for _, tile in tiles]
-            half = reach * np.sqrt(np.concatenate(variances) + noise)
-            bounds = np.stack([estimate, estimate - half, estimate + half])
-        else:
-            bounds = _probability_bounds(model, prediction, axes, reach)
-            bounds = bounds[:, np.argsort(classes.order)]
+        mean = prediction.mean()
+        linked, variance = np.empty_like(mean), np.empty_like(mean)
+        for rows, tile in _tiles(prediction.matrix, axes):
+            linked[:, rows], gradient = family.link(prediction.eta[:, rows])
+            covariance = to_host(predictor_covariance(tile, axes))
+            own = ((gradient @ covariance) * gradient).sum(axis=2).T
+            variance[:, rows] = np.where(_is_unbounded(model, tile), np.nan, own)
+        variance[:, prediction.is_decided] = np.nan
+        half = reach * np.sqrt(variance + noise)
+        ends = family.inverse_link(linked - half), family.inverse_link(linked + half)
+    bounds = np.stack([mean, *ends])[:, model.response.in_label_order]
     estimate, low, high = prediction.spread(bounds)
     return estimate, low, high
 
@@ -61,18 +64,18 @@ def interval_table(
 ) -> pd.DataFrame:
     """`estimate, low, high` for each row: for the event, or under each of over two classes."""
     bounds = np.stack(prediction_bounds(model, prediction, level, kind, weights), axis=1)
-    names, classes = ["estimate", "low", "high"], model.classes
-    if classes is None or len(classes.labels) == 2:
-        shown = 0 if classes is None else classes.order[1]
+    names, response = ["estimate", "low", "high"], model.response
+    if len(response.reported) == 1:
+        shown = response.in_label_order.index(response.reported[0])
         return pd.DataFrame(bounds[shown].T, prediction.index, names)
-    columns = pd.MultiIndex.from_product([classes.labels, names], names=["class", None])
+    columns = pd.MultiIndex.from_product([response.classes.labels, names], names=["class", None])
     return pd.DataFrame(bounds.reshape(len(columns), -1).T, prediction.index, columns)
 
 
 def _noise(model: Model, kind: IntervalKind, weights: np.ndarray | None) -> np.ndarray | float:
     """The variance of a new observation about its mean."""
     is_needed = kind == "prediction" and model.options.weight_kind == "precision"
-    if kind == "prediction" and model.classes is not None:
+    if kind == "prediction" and not model.family.n_dispersions:
         raise OddsmithError(
             "A prediction interval is for a linear model's new values. For the uncertainty of a "
             "probability, ask for a confidence interval."
@@ -83,45 +86,19 @@ def _noise(model: Model, kind: IntervalKind, weights: np.ndarray | None) -> np.n
             "Give the new rows' weights, or ask for a confidence interval."
         )
     if weights is None:
-        return model.sigma**2 if kind == "prediction" else 0.0
+        return model.dispersion if kind == "prediction" else 0.0
     if not is_needed or (weights <= 0).any():
         raise OddsmithError(
             "New rows take weights only for the prediction intervals of a fit with precision "
             "weights, and those must be positive."
         )
-    return model.sigma**2 / weights
+    return model.dispersion / weights
 
 
 def _tiles(matrix: Matrix, axes: np.ndarray) -> Iterator[tuple[slice, Matrix]]:
     size, m, _ = axes.shape
     for rows in row_slices(matrix.n_rows, max(16, _TILE_NUMBERS // ((size + m + 1) * m))):
         yield rows, matrix.rows(rows)
-
-
-def _probability_bounds(
-    model: Model, prediction: Prediction, axes: np.ndarray, reach: float
-) -> np.ndarray:
-    shares = prediction.probabilities()
-    log_odds, half = np.empty_like(shares), np.empty_like(shares)
-    for rows, tile in _tiles(prediction.matrix, axes):
-        log_odds[:, rows], gradient = _own_log_odds(prediction.eta[:, rows])
-        covariance = to_host(predictor_covariance(tile, axes))
-        variance = ((gradient @ covariance) * gradient).sum(axis=2).T
-        half[:, rows] = np.where(_is_unbounded(model, tile), np.nan, reach * np.sqrt(variance))
-    half[:, prediction.is_decided] = np.nan
-    return np.stack([shares, expit(log_odds - half), expit(log_odds + half)])
-
-
-def _own_log_odds(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's log-odds against the rest, (K, n), and its gradient in eta, (n, K, m)."""
-    full = np.vstack([np.zeros(eta.shape[1]), eta])
-    is_own = np.eye(len(full), dtype=bool)[:, :, None]
-    rivals = np.where(is_own, -np.inf, full)
-    top = rivals.max(axis=1)
-    odds = np.exp(rivals - top[:, None])
-    total = odds.sum(axis=1)
-    gradient = is_own - odds / total[:, None]
-    return full - top - np.log(total), gradient[:, 1:].transpose(2, 0, 1)
 
 
 def _is_unbounded(model: Model, matrix: Matrix) -> np.ndarray:

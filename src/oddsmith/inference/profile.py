@@ -18,8 +18,9 @@ from oddsmith.engine.solvers.firth import FirthObjective
 from oddsmith.engine.solvers.rank import gram_of
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import ConvergenceError, OddsmithError
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.profile_steps import Goals, reach_goals
-from oddsmith.inference.wald import coefficient_table, quantile_for, require_root
+from oddsmith.inference.wald import quantile_for
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
 
@@ -31,7 +32,7 @@ _Rise = Callable[[float], float]  # of the least loss, when a coefficient is hel
 
 def require_likelihood(model: Model) -> None:
     """Refuse a fit whose likelihood does not describe its uncertainty."""
-    require_root(model, "A profile interval")
+    Estimates.of(model).require_root("A profile interval")
     if model.options.is_robust:
         raise OddsmithError(
             "Profile intervals rest on the likelihood, which robust, clustered and "
@@ -42,10 +43,10 @@ def require_likelihood(model: Model) -> None:
 def profile_table(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame:
     """A logistic model's table, in which `statistic` is the signed root of the chi-square."""
     require_likelihood(model)
-    table, reach = coefficient_table(model, level), quantile_for(level)
+    table, reach = Estimates.of(model).table(level), quantile_for(level)
     if model.solution.rank == 0:
         return table
-    estimates, found = model.estimates.ravel(), np.full((3, len(table)), np.nan)
+    estimates, found = Estimates.of(model).values, np.full((3, len(table)), np.nan)
     with steady_arithmetic():
         space = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
         if (is_finite := np.isfinite(estimates)).any():
@@ -69,8 +70,8 @@ def about_estimate(model: Model, rows: Rows, space: Workspace) -> Subspace:
 def _of_finite(model: Model, space: Subspace, reach: float) -> np.ndarray:
     """The lower bounds, the upper bounds, and the rises in loss at zero."""
     assert model.root is not None
-    is_finite = np.isfinite(model.estimates.ravel())
-    estimates, errors = model.estimates.ravel()[is_finite], model.standard_errors.ravel()[is_finite]
+    is_finite = np.isfinite(Estimates.of(model).values)
+    estimates, errors = Estimates.of(model).values[is_finite], Estimates.of(model).errors[is_finite]
     directions = np.tile(model.root[is_finite] / errors[:, None], (3, 1))
     sides = np.repeat([-1.0, 1.0, 0.0], len(errors))
     places = np.where(sides == 0, np.tile(-estimates / errors, 3), sides * reach)
@@ -99,7 +100,7 @@ def _of_infinite(
     whole = Subspace(Likelihood(source, model.family), np.zeros(len(axes)), axes)
     directions = root_to_original(space.basis, axes, m)[infinite]
     found = np.tile([[-np.inf], [np.inf], [0.0]], len(infinite))
-    signs = np.sign(model.estimates.ravel()[infinite])
+    signs = np.sign(Estimates.of(model).values[infinite])
     for at in np.flatnonzero(~np.isnan(signs)):
         report_progress("Profiling the infinite estimates", at / len(signs))
         length = np.linalg.norm(directions[at])

@@ -94,7 +94,7 @@ def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
 
     table = _thinned(rows.table, MOST_ROWS / model.census.n_rows)
     columns = np.concatenate(table.map_reduce(in_frame, list.__add__), axis=1)
-    y = columns[0] if model.classes is None else columns[0].astype(int)
+    y = columns[0].astype(int) if model.response.has_classes else columns[0]
     # A row of trials is split into its two outcomes, so a group takes twice as many.
     return Sample(y, columns[1], columns[2:], SMALLEST_GROUP * (2 if model.options.trials else 1))
 

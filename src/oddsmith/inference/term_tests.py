@@ -12,8 +12,9 @@ from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.engine.solvers.workspace import Workspace
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.profile import about_estimate
-from oddsmith.inference.wald import joint_test, reference_df, require_root, whitened
+from oddsmith.inference.wald import whitened
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
@@ -25,30 +26,32 @@ def needs_refits(model: Model) -> bool:
     """Whether the tests need the training rows. A linear model's follow from its covariance."""
     if model.options.is_robust or model.root is None:
         return False
-    return model.classes is not None or len(model.solution.aliased) > 0
+    return not model.family.n_dispersions or len(model.solution.aliased) > 0
 
 
 def statistic_name(model: Model) -> str:
     if model.options.is_robust:
-        return "Wald chi-square" if np.isinf(reference_df(model)) else "Wald F"
-    if model.classes is None:
+        return "Wald chi-square" if np.isinf(Estimates.of(model).least_df) else "Wald F"
+    if model.family.n_dispersions:
         return "F"
     return f"{'penalised ' * model.options.firth}likelihood-ratio chi-square"
 
 
 def term_tests(model: Model, rows: Rows | None) -> pd.DataFrame:
     """`term, df, statistic, p`; `attrs["test"]` names the statistic."""
-    require_root(model, "A test of terms")
+    estimates = Estimates.of(model)
+    estimates.require_root("A test of terms")
     records, terms = list[dict[str, object]](), model.schema.formula.terms
     with steady_arithmetic():
         if not needs_refits(model):
-            test = _by_covariance(model)
+            test = _by_covariance(estimates)
         else:
             assert rows is not None
             test = _by_firth(model, rows) if model.options.firth else _by_refits(model, rows)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))
-            records.append({"term": term_label(term), **joint_test(model, *test(above, own))})
+            found = estimates.joint_test(*test(above, own), estimates.positions(own))
+            records.append({"term": term_label(term), **found})
     table = pd.DataFrame(records, columns=["term", "df", "statistic", "p"])
     table.attrs["test"] = statistic_name(model)
     return table
@@ -64,20 +67,13 @@ def _hypotheses(model: Model) -> Iterator[tuple[Term, _Columns, _Columns]]:
         yield term, tuple(above), tuple(own.tolist())
 
 
-def flat_positions(model: Model, columns: _Columns | np.ndarray) -> np.ndarray:
-    """The coefficients of these columns in every class, but for those that are aliased."""
-    m, p = model.solution.coef.shape
-    kept = np.setdiff1d(np.array(columns, dtype=int), model.solution.aliased)
-    return (p * np.arange(m)[:, None] + kept).ravel()
-
-
-def _by_covariance(model: Model) -> _Test:
+def _by_covariance(estimates: Estimates) -> _Test:
     def test(above: _Columns, own: _Columns) -> tuple[float, int]:
-        assert model.root is not None
-        tested = flat_positions(model, own)
-        both = np.concatenate([flat_positions(model, above), tested])
-        estimates = model.estimates.ravel()[both]
-        scores = whitened(np.where(np.isfinite(estimates), estimates, np.nan), model.root[both])
+        assert estimates.root is not None
+        tested = estimates.positions(own)
+        both = np.concatenate([estimates.positions(above), tested])
+        values = estimates.values[both]
+        scores = whitened(np.where(np.isfinite(values), values, np.nan), estimates.root[both])
         return float(np.sum(scores[len(both) - len(tested) :] ** 2)), len(tested)
 
     return test
@@ -85,13 +81,13 @@ def _by_covariance(model: Model) -> _Test:
 
 def _by_refits(model: Model, rows: Rows) -> _Test:
     solution, family, intercept = model.solution, model.family, model.schema.formula.intercept
-    variance = 1.0 if model.classes else model.sigma**2 or np.nan
+    variance, estimates = model.dispersion or np.nan, Estimates.of(model)
 
     def start_without(dropped: _Columns) -> np.ndarray | None:
         """The answer if the loss were quadratic. A refit from there takes a step or two."""
         if solution.separation is not None or len(solution.aliased) or solution.root is None:
             return None
-        at = flat_positions(model, dropped)
+        at = estimates.positions(dropped)
         turned = np.linalg.qr(solution.root[at].T)
         shift = turned.Q @ np.linalg.solve(turned.R.T, solution.coef.ravel()[at])
         start = solution.coef - (solution.root @ shift).reshape(solution.coef.shape)
@@ -116,18 +112,18 @@ def _by_refits(model: Model, rows: Rows) -> _Test:
 def _by_firth(model: Model, rows: Rows) -> _Test:
     """Coefficients are held at zero under the full model's penalty, as R's logistf does."""
     workspace = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
-    space = about_estimate(model, rows, workspace)
+    space, estimates = about_estimate(model, rows, workspace), Estimates.of(model)
 
     @cache
     def without(dropped: _Columns) -> float:
         assert model.root is not None
-        at = flat_positions(model, dropped)
+        at = estimates.positions(dropped)
         if len(at) == 0:
             return space(np.zeros(space.axes.shape[1]), 0.0).loss
         return space.where(model.root[at], -model.solution.coef.ravel()[at]).least_loss()
 
     def test(above: _Columns, own: _Columns) -> tuple[float, int]:
         rise = without(tuple(sorted(above + own))) - without(above)
-        return 2 * max(rise, 0), len(flat_positions(model, own))
+        return 2 * max(rise, 0), len(estimates.positions(own))
 
     return test

@@ -19,6 +19,7 @@ from oddsmith.design.variables import Levels
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.penalty import Penalised
+from oddsmith.model.responses.kinds import RESPONSES
 from oddsmith.model.selected import CRITERIA, METHODS, Selected
 
 
@@ -32,7 +33,7 @@ def check_model(model: Model) -> None:
     if model.selected is not None:
         _check_selected(model.selected)
     if model.pictures is not None:
-        test, n_classes = model.pictures.test, len(model.classes.labels) if model.classes else 0
+        test, n_classes = model.pictures.test, len(model.response.classes.labels)
         _require(n_classes and (test is None or len(test.confusion) == n_classes), "pictures")
     width = model.options.array_width
     if width is not None:
@@ -65,8 +66,8 @@ def _are_positions(array: np.ndarray, count: int) -> bool:
 
 def _check_classes(model: Model) -> None:
     classes = model.classes
-    _require((classes is None) == (model.options.kind == "linear"), "kind and classes")
-    if classes is not None:
+    _require(bool(classes) == RESPONSES[model.options.kind].has_classes, "kind and classes")
+    if classes:
         labels = classes.labels
         _require(_are_levels(labels, 2) and len(labels) <= limits.CLASSES, "classes.labels")
         _require(_are_totals(classes.totals, labels), "classes.totals")
@@ -148,11 +149,14 @@ def _check_solution(model: Model) -> None:
     _require(np.isfinite(solution.coef).all(), "coef")
     _require(_are_positions(solution.aliased, p), "aliased")
     require_matrix("dependencies", solution.dependencies, len(solution.aliased), p)
+    size, thresholds = m * p + model.family.n_thresholds, solution.thresholds
+    _require(thresholds is None or thresholds.ndim == 1, "thresholds")
+    _require(len(solution.parameters) == size, "thresholds")
     for name, root in (("root", solution.root), ("robust_root", model.robust_root)):
         if root is not None:
-            require_matrix(name, root, m * p, None)
+            require_matrix(name, root, size, None)
     if (separation := solution.separation) is not None:
-        _require(model.classes is not None, "separation")
+        _require(model.response.has_classes, "separation")
         require_matrix("separation.direction", separation.direction, m, p)
         require_matrix("separation.limits", separation.limits, m, p)
         require_matrix("separation.null", separation.null, None, m * p)

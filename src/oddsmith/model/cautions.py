@@ -1,5 +1,7 @@
 """What a user must be told about a model, in plain sentences."""
 
+from itertools import compress
+
 import numpy as np
 
 from oddsmith.design.expressions import Name, spell
@@ -39,17 +41,14 @@ def aliasing(model: Model) -> str | None:
 
 
 def separation(model: Model) -> str | None:
-    found, classes = model.solution.separation, model.classes
-    if found is None or classes is None:
+    found, response = model.solution.separation, model.response
+    if found is None:
         return None
     columns = [name for name in model.infinite if name != "Intercept"] or model.infinite
     where = ""
-    if len(classes.labels) > 2:
-        is_affected = (found.limits != 0).any(axis=1)
-        affected = [
-            label for label, flag in zip(classes.modelled, is_affected, strict=True) if flag
-        ]
-        where = f" (for {listing(affected)} against {classes.coded[0]!r})"
+    if response.predictor_labels:
+        affected = compress(response.predictor_labels, (found.limits != 0).any(axis=1))
+        where = f" (for {listing(affected)} against {response.classes.coded[0]!r})"
     extent = "every row" if model.solution.loss == 0 else "some rows"
     others = "" if model.solution.loss == 0 else " The other estimates remain valid."
     return (
@@ -81,22 +80,16 @@ def possible_codes(model: Model) -> str | None:
     )
 
 
-def possible_counts(model: Model) -> str | None:
-    labels = model.classes.labels if model.classes else ()
-    if len(labels) <= 2 or model.pictures or any(isinstance(label, str) for label in labels):
-        return None
-    return (
-        f"The values of {model.response} are treated as classes with no order. If they count "
-        "successes, pass trials; if they are measurements, use a linear model."
-    )
+def doubtful_kind(model: Model) -> str | None:
+    return None if model.pictures else model.response.caution
 
 
 def exact_fit(model: Model) -> str | None:
-    if model.classes is not None or model.solution.loss > 0:
+    if not model.family.n_dispersions or model.solution.loss > 0:
         return None
     return "The fit is exact: the terms reproduce the response, so there is nothing to test."
 
 
 def cautions(model: Model) -> list[str]:
-    checks = separation, aliasing, exact_fit, possible_codes, possible_counts
+    checks = separation, aliasing, exact_fit, possible_codes, doubtful_kind
     return [message for check in checks if (message := check(model))]

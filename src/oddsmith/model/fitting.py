@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,22 +16,24 @@ from oddsmith.design.learning import learn_schema, survey
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
 from oddsmith.design.variables import Levels
+from oddsmith.engine.data.sources import with_columns
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.progress import quietly
 from oddsmith.engine.solvers.cholesky import NonFiniteError
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
-from oddsmith.model.encoder import Encoder
-from oddsmith.model.model import Model, family_of
-from oddsmith.model.null_model import null_loss
+from oddsmith.model.encoder import Encoder, offset_terms
+from oddsmith.model.model import Model
 from oddsmith.model.options import Options
-from oddsmith.model.response import learn_classes
+from oddsmith.model.responses.kinds import RESPONSES, response_of
 from oddsmith.model.rows import Rows
+from oddsmith.model.sandwich import robust_root
 
 
 def fit_table(formula: Formula, table: Table, options: Options) -> tuple[Model, Rows]:
-    """Drop incomplete rows, learn the schema, and estimate. Errors are model-based so far."""
+    """Drop incomplete rows, learn the schema, and estimate."""
     with steady_arithmetic():
         try:
             return _estimate(*prepare(formula, table, options))
@@ -58,10 +61,8 @@ def prepare(
         return row_weights(options, frame) if options.weight_kind == "frequency" else None
 
     schema = learn_schema(formula, table, repeats, own)
-    classes = None
-    if options.kind == "logistic":
-        classes = learn_classes(schema, table, repeats, options, census)
-    _check_size(schema, family_of(classes).n_predictors, census, options)
+    classes = RESPONSES[options.kind].learn(schema, table, repeats, options, census)
+    _check_size(schema, response_of(schema, classes, options).family.n_predictors, census, options)
     clusters = None
     if options.cluster:
         (found,) = survey([Call("C", (Name(options.cluster),))], table, repeats, {})
@@ -74,21 +75,40 @@ def prepare(
 
 def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
     schema, classes, options = rows.encoder.schema, rows.encoder.classes, rows.encoder.options
-    family, intercept, penalised = family_of(classes), schema.formula.intercept, None
+    family, intercept, penalised = rows.response.family, schema.formula.intercept, None
     if options.penalty:
         from oddsmith.model.penalised import fit_penalised
 
         solution, penalised = fit_penalised(rows, census)
-    elif options.firth and isinstance(family, Logit):
+    elif options.firth:
         from oddsmith.engine.solvers.firth import solve_firth
 
-        solution = solve_firth(rows.source, family, intercept=intercept)
+        solution = solve_firth(rows.source, cast(Logit, family), intercept=intercept)
     else:
         solution = solve(rows.source, family, intercept=intercept)
-    model = Model(options, schema, classes, census, solution, null_loss(rows), penalised=penalised)
-    if classes is None and not penalised and model.df_residual <= 0:
+    model = Model(options, schema, classes, census, solution, _null_loss(rows), penalised=penalised)
+    if family.n_dispersions and not penalised and model.df_residual <= 0:
         raise _too_few_rows(schema, census)
+    if options.is_robust:
+        model = replace(model, robust_root=robust_root(model, rows))
     return model, rows
+
+
+def _null_loss(rows: Rows) -> float:
+    """Of the intercept and the offset alone; as in R, with no intercept if the fit has none."""
+    response = rows.response
+    schema, options, intercept = (
+        response.schema,
+        response.options,
+        response.schema.formula.intercept,
+    )
+    are_totals_enough = options.weight_kind == "frequency" and not offset_terms(schema, options)
+    totals = response.classes.totals if are_totals_enough else ()
+    if (loss := response.family.null_loss(rows.source, intercept, totals)) is not None:
+        return loss
+    source = with_columns(rows.source, np.arange(int(intercept)))
+    with quietly():
+        return solve(source, response.family, intercept=intercept).loss
 
 
 def _require_finite(frame: Frame, columns: Sequence[str]) -> int:

@@ -1,43 +1,30 @@
 """A fitted model as a frozen value, without its rows. This is what a model file stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from math import inf, log, nan, pi, sqrt
+from math import log, nan, sqrt
+from typing import Any
 
 import numpy as np
 
-from oddsmith.design.expressions import label
 from oddsmith.design.schema import Schema
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.families.gaussian import Gaussian
-from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.solution import Solution
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.pictures import Pictures
 from oddsmith.model.response import Classes
+from oddsmith.model.responses.interface import Response
+from oddsmith.model.responses.kinds import response_of
 from oddsmith.model.selected import Selected
-
-
-def family_of(classes: Classes | None) -> Family:
-    return Gaussian() if classes is None else Logit(len(classes.labels))
-
-
-def loglik_of(loss: float, classes: Classes | None, census: Census) -> float:
-    """The log-likelihood for an engine's loss; a linear model's variance is at its best."""
-    if classes is not None:
-        return 0.0 - loss
-    if loss == 0:
-        return inf
-    return (census.log_weight_sum - census.n * (log(4 * pi * loss / census.n) + 1)) / 2
 
 
 @dataclass(frozen=True)
 class Model:
     options: Options
     schema: Schema
-    classes: Classes | None  # None for a linear model
+    classes: Classes | None  # as stored; ask `response` about them
     census: Census
     solution: Solution  # a linear model's covariance root is for unit variance
     null_loss: float
@@ -46,24 +33,32 @@ class Model:
     selected: Selected | None = None
     pictures: Pictures | None = None
 
-    @property
-    def family(self) -> Family:
-        return family_of(self.classes)
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may hold values that its release had cached, and that now have another form."""
+        vars(self).update({f.name: state[f.name] for f in fields(self) if f.name in state})
+
+    @cached_property
+    def response(self) -> Response:
+        class_title = self.pictures.title if self.pictures else str
+        return response_of(self.schema, self.classes, self.options, class_title)
 
     @property
-    def response(self) -> str:
-        return label(self.schema.formula.response)
+    def family(self) -> Family:
+        return self.response.family
 
     @property
     def n_coefficients(self) -> float:
         """How many were estimated; for a penalised fit, effectively."""
         if self.penalised is not None:
             return self.penalised.degrees_of_freedom
-        return self.solution.rank * self.family.n_predictors
+        return self.solution.rank * self.family.n_predictors + self.family.n_thresholds
 
     @property
     def k(self) -> float:
-        return self.n_coefficients + (self.classes is None)
+        return self.n_coefficients + self.family.n_dispersions
 
     @property
     def df_residual(self) -> float:
@@ -71,11 +66,11 @@ class Model:
 
     @property
     def loglik(self) -> float:
-        return loglik_of(self.solution.loss, self.classes, self.census)
+        return self.family.loglik(self.solution.loss, self.census.n, self.census.log_weight_sum)
 
     @property
     def null_loglik(self) -> float:
-        return loglik_of(self.null_loss, self.classes, self.census)
+        return self.family.loglik(self.null_loss, self.census.n, self.census.log_weight_sum)
 
     @property
     def aic(self) -> float:
@@ -86,9 +81,13 @@ class Model:
         return self.aic + self.k * (log(self.census.n) - 2)
 
     @property
+    def dispersion(self) -> float:
+        """The residual variance; 1 for a family that has none to estimate."""
+        return self.family.dispersion(self.solution.loss, self.df_residual)
+
+    @property
     def sigma(self) -> float:
-        """A linear model's residual standard deviation."""
-        return sqrt(2 * self.solution.loss / self.df_residual) if self.df_residual > 0 else nan
+        return sqrt(self.dispersion)
 
     @property
     def r_squared(self) -> float:
@@ -103,26 +102,10 @@ class Model:
 
     @cached_property
     def root(self) -> np.ndarray | None:
-        """The covariance of the flat coefficients is `root @ root.T`; None if there is none."""
+        """The covariance of the flat parameters is `root @ root.T`; None if there is none."""
         if self.robust_root is not None or self.solution.root is None:
             return self.robust_root
-        return self.solution.root if self.classes else self.solution.root * self.sigma
-
-    @cached_property
-    def estimates(self) -> np.ndarray:
-        """The coefficients as reported, of shape (m, p): NaN if aliased, or their limits."""
-        estimates, separation = self.solution.coef.copy(), self.solution.separation
-        if separation is not None:
-            estimates = np.where(separation.limits == 0, estimates, separation.limits)
-        estimates[:, self.solution.aliased] = nan
-        return estimates
-
-    @cached_property
-    def standard_errors(self) -> np.ndarray:
-        if self.root is None:
-            return np.full(self.estimates.shape, nan)
-        errors = np.sqrt(np.einsum("ij,ij->i", self.root, self.root))
-        return np.where(np.isfinite(self.estimates), errors.reshape(self.estimates.shape), nan)
+        return self.solution.root if self.sigma == 1 else self.solution.root * self.sigma
 
     @property
     def aliased(self) -> list[str]:

@@ -40,9 +40,6 @@ class Options:
             f"weight_kind={self.weight_kind!r} needs weights. Name their column.": (
                 has_other_weights and not self.weights
             ),
-            'Precision weights belong to linear models. Use weight_kind="sampling".': (
-                self.weight_kind == "precision" and self.kind != "linear"
-            ),
             "Trials go with frequency weights only. Give one row for each trial instead.": (
                 self.trials and has_other_weights
             ),

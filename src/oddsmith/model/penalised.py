@@ -9,7 +9,6 @@ from oddsmith.engine.solvers.penalised.planning import pass_cost
 from oddsmith.engine.solvers.penalised.problem import Problem, pose
 from oddsmith.engine.solvers.penalised.solver import Solver, final_tolerance
 from oddsmith.model.census import Census
-from oddsmith.model.model import family_of
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.rows import Rows
 from oddsmith.model.tuning import choose_strengths
@@ -47,7 +46,7 @@ def _posed(rows: Rows) -> Problem:
     assert asked is not None
     return pose(
         rows.source,
-        family_of(encoder.classes),
+        rows.response.family,
         intercept=encoder.schema.formula.intercept,
         unit=None if asked.standardize else asked.unit,
         is_smooth=not asked.lasso,

@@ -17,7 +17,8 @@ from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.engine.families.logit import probabilities, with_baseline
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.families.logit import with_baseline
 from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.census import missing_cells, suspect_array_columns
 from oddsmith.model.encoder import offset_of, offset_terms
@@ -34,6 +35,7 @@ _DEPENDENCY_TOLERANCE = 1e-10
 class Prediction:
     """Linear predictors for the rows of a frame that have all their values."""
 
+    family: Family
     index: pd.Index  # of all rows
     usable: np.ndarray  # positions
     matrix: Matrix  # of the usable rows, as are the rest
@@ -46,10 +48,10 @@ class Prediction:
         spread[..., self.usable] = values
         return spread
 
-    def probabilities(self) -> np.ndarray:
-        """Shape (K, usable rows), the baseline first."""
+    def mean(self) -> np.ndarray:
+        """The values, or the probabilities with the baseline's first, of the usable rows."""
         with np.errstate(all="ignore"):
-            return probabilities(self.eta, self.allowed)
+            return self.family.mean(self.eta, self.allowed)
 
     @property
     def n_undetermined(self) -> int:
@@ -81,7 +83,9 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
         )
         eta = _times(matrix, model.solution.coef) + (0 if offset is None else offset)
         eta[:, _is_undetermined(model, matrix)] = np.nan
-        return Prediction(frame.labels(), usable, matrix, eta, possible_classes(model, matrix))
+        return Prediction(
+            model.family, frame.labels(), usable, matrix, eta, possible_classes(model, matrix)
+        )
 
 
 def possible_classes(model: Model, matrix: Matrix) -> np.ndarray | None:
@@ -177,27 +181,20 @@ def _is_undetermined(model: Model, matrix: Matrix) -> np.ndarray:
 
 
 def probability_table(model: Model, prediction: Prediction) -> pd.DataFrame:
-    classes = model.classes
-    if classes is None:
-        raise OddsmithError("A linear model predicts values, not probabilities. Use predict().")
-    in_order = prediction.spread(prediction.probabilities())[np.argsort(classes.order)]
-    return pd.DataFrame(in_order.T, prediction.index, list(classes.labels))
+    response = model.response
+    response.require(response.has_classes, "probabilities", "Use predict().")
+    in_order = prediction.spread(prediction.mean())[response.in_label_order]
+    return pd.DataFrame(in_order.T, prediction.index, list(response.classes.labels))
 
 
 def predicted_values(model: Model, prediction: Prediction, threshold: float = 0.5) -> pd.Series:
-    """A linear model's values, or the likeliest class. A tie goes to the baseline."""
-    classes = model.classes
-    if threshold != 0.5 and (classes is None or len(classes.labels) > 2):
-        raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
-    if not 0 <= threshold <= 1:
-        raise OddsmithError(f"threshold is {threshold!r}, but it must lie between 0 and 1.")
-    if classes is None:
-        return pd.Series(
-            prediction.spread(prediction.eta[0]), prediction.index, name=model.response
-        )
-    shares = prediction.spread(prediction.probabilities())
-    codes = (shares[1] > threshold).astype(int) if len(shares) == 2 else shares.argmax(axis=0)
-    is_missing = np.isnan(shares[0])
-    labels = pd.array(classes.coded) if is_missing.any() else pd.Index(classes.coded).array
+    """The expected value, or the likeliest class. A tie goes to the baseline."""
+    response, mean = model.response, prediction.spread(prediction.mean())
+    response.check_threshold(threshold)
+    if not response.has_classes:
+        return pd.Series(mean[0], prediction.index, name=response.name)
+    codes = (mean[1] > threshold).astype(int) if response.has_event else mean.argmax(axis=0)
+    is_missing, coded = np.isnan(mean[0]), response.classes.coded
+    labels = pd.array(coded) if is_missing.any() else pd.Index(coded).array
     values = labels.take(np.where(is_missing, -1, codes), allow_fill=True)
-    return pd.Series(values, prediction.index, name=model.response)
+    return pd.Series(values, prediction.index, name=response.name)

@@ -17,6 +17,8 @@ from oddsmith.engine.solvers.rank import ROUNDING
 from oddsmith.errors import OddsmithError
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
+from oddsmith.model.responses.interface import Response
+from oddsmith.model.responses.kinds import response_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Rows:
     table: Table  # the rows used
     encoder: Encoder
     source: Source  # the blocks of `table`
+
+    @property
+    def response(self) -> Response:
+        return response_of(self.encoder.schema, self.encoder.classes, self.encoder.options)
 
 
 def limit_source(model: Model, source: Source) -> Source:

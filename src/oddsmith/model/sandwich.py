@@ -5,7 +5,6 @@ of the score itself.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.keyed import KeyedSums
 from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.engine.families.logit import class_pairs, is_own_class, probabilities
-from oddsmith.engine.leverage import by_class, deleted_residuals, predictor_covariance
+from oddsmith.engine.families.logit import class_pairs
+from oddsmith.engine.leverage import by_class, predictor_covariance
 from oddsmith.engine.solution import root_to_original
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import OddsmithError
@@ -28,14 +27,14 @@ _CLUSTER_NUMBERS = 4_000_000  # the most sums that one pass keeps
 _Residuals = Callable[[Block], Array]  # (m, n), for one observation of each row
 
 
-def with_covariance(model: Model, rows: Rows) -> Model:
-    """Give a model the kind of covariance that its options ask for."""
+def robust_root(model: Model, rows: Rows) -> np.ndarray | None:
+    """A root of the sandwich that the model's options ask for."""
     options, root = model.options, model.solution.root
-    if not options.is_robust or root is None:
-        return model
+    if root is None:
+        return None
     correction = _correction(model)
     if root.size == 0 or model.solution.loss == 0:
-        return replace(model, robust_root=0 * root)
+        return 0 * root
     with steady_arithmetic():
         space = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
         source = space.basis.view(limit_source(model, rows.source))
@@ -51,7 +50,7 @@ def with_covariance(model: Model, rows: Rows) -> Model:
         spreads, turns = np.linalg.eigh(space.root.T @ meat @ space.root)
         is_real = spreads > 1e-14 * spreads[-1]  # few clusters leave some directions unmeasured
         robust = space.root @ turns[:, is_real] * np.sqrt(correction * spreads[is_real])
-    return replace(model, robust_root=root_to_original(space.basis, robust, len(space.coef)))
+    return root_to_original(space.basis, robust, len(space.coef))
 
 
 def _correction(model: Model) -> float:
@@ -66,7 +65,9 @@ def _correction(model: Model) -> float:
         raise OddsmithError(
             f"cov={cov!r} corrects single rows, not clusters. Leave cov out, or use hc0 or hc1."
         )
-    counts_coefficients = cov == "hc1" or (clusters and cov == "model" and model.classes is None)
+    counts_coefficients = cov == "hc1" or (
+        clusters and cov == "model" and model.family.n_dispersions
+    )
     if counts_coefficients and model.df_residual <= 0:
         raise OddsmithError("HC1 errors need more rows than coefficients. Use fewer terms.")
     if clusters:
@@ -78,23 +79,18 @@ def _correction(model: Model) -> float:
 
 
 def _residuals(model: Model, space: Workspace, power: float) -> _Residuals:
-    coef, is_linear = space.coef, model.classes is None
+    coef, family = space.coef, model.family
     axes, repeats = by_class(space.root, len(coef)), model.options.weight_kind == "frequency"
 
     def in_block(block: Block) -> Array:
-        eta = block.predictor(coef)
-        shares = None if is_linear else probabilities(eta, block.allowed)
-        if shares is None:
-            residuals = block.y - eta
-        else:
-            is_own = is_own_class(block.y, len(coef) + 1)
-            residuals = (is_own * (shares * ~is_own).sum(axis=0) - shares * ~is_own)[1:]
+        mean = family.mean(block.predictor(coef), block.allowed)
+        residuals = family.residuals(block.y, mean)
         if not power:
             return residuals
         covariance = predictor_covariance(block.matrix, axes)
         if not repeats and block.weights is not None:
             covariance = covariance * block.weights[:, None, None]
-        return deleted_residuals(residuals, covariance, shares, power)
+        return family.deleted_residuals(residuals, covariance, mean, power)
 
     return in_block
 

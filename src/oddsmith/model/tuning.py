@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.solvers.penalised.folds import deal
 from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
 from oddsmith.engine.solvers.penalised.loss import mean_losses
@@ -23,8 +22,8 @@ from oddsmith.engine.solvers.penalised.problem import Problem
 from oddsmith.engine.solvers.penalised.solver import Estimate, Solver, Tolerance
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
-from oddsmith.model.model import loglik_of
 from oddsmith.model.penalty import Criterion, Path, Penalty
+from oddsmith.model.responses.interface import Response
 from oddsmith.model.rows import Rows
 
 _SHOWN_COLUMNS = 30
@@ -62,7 +61,7 @@ def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float,
             best = walk, walker
     assert best is not None
     walk, walker = best
-    path = _recorded(walk, problem, asked)
+    path = _recorded(walk, problem, asked, rows.response)
     solver.continue_from(walker, walk.coefs[path.chosen].astype(float))
     return float(walk.grid.ridges[path.chosen]), float(walk.grid.lassos[path.chosen]), path
 
@@ -96,17 +95,17 @@ def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
 def _information(
     criterion: Criterion, problem: Problem, rows: Rows, census: Census
 ) -> Callable[[Estimate, float], float]:
-    classes, n = rows.encoder.classes, census.n
+    family, n = problem.family, census.n
     if reason := rows.encoder.options.why_no_criteria:
         raise OddsmithError(f'{criterion.upper()} is not valid here: {reason}. Use "cv" instead.')
     price = 2 if criterion == "aic" else log(n)
     # A linear model that can pass through every row has a likelihood without bound.
-    can_interpolate = classes is None and problem.shape[1] >= census.n_rows - 1
+    can_interpolate = family.n_dispersions and problem.shape[1] >= census.n_rows - 1
     most = census.n_rows / 2 if can_interpolate else inf
 
     def score(estimate: Estimate, freedom: float) -> float:
-        loglik = loglik_of(estimate.loss * problem.weight, classes, census)
-        return price * (freedom + (classes is None)) - 2 * loglik if freedom <= most else inf
+        loglik = family.loglik(estimate.loss * problem.weight, n, census.log_weight_sum)
+        return price * (freedom + family.n_dispersions) - 2 * loglik if freedom <= most else inf
 
     return score
 
@@ -160,7 +159,7 @@ def _cross_validated(
     return replace(walk, scores=scores, errors=np.sqrt(variances / max(len(curves) - 1, 1)))
 
 
-def _recorded(walk: _Walk, problem: Problem, asked: Penalty) -> Path:
+def _recorded(walk: _Walk, problem: Problem, asked: Penalty, response: Response) -> Path:
     criterion, chosen = asked.criterion, int(np.argmin(walk.scores))
     assert criterion is not None
 
@@ -171,10 +170,9 @@ def _recorded(walk: _Walk, problem: Problem, asked: Penalty) -> Path:
     spreads, first = problem.moments.spreads, int(problem.intercept)
     sizes = [np.abs(against_baseline(walk.coefs[at])).max(axis=0) * spreads for at in (-1, chosen)]
     columns = np.sort(np.lexsort(np.array(sizes)[:, first:])[-_SHOWN_COLUMNS:]) + first
-    name, scale = criterion.upper(), 1
+    name, scale = criterion.upper(), 1.0
     if criterion in ("cv", "validation"):
-        is_linear = isinstance(problem.family, Gaussian)
-        name, scale = ("Held-out mean squared error", 2) if is_linear else ("Held-out log loss", 1)
+        name, scale = f"Held-out {response.held_out_score[0]}", response.held_out_score[1]
     varied: Literal["ridge", "lasso"] = "lasso" if isinstance(asked.lasso, str) else "ridge"
     return Path(
         varied,

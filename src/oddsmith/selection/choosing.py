@@ -16,7 +16,6 @@ from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.rows import Rows
-from oddsmith.model.sandwich import with_covariance
 from oddsmith.model.selected import METHODS, Contender, Request, Selected
 from oddsmith.selection.criteria import akaike_weights, checked_criterion, differences
 from oddsmith.selection.exact import search_exactly
@@ -159,7 +158,7 @@ def fit_on_same_rows(model: Model, rows: Rows, formula: Formula) -> tuple[Model,
         return replace(model, selected=None), rows
     smaller, its_rows = fit_table(formula, rows.table, model.options)
     smaller, its_rows = replace(smaller, census=model.census), replace(its_rows, given=rows.given)
-    return with_covariance(smaller, its_rows), its_rows
+    return smaller, its_rows
 
 
 def _recoverable_rows(best: Model, rows: Rows) -> int:
@@ -177,7 +176,7 @@ def refit(model: Model, given: Table) -> tuple[Model, Rows]:
     selected = model.selected
     if selected is not None and selected.recoverable_rows:
         selected = replace(selected, recoverable_rows=0, is_refitted=True)
-    return replace(with_covariance(again, rows), selected=selected), rows
+    return replace(again, selected=selected), rows
 
 
 def reselect(model: Model, table: Table) -> tuple[Model, Rows]:

@@ -14,7 +14,6 @@ from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.options import Kind, Options, WeightKind
 from oddsmith.model.penalty import Penalty
-from oddsmith.model.sandwich import with_covariance
 
 SPARSE_FORMATS = ("csr", "csc")
 
@@ -57,7 +56,7 @@ def fit_arrays(
         kind, weight_kind=weight_kind, penalty=penalty, array_width=given.array_width, **given.roles
     )
     model, rows = fit_table(given.formula, given.table, options)
-    return Fit(with_covariance(model, rows), rows)
+    return Fit(model, rows)
 
 
 def slopes_and_intercepts(model: Model, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.keyed import KeyedSums
 from oddsmith.engine.data.sources import add_each, view
 from oddsmith.engine.data.threads import steady_arithmetic, tree_reduce
-from oddsmith.engine.families.logit import is_own_class, with_baseline
+from oddsmith.engine.families.logit import is_own_class
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction
@@ -87,10 +87,7 @@ class Assessor:
     @classmethod
     def of(cls, model: Model, n_rows: int, threshold: float) -> "Assessor":
         m = model.family.n_predictors
-        if threshold != 0.5 and (model.classes is None or m > 1):
-            raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
-        if not 0 <= threshold <= 1:
-            raise OddsmithError(f"threshold is {threshold!r}, but it must lie between 0 and 1.")
+        model.response.check_threshold(threshold)
         step = _FINE_STEP if n_rows * m <= _EXACT_SCORES else min(m / _BINS_PER_LOG_ODDS, 2**-8)
         return cls(threshold, step, model.options.weight_kind == "frequency")
 
@@ -154,13 +151,6 @@ class Assessor:
         )
 
 
-def scores_of(model: Model, eta: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
-    """What a `Assessor` takes, from linear predictors."""
-    if model.classes is None:
-        return eta
-    return with_baseline(eta) + (0 if allowed is None else np.where(allowed, 0, -np.inf))
-
-
 def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessment:
     """Score the training rows, in one pass."""
     scorer = Assessor.of(model, rows.source.n_rows, threshold)
@@ -169,7 +159,7 @@ def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessm
         weights, allowed = (
             None if part is None else to_host(part) for part in (block.weights, block.allowed)
         )
-        scores = scores_of(model, to_host(block.predictor(model.solution.coef)), allowed)
+        scores = model.family.scores(to_host(block.predictor(model.solution.coef)), allowed)
         return scorer(to_host(block.y), scores, weights)
 
     with steady_arithmetic():
@@ -180,5 +170,5 @@ def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessm
 
 def predicted_scores(model: Model, prediction: Prediction) -> np.ndarray:
     """Scores for all rows of a frame, with NaN for those that have no prediction."""
-    scores = prediction.spread(scores_of(model, prediction.eta, prediction.allowed))
+    scores = prediction.spread(model.family.scores(prediction.eta, prediction.allowed))
     return np.where(np.isnan(scores).any(axis=0), np.nan, scores)

@@ -66,7 +66,7 @@ def cross_validate(
         frame, y, weights = _outcomes(rows)
         scorer = Assessor.of(model, len(y), threshold)
         clusters = frame[options.cluster].as_labels.codes if options.cluster else None
-        strata = y if model.classes else np.zeros(len(y))
+        strata = y if model.response.has_classes else np.zeros(len(y))
         dealt = held_out_weights(
             strata, weights, clusters, counts_repeats=scorer.counts_repeats, folds=folds, seed=seed
         )
@@ -83,6 +83,8 @@ def cross_validate(
                     f"Cross-validation cannot fit the rows outside fold {fold + 1} of {folds}. "
                     f"{error}"
                 ) from error
+            if trained.model.selected and trained.model.selected.stopped_by == "interrupt":
+                raise KeyboardInterrupt  # a search takes Ctrl-C as a request for its best so far
             events["settled"] += (held[at] if scorer.counts_repeats else at >= 0) @ is_settled
             events["absent"] += trained.lacks_a_class
             events["unproven"] += bool(trained.model.selected and trained.model.selected.stopped_by)
@@ -134,14 +136,14 @@ class _Fold:
     def train(
         cls, recipe: Model, table: Table, frame: Frame, y: np.ndarray, weights: np.ndarray
     ) -> "_Fold":
-        options, classes, selected = recipe.options, recipe.classes, recipe.selected
+        options, response, selected = recipe.options, recipe.response, recipe.selected
         is_used = weights > 0
         frame = frame.rows(is_used)
         if options.weights or options.trials:
             frame = frame.with_columns({OWN_WEIGHTS: Numbers(weights[is_used])})
             options = replace(options, weights=OWN_WEIGHTS)
-        if classes is not None and not options.trials:
-            options = replace(options, baseline=classes.coded[y[is_used].min()])
+        if response.has_classes and not options.trials:
+            options = replace(options, baseline=response.classes.coded[y[is_used].min()])
         training = table.changed(lambda _: frame)
         formula = _fittable(recipe.schema.formula if selected is None else selected.scope, frame)
         if selected is None:
@@ -165,9 +167,9 @@ class _Fold:
         return self._for_every_class(scores), is_settled
 
     def _for_every_class(self, scores: np.ndarray) -> np.ndarray:
-        own, every = self.model.classes, self.recipe.classes
-        if own is None or every is None:
+        if not self.recipe.response.has_classes:
             return scores
+        own, every = self.model.response.classes, self.recipe.response.classes
         rare = np.logaddexp.reduce(scores) - np.log(2 * self.model.census.n)
         return np.stack(
             [scores[own.coded.index(name)] if name in own.coded else rare for name in every.coded]

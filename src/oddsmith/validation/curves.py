@@ -13,10 +13,10 @@ from oddsmith.validation.assessment import Assessment, ClassSums
 
 
 def class_sums(assessment: Assessment, wanted: str) -> tuple[ClassSums, Classes]:
-    sums, classes = assessment.sums, assessment.model.classes
-    if classes is None or not isinstance(sums, ClassSums):
-        raise OddsmithError(f"A linear model has no {wanted}. Use metrics() or residuals().")
-    return sums, classes
+    sums, response = assessment.sums, assessment.model.response
+    response.require(response.has_classes, wanted, "Use metrics() or residuals().")
+    assert isinstance(sums, ClassSums)
+    return sums, response.classes
 
 
 def risks_by_class(assessment: Assessment, wanted: str) -> list[tuple[Level, KeyedSums]]:

@@ -73,6 +73,6 @@ def _affordable_share(model: Model, rows: Rows) -> float:
     share = min(_MOST_ROWS, _PRODUCTS_PER_FOLD / max(cost, 1)) / n_rows
     if share >= 1:
         return 1.0
-    rarest = min(model.classes.totals) * n_rows / model.census.n if model.classes else np.inf
+    rarest = min(model.response.classes.totals, default=np.inf) * n_rows / model.census.n
     is_enough = share * n_rows >= _ROWS_PER_COEFFICIENT * size
     return share if is_enough and share * rarest >= _FEWEST_OF_A_CLASS else 0.0

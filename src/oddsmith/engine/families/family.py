@@ -1,11 +1,14 @@
 """What a family offers. Nothing outside this package asks which family it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from oddsmith.engine.data.arrays import Array
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +26,60 @@ class Family(Protocol):
         """m, the number of linear predictors in each row."""
 
     def loss(self, block: Block, eta: Array) -> RowLoss: ...
+
+    # What follows serves inference. A row has J outcomes: its value, or the share of each class,
+    # with the baseline first. The parameters are a flat vector: the p coefficients of each of the
+    # m predictors in turn, and then the thresholds, which belong to no column.
+
+    @property
+    def n_thresholds(self) -> int: ...
+
+    @property
+    def n_dispersions(self) -> int:
+        """1 if a variance is estimated too. It counts in k, and makes tests t and F."""
+
+    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
+        """The log-likelihood of n observations with this loss, with any variance at its best."""
+
+    def dispersion(self, loss: float, df_residual: float) -> float:
+        """What multiplies the inverse Hessian to give the covariance."""
+
+    def null_loss(self, source: Source, intercept: bool, totals: Sequence[float]) -> float | None:
+        """The least loss with no terms, or None if it takes a solver.
+
+        `totals` are the weights of the classes; they are left empty if there is an offset.
+        """
+
+    def observed(self, y: Array) -> Array:
+        """The outcomes of shape (J, n), whose expectation is `mean`."""
+
+    def mean(self, eta: Array, allowed: Array | None = None) -> Array:
+        """The expected outcomes, of shape (J, n). `allowed` is as in a block."""
+
+    def mean_derivative(self, mean: Array) -> Array:
+        """Of each outcome in each predictor, of shape (J, m, n)."""
+
+    def mean_curvature(self, mean: Array, slopes: Array) -> Array:
+        """How `mean_derivative` changes as the predictors move by `slopes`; (J, m, n)."""
+
+    def scores(self, eta: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+        """The means, for metrics: probabilities as logarithms, up to a constant for each row."""
+
+    def link(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each mean on a scale without bounds, (J, n), and its gradient in eta, (n, J, m)."""
+
+    def inverse_link(self, values: np.ndarray) -> np.ndarray: ...
+
+    def residuals(self, y: Array, mean: Array) -> Array:
+        """Minus the derivative of one observation's loss in its predictors, of shape (m, n)."""
+
+    def scaled_residuals(self, observed: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Pearson's and the deviance residuals of single observations, of shape (2, n)."""
+
+    def leverage(self, covariance: Array, mean: Array) -> Array:
+        """The trace of each row's hat matrix, from the covariance of its predictors, (n, m, m)."""
+
+    def deleted_residuals(
+        self, residuals: Array, covariance: Array, mean: Array, power: float
+    ) -> Array:
+        """The residuals times `(I - H)^-power`; NaN where the leverage is 1."""

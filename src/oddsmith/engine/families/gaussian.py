@@ -1,10 +1,18 @@
 """Linear regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf, log, nan, pi
 
-from oddsmith.engine.data.arrays import Array
+import numpy as np
+
+from oddsmith.engine.data.arrays import Array, zeros
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import Source
 from oddsmith.engine.families.family import RowLoss
+from oddsmith.engine.leverage import deleted_residuals
+
+_ROUNDING = 100 * np.finfo(float).eps  # a response that varies by less, relatively, is constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,9 +20,72 @@ class Gaussian:
     """The loss is half the residual sum of squares."""
 
     n_predictors = 1
+    n_thresholds = 0
+    n_dispersions = 1
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         error = eta - block.y
         slope, weights = block.weighted(error), block.weights
         curvature = None if weights is None else weights[None]
         return RowLoss(slope[0] @ error[0] / 2, slope, lambda: curvature)
+
+    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
+        return (log_weight_sum - n * (log(4 * pi * loss / n) + 1)) / 2 if loss else inf
+
+    def dispersion(self, loss: float, df_residual: float) -> float:
+        return 2 * loss / df_residual if df_residual > 0 else nan
+
+    def null_loss(self, source: Source, intercept: bool, totals: Sequence[float]) -> float:
+        return _null_squares(source, intercept) / 2
+
+    def observed(self, y: Array) -> Array:
+        return y[None]
+
+    def mean(self, eta: Array, allowed: Array | None = None) -> Array:
+        return eta
+
+    def mean_derivative(self, mean: Array) -> Array:
+        return zeros(mean, (1, *mean.shape)) + 1
+
+    def mean_curvature(self, mean: Array, slopes: Array) -> Array:
+        return zeros(mean, (1, *mean.shape))
+
+    def scores(self, eta: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+        return eta
+
+    def link(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return eta, np.ones((eta.shape[1], 1, 1))
+
+    def inverse_link(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def residuals(self, y: Array, mean: Array) -> Array:
+        return y - mean
+
+    def scaled_residuals(self, observed: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return np.vstack([observed - mean] * 2)
+
+    def leverage(self, covariance: Array, mean: Array) -> Array:
+        return covariance[:, 0, 0]
+
+    def deleted_residuals(
+        self, residuals: Array, covariance: Array, mean: Array, power: float
+    ) -> Array:
+        return deleted_residuals(residuals, covariance, None, power)
+
+
+def _null_squares(source: Source, intercept: bool) -> float:
+    def spread(block: Block) -> np.ndarray:
+        """The weight, the mean, and the sum of squares about it."""
+        y = block.y if block.offset is None else block.y - block.offset
+        weight = block.n_rows if block.weights is None else float(block.weights.sum())
+        mean = float(block.weighted(y).sum()) / weight if intercept and weight else 0.0
+        return np.array([weight, mean, float(block.weighted((y - mean) ** 2).sum())])
+
+    def pooled(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        weight, gap = a[0] + b[0], b[1] - a[1]
+        share = b[0] / weight if weight else 0.0
+        return np.array([weight, a[1] + gap * share, a[2] + b[2] + gap**2 * a[0] * share])
+
+    weight, mean, squares = source.map_reduce(spread, pooled)
+    return 0.0 if squares <= weight * (_ROUNDING * mean) ** 2 else float(squares)

@@ -1,14 +1,18 @@
 """Binary and multinomial logistic regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.special import expit, rel_entr
 
 from oddsmith.engine.data.arrays import Array, like, namespace, to_float, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.data.sources import Source
 from oddsmith.engine.families.family import RowLoss
+from oddsmith.engine.leverage import deleted_residuals, leverage
 
 _LARGEST_EXPONENT = 700.0
 
@@ -19,12 +23,81 @@ class Logit:
 
     n_classes: int
 
+    n_thresholds = 0
+    n_dispersions = 0
+
     @property
     def n_predictors(self) -> int:
         return self.n_classes - 1
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         return _binary_loss(block, eta[0]) if self.n_classes == 2 else _softmax_loss(block, eta)
+
+    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
+        return 0.0 - loss
+
+    def dispersion(self, loss: float, df_residual: float) -> float:
+        return 1.0
+
+    def null_loss(self, source: Source, intercept: bool, totals: Sequence[float]) -> float | None:
+        if not (intercept and totals):
+            return None
+        return float(np.dot(totals, np.log(sum(totals) / np.array(totals))))
+
+    def observed(self, y: Array) -> Array:
+        return to_float(is_own_class(y, self.n_classes))
+
+    def mean(self, eta: Array, allowed: Array | None = None) -> Array:
+        return probabilities(eta, allowed)
+
+    def mean_derivative(self, mean: Array) -> Array:
+        return mean[:, None] * _log_derivative(mean)
+
+    def mean_curvature(self, mean: Array, slopes: Array) -> Array:
+        gaps = _log_derivative(mean)
+        rates = mean * (gaps * slopes).sum(axis=1)
+        return rates[:, None] * gaps - mean[:, None] * rates[1:]
+
+    def scores(self, eta: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+        return with_baseline(eta) + (0 if allowed is None else np.where(allowed, 0, -np.inf))
+
+    def link(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's log-odds against all the others."""
+        full, is_own = with_baseline(eta), np.eye(self.n_classes, dtype=bool)[:, :, None]
+        rivals = np.where(is_own, -np.inf, full)
+        top = rivals.max(axis=1)
+        odds = np.exp(rivals - top[:, None])
+        total = odds.sum(axis=1)
+        gradient = is_own - odds / total[:, None]
+        return full - top - np.log(total), gradient[:, 1:].transpose(2, 0, 1)
+
+    def inverse_link(self, values: np.ndarray) -> np.ndarray:
+        return expit(values)
+
+    def residuals(self, y: Array, mean: Array) -> Array:
+        # The other classes are summed by themselves, so that 1 - p keeps its digits.
+        is_own = is_own_class(y, self.n_classes)
+        others = mean * ~is_own
+        return (is_own * others.sum(axis=0) - others)[1:]
+
+    def scaled_residuals(self, observed: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        gap = observed - mean
+        squares = np.where(mean > 0, gap**2 / mean, 0).sum(axis=0)
+        deviances = 2 * np.maximum(rel_entr(observed, mean).sum(axis=0), 0)
+        return (np.sign(gap[1]) if self.n_classes == 2 else 1) * np.sqrt([squares, deviances])
+
+    def leverage(self, covariance: Array, mean: Array) -> Array:
+        return leverage(covariance, mean)
+
+    def deleted_residuals(
+        self, residuals: Array, covariance: Array, mean: Array, power: float
+    ) -> Array:
+        return deleted_residuals(residuals, covariance, mean, power)
+
+
+def _log_derivative(shares: Array) -> Array:
+    """Of each class's log-probability in each predictor, of shape (K, m, n)."""
+    return like(shares, np.eye(len(shares))[:, 1:, None]) - shares[1:]
 
 
 def with_baseline(eta: Array) -> Array:

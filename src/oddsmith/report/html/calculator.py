@@ -26,8 +26,8 @@ from oddsmith.design.functions import basis_size, keyword_of
 from oddsmith.design.schema import Part, Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline
 from oddsmith.design.variables import Levels
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.predictors import Categories, Input, held_values
-from oddsmith.inference.wald import critical_value
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
 from oddsmith.report.html.page_blocks import Block, Calculator, Omission
@@ -104,7 +104,7 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
         "dependencies": [_nonzero(row) for row in solution.dependencies],
         "direction": None if separation is None else _packed(separation.direction),
         "separating": [_nonzero(row) for row in np.reshape(null, (-1, schema.n_columns))],
-        "reach": None if root is None else critical_value(model, level),
+        "reach": None if root is None else Estimates.of(model).critical_value(level),
         "sigma": model.sigma if has_spread and root is not None else None,
     }
 

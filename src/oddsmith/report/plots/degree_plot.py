@@ -9,7 +9,7 @@ from oddsmith.design.expressions import columns_in
 from oddsmith.design.names import folded
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.fitting import prepare
-from oddsmith.model.model import Model, loglik_of
+from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.selection.choosing import fit_on_same_rows
 from oddsmith.selection.scope import Scope
@@ -35,8 +35,10 @@ def ladder(model: Model, rows: Rows, by_degree: pd.DataFrame, variable: str | No
         raise OddsmithError(f"The search chose a degree for {listing(names.values())} only.")
     table = by_degree[by_degree["variable"] == name].set_index("degree")
     wide, census = prepare(model.selected.scope, rows.table, model.options, [*model.census.missing])
-    misfit = table["deviance" if model.classes else "rss"]
-    loglik = misfit.map(lambda value: loglik_of(value / 2, model.classes, census))
+    misfit = table[model.response.misfit_name.lower()]
+    loglik = misfit.map(
+        lambda value: model.family.loglik(value / 2, census.n, census.log_weight_sum)
+    )
     scores = {
         "misfit": misfit,
         "aic": 2 * table["k"] - 2 * loglik,

@@ -291,6 +291,6 @@ def _mark_rows(ax: Axes, sides: tuple[Input, Input], observed: Observed) -> list
     turns = np.arange(len(x)) % (1 if len(x) < 1_000 else 10)
     for turn in np.unique(turns):
         marks: list[Artist] = []
-        for k, own in enumerate(observed.outcomes & (turns == turn)):
+        for k, own in enumerate((observed.outcomes > 0) & (turns == turn)):
             marks += ax.plot(x[own], y[own], marker(k), c=colour(k), ms=size, mec="white", mew=0.3)
     return marks

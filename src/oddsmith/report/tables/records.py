@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.inference.coefficients import by_column
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.shrinkage import penalty_strengths
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
@@ -31,8 +32,8 @@ def model_record(model: Model) -> dict[str, Any]:
         "null_loglik": model.null_loglik,
         "aic": model.aic,
         "bic": model.bic,
-        "coef": by_column(model, model.estimates).to_dict(),
-        "se": by_column(model, model.standard_errors).to_dict(),
+        "coef": by_column(estimates := Estimates.of(model), estimates.values).to_dict(),
+        "se": by_column(estimates := Estimates.of(model), estimates.errors).to_dict(),
         "penalty": penalty_strengths(model),
         "aliased": model.aliased,
         "infinite": model.infinite,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.expressions import label
-from oddsmith.inference.wald import reference_df
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
@@ -158,7 +158,7 @@ def how_to_read(model: Model, ci: str, has_steps: bool = False) -> Iterator[str]
     if model.root is not None:
         method = "Wald" if classes else "t"
         if model.options.cluster:
-            method = f"t, with {counted(reference_df(model), 'degree')} of freedom"
+            method = f"t, with {counted(Estimates.of(model).least_df, 'degree')} of freedom"
         elif ci == "profile" and classes:
             method = f"{'penalised ' * model.options.firth}profile likelihood and likelihood ratio"
         yield f"Standard errors: {_kind_of_errors(model)}. Intervals and p-values: {method}."

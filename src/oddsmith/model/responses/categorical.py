@@ -1,0 +1,111 @@
+"""Classes with no order, for logistic regression: many, two, or successes out of trials."""
+
+import numpy as np
+
+from oddsmith.design.columns import Level
+from oddsmith.design.frame import Frame
+from oddsmith.design.learning import Weights
+from oddsmith.design.schema import Schema
+from oddsmith.design.tables import Table
+from oddsmith.engine.families.logit import Logit
+from oddsmith.errors import OddsmithError
+from oddsmith.model.census import Census
+from oddsmith.model.options import Options
+from oddsmith.model.response import Classes, class_codes, learn_classes, successes
+from oddsmith.model.responses.interface import Outcomes, Response
+
+
+class Categorical(Response):
+    model_name = "logistic"
+    has_classes = has_ratios = True
+    effect_name = "Odds ratio"
+
+    @classmethod
+    def learn(
+        cls, schema: Schema, table: Table, weights: Weights, options: Options, census: Census
+    ) -> Classes:
+        if options.weight_kind == "precision":
+            raise OddsmithError(
+                'Precision weights belong to linear models. Use weight_kind="sampling".'
+            )
+        return learn_classes(schema, table, weights, options, census)
+
+    @classmethod
+    def variant(cls, classes: Classes, options: Options) -> type[Response]:
+        return Binomial if options.trials else Binary if len(classes.labels) == 2 else Multinomial
+
+    @property
+    def family(self) -> Logit:
+        return Logit(len(self.classes.labels))
+
+    def encode(self, frame: Frame, weights: np.ndarray | None) -> Outcomes:
+        return frame, class_codes(self.schema, self.classes, frame), weights
+
+
+class Multinomial(Categorical):
+    @property
+    def title(self) -> str:
+        return f"Multinomial regression of {self.name}: each class against {self.classes.coded[0]}"
+
+    @property
+    def predicted(self) -> str:
+        return "Probability"
+
+    @property
+    def effect_meaning(self) -> str:
+        return f"An odds ratio multiplies the odds P(class) / P({self.classes.coded[0]})"
+
+    @property
+    def caution(self) -> str | None:
+        if any(isinstance(label, str) for label in self.classes.labels):
+            return None
+        return (
+            f"The values of {self.name} are treated as classes with no order. If they count "
+            "successes, pass trials; if they are measurements, use a linear model."
+        )
+
+    @property
+    def reported(self) -> list[int]:
+        return self.in_label_order
+
+    @property
+    def predictor_labels(self) -> list[Level]:
+        return self.classes.modelled
+
+
+class Binary(Categorical):
+    has_event = True
+
+    @property
+    def title(self) -> str:
+        baseline, event = self.classes.coded
+        return f"Logistic regression of P({self.name} = {event}), against {baseline}"
+
+    @property
+    def predicted(self) -> str:
+        return f"P({self.event()})"
+
+    @property
+    def effect_meaning(self) -> str:
+        return "An odds ratio multiplies the odds"
+
+    @property
+    def reported(self) -> list[int]:
+        return [1]
+
+
+class Binomial(Binary):
+    def encode(self, frame: Frame, weights: np.ndarray | None) -> Outcomes:
+        assert self.options.trials
+        counts, trials = successes(self.schema, frame, self.options.trials)
+        by_outcome = np.column_stack([trials - counts, counts]) * (weights / trials)[:, None]
+        (pairs,) = np.nonzero(by_outcome.ravel())
+        y = (pairs % 2 != self.classes.baseline).astype(np.int16)
+        return frame.rows(pairs // 2), y, by_outcome.ravel()[pairs]
+
+    @property
+    def title(self) -> str:
+        return f"Logistic regression of P(success), with {self.name} out of {self.options.trials}"
+
+    def event(self, code: int = 1) -> str:
+        return self.class_titles[code]

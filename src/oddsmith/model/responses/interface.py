@@ -1,0 +1,137 @@
+"""What a response offers: how an outcome is encoded and labelled, and what its effects are called.
+
+Its family has the numbers. A response is never stored: it follows from a model's options, formula
+and classes. The defaults here suit an outcome that is one number.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from oddsmith.design.columns import Level
+from oddsmith.design.expressions import label
+from oddsmith.design.frame import Frame
+from oddsmith.design.learning import Weights
+from oddsmith.design.schema import Schema
+from oddsmith.design.tables import Table
+from oddsmith.engine.families.family import Family
+from oddsmith.errors import OddsmithError
+from oddsmith.model.census import Census
+from oddsmith.model.options import Options
+from oddsmith.model.response import Classes
+
+Outcomes = tuple[Frame, np.ndarray, np.ndarray | None]  # rows, their `y` and their weights
+
+
+@dataclass(frozen=True)
+class Response(ABC):
+    schema: Schema
+    classes: Classes
+    options: Options
+    class_title: Callable[[Level], str] = str
+
+    model_name: ClassVar[str]  # completes "a ... model"
+    # What it has decides which tables, metrics and plots apply.
+    has_classes: ClassVar[bool] = False  # whose probabilities are predicted
+    has_event: ClassVar[bool] = False  # one of two classes, which a threshold decides
+    has_ratios: ClassVar[bool] = False  # effects are shown as `exp(coefficient)`
+    effect_name: ClassVar[str] = "Estimate"
+    misfit_name: ClassVar[str] = "Deviance"  # twice the loss
+    held_out_score: ClassVar[tuple[str, float]] = "log loss", 1  # and its ratio to the mean loss
+
+    @classmethod
+    def learn(
+        cls, schema: Schema, table: Table, weights: Weights, options: Options, census: Census
+    ) -> Classes | None:
+        """What a model must store of the outcome."""
+        return None
+
+    @classmethod
+    def variant(cls, classes: Classes, options: Options) -> type["Response"]:
+        """The class that serves this outcome, where a kind of model has several."""
+        return cls
+
+    @cached_property
+    def name(self) -> str:
+        return label(self.schema.formula.response)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    @abstractmethod
+    def family(self) -> Family: ...
+
+    @abstractmethod
+    def encode(self, frame: Frame, weights: np.ndarray | None) -> Outcomes:
+        """The outcomes as the family takes them. A row with several is split into one for each."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What is modelled, as a heading."""
+
+    @property
+    @abstractmethod
+    def predicted(self) -> str:
+        """What a prediction is, as the name of an axis."""
+
+    @property
+    @abstractmethod
+    def effect_meaning(self) -> str:
+        """Begins a sentence that goes on "for 1 more unit of the term"."""
+
+    @property
+    def caution(self) -> str | None:
+        """A sign that this is the wrong kind of model for the outcome."""
+        return None
+
+    @property
+    def reported(self) -> list[int]:
+        """The rows of the family's mean that tables and plots show, in the order shown."""
+        return [0]
+
+    @property
+    def in_label_order(self) -> list[int]:
+        """All the rows of the family's mean, in the order of the classes' labels."""
+        return np.argsort(self.classes.order).tolist() if self.has_classes else [0]
+
+    @property
+    def predictor_labels(self) -> list[Level]:
+        """The class that each linear predictor belongs to; empty if there is only one."""
+        return []
+
+    @property
+    def threshold_names(self) -> list[str]:
+        """One for each of the family's thresholds."""
+        return []
+
+    @property
+    def class_titles(self) -> list[str]:
+        """The classes as a reader knows them, the baseline first."""
+        return list(map(self.class_title, self.classes.coded)) if self.has_classes else []
+
+    def event(self, code: int = 1) -> str:
+        """A class as an event, such as "disease = yes"."""
+        title, inner = self.class_titles[code], self.name.removeprefix("I(").removesuffix(")")
+        is_condition = title == "True" and self.name == f"I({inner})"
+        return inner if is_condition else f"{self.name} = {title}"
+
+    def as_effects(self, coefficients: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(coefficients) if self.has_ratios else np.asarray(coefficients)
+
+    def require(self, has: bool, wanted: str, remedy: str) -> None:
+        """Refuse what this kind of model lacks, as in `require(response.has_ratios, ...)`."""
+        if not has:
+            raise OddsmithError(f"A {self.model_name} model has no {wanted}. {remedy}")
+
+    def check_threshold(self, threshold: float) -> None:
+        if threshold != 0.5 and not self.has_event:
+            raise OddsmithError("A threshold applies to models of two classes only. Leave it out.")
+        if not 0 <= threshold <= 1:
+            raise OddsmithError(f"threshold is {threshold!r}, but it must lie between 0 and 1.")
