@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from oddsmith.api.training_data import Resources, TrainingData, training_data
+from oddsmith.api.training_data import Outcome, Resources, TrainingData, training_data
 from oddsmith.design.columns import Level, plain_level
 from oddsmith.fit.fit import Fit
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.options import Covariance, Options, WeightKind
 from oddsmith.model.penalty import Strength, requested_penalty
-from oddsmith.model.swept import vet_swept
 from oddsmith.report.progress_line import showing_progress
 
 
@@ -58,8 +57,10 @@ def logistic(
         device: "cpu" or "cuda".
     """
     roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
+    resources = Resources(threads, memory, device)
     with showing_progress():
-        given = training_data(formula, data, roles, intercept, Resources(threads, memory, device))
+        outcome: Outcome = "classes" if trials is None else "numbers"
+        given = training_data(formula, data, roles, intercept, resources, outcome)
         options = Options(
             "logistic",
             baseline=None if baseline is None else plain_level(baseline),
@@ -111,7 +112,6 @@ def linear(
 
 
 def _fit(given: TrainingData, options: Options) -> Fit:
-    formula = vet_swept(given.formula, given.table, given.swept)
-    model, rows = fit_table(formula, given.table, options)
+    model, rows = fit_table(given.formula, given.table, options)
     warn_of_faults(model)
     return Fit(model, rows)

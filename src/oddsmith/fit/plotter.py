@@ -108,7 +108,7 @@ class Plotter:
             marks = curves.single_rows(model, rows) if rows and self.include_rows else None
             grouped = None if marks and classes is None else grouped
             traces.append(curve_plots.Trace(name, curve, int(bool(classes)), grouped, marks))
-        title = names[1] if others else model.response if len(traces) > 1 else None
+        title = names[1] if others else model.response.name if len(traces) > 1 else None
         held_text = curve_plots.held_note(inputs, held, names)
         return curve_plots.effect(model, along, traces, title, held_text, self.level)
 

@@ -23,7 +23,7 @@ def wald_test(estimates: Estimates, hypotheses: Hypotheses) -> pd.Series:
     """Test them all at once. One that follows from the others adds nothing."""
     root, independent = _require_estimates(estimates, hypotheses), _independent(hypotheses)
     (at,) = np.nonzero(hypotheses.weights.any(axis=0))
-    weights = hypotheses.weights[np.ix_(independent, at)]
+    weights = hypotheses.weights[independent][:, at]
     gaps = weights @ estimates.solution.parameters[at] - hypotheses.nulls[independent]
     scores = whitened(gaps, weights @ root[at])
     if np.isnan(scores).any():

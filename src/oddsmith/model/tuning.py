@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.engine.solvers.penalised.folds import deal
 from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
 from oddsmith.engine.solvers.penalised.loss import mean_losses
 from oddsmith.engine.solvers.penalised.path import (
@@ -20,6 +19,7 @@ from oddsmith.engine.solvers.penalised.path import (
 )
 from oddsmith.engine.solvers.penalised.problem import Problem
 from oddsmith.engine.solvers.penalised.solver import Estimate, Solver, Tolerance
+from oddsmith.engine.solvers.penalised.splits import deal
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.penalty import Criterion, Path, Penalty

@@ -18,14 +18,14 @@ def outcome(model: Model, code: int = 1) -> str:
     name = class_names(model)[code]
     if model.options.trials:
         return name
-    inner = model.response.removeprefix("I(").removesuffix(")")
-    is_condition = name == "True" and model.response == f"I({inner})"
+    inner = model.response.name.removeprefix("I(").removesuffix(")")
+    is_condition = name == "True" and model.response.name == f"I({inner})"
     return inner if is_condition else f"{model.response} = {name}"
 
 
 def predicted(model: Model) -> str:
     if model.classes is None:
-        return model.response
+        return model.response.name
     return f"P({outcome(model)})" if len(model.classes.labels) == 2 else "Probability"
 
 

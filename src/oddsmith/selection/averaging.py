@@ -15,7 +15,7 @@ def averaged(predictions: Sequence[Prediction], weights: np.ndarray, is_linear: 
     first = predictions[0]
     usable = reduce(np.intersect1d, (prediction.usable for prediction in predictions))
     mean: Array = sum(
-        weight * one.spread(one.eta if is_linear else one.mean())[:, usable]
+        weight * one.spread(one.mean())[:, usable]
         for one, weight in zip(predictions, weights / weights.sum(), strict=True)
     )
     first = replace(first, usable=usable, matrix=first.matrix.rows(np.isin(first.usable, usable)))

@@ -1,12 +1,15 @@
-"""Deal observations into folds: stratified by class, seeded, and with clusters kept whole."""
+"""Shuffle observations for the dealer: seeded, stratified by class, with clusters kept whole."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from oddsmith.engine.data.dealer import Dealer
 from oddsmith.errors import OddsmithError
 
-_MOST_DRAWN = 10**9  # NumPy's limit for drawing without replacement
+# Beyond this many observations, a row's repeats are shared evenly among the folds. That flatters a
+# model by about k / n, which is then too little to see.
+_MOST_SHUFFLED = 2_000_000
 
 
 def held_out_weights(
@@ -24,17 +27,26 @@ def held_out_weights(
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise OddsmithError(f"seed is {seed!r}, but it must be a whole number from 0 up.")
-    rng = np.random.default_rng(seed)
     has_repeats = counts_repeats and (weights == np.floor(weights)).all() and weights.max() > 1
+    # A card is one observation, a whole row, or a cluster; `cards` says whose each is.
+    owners = np.arange(len(strata)) if clusters is None else np.unique_inverse(clusters)[1]
+    stratum = np.bincount(owners, strata * weights) / np.bincount(owners, weights)
+    cards, sizes = np.arange(len(stratum)), np.ones(len(stratum), np.int64)
+    units = "rows" if clusters is None else "clusters"
     if has_repeats and clusters is None:
-        _check_folds(folds, int(weights.sum()), "observations")
-        return _deal_repeats(strata, weights.astype(np.int64), folds, rng)
-    units = np.arange(len(strata)) if clusters is None else np.unique_inverse(clusters)[1]
-    mean_stratum = np.bincount(units, strata * weights) / np.bincount(units, weights)
-    _check_folds(folds, len(mean_stratum), "rows" if clusters is None else "clusters")
-    order = np.lexsort([rng.permutation(len(mean_stratum)), mean_stratum.round(6)])
-    fold_of_row = (np.argsort(order) % folds)[units]
-    return (weights * (fold_of_row == fold) for fold in range(folds))
+        sizes, units = weights.astype(np.int64), "observations"
+    _check_folds(folds, int(sizes.sum()), units)
+    if sizes.sum() <= _MOST_SHUFFLED:
+        cards = np.repeat(cards, sizes)
+    shuffled = np.random.default_rng(seed).permutation(len(cards))
+    cards = cards[np.lexsort([shuffled, stratum.round(6)[cards]])]
+    counts, dealer = sizes[cards] // np.bincount(cards)[cards], Dealer(folds, is_shuffled=True)
+
+    def held_out(fold: int) -> np.ndarray:
+        dealt = dealer.held_out(fold, np.zeros(len(cards), np.int8), counts)
+        return np.bincount(cards, dealt)[owners] * (weights / sizes[owners])
+
+    return map(held_out, range(folds))
 
 
 def _check_folds(folds: int, most: int, units: str) -> None:
@@ -44,19 +56,3 @@ def _check_folds(folds: int, most: int, units: str) -> None:
             f"folds is {shown}, but it must be a whole number from 2 to the number of {units}, "
             f"{most:,}."
         )
-
-
-def _deal_repeats(
-    strata: np.ndarray, left: np.ndarray, folds: int, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
-    ends = np.cumsum([0, *(left[rows].sum() for rows in members)])
-    for fold in range(folds):
-        held = np.zeros_like(left)
-        for rows, size in zip(members, np.diff((ends - 1 - fold) // folds), strict=True):
-            if left[rows].sum() < _MOST_DRAWN:
-                held[rows] = rng.multivariate_hypergeometric(left[rows], size)
-            else:
-                held[rows] = rng.binomial(left[rows], 1 / (folds - fold))
-        left = left - held
-        yield held.astype(float)

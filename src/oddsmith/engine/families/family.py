@@ -38,7 +38,18 @@ class Family(Protocol):
     def n_dispersions(self) -> int:
         """1 if a variance is estimated too. It counts in k, and makes tests t and F."""
 
-    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the loss is a sum of squares."""
+
+    @property
+    def dual_cells(self) -> Callable[[Block, Array, Array], tuple[Array, Array]] | None:
+        """The cells of a dual bound on the loss, if the family has one."""
+
+    def loss_at(self, loglik: Array, n: float, log_weight_sum: float = 0.0) -> Array:
+        """The inverse of `loglik`. Both take a number or an array."""
+
+    def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
         """The log-likelihood of n observations with this loss, with any variance at its best."""
 
     def dispersion(self, loss: float, df_residual: float) -> float:

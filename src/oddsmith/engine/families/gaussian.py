@@ -22,6 +22,8 @@ class Gaussian:
     n_predictors = 1
     n_thresholds = 0
     n_dispersions = 1
+    is_quadratic = True
+    dual_cells = None
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         error = eta - block.y
@@ -29,8 +31,14 @@ class Gaussian:
         curvature = None if weights is None else weights[None]
         return RowLoss(slope[0] @ error[0] / 2, slope, lambda: curvature)
 
-    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
-        return (log_weight_sum - n * (log(4 * pi * loss / n) + 1)) / 2 if loss else inf
+    def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
+        if isinstance(loss, float):
+            return (log_weight_sum - n * (log(4 * pi * loss / n) + 1)) / 2 if loss else inf
+        with np.errstate(divide="ignore"):
+            return (log_weight_sum - n * (np.log(4 * pi * loss / n) + 1)) / 2
+
+    def loss_at(self, loglik: Array, n: float, log_weight_sum: float = 0.0) -> Array:
+        return np.exp((log_weight_sum - 2 * loglik) / n - 1) * n / (4 * pi)
 
     def dispersion(self, loss: float, df_residual: float) -> float:
         return 2 * loss / df_residual if df_residual > 0 else nan

@@ -25,6 +25,7 @@ class Logit:
 
     n_thresholds = 0
     n_dispersions = 0
+    is_quadratic = False
 
     @property
     def n_predictors(self) -> int:
@@ -33,8 +34,19 @@ class Logit:
     def loss(self, block: Block, eta: Array) -> RowLoss:
         return _binary_loss(block, eta[0]) if self.n_classes == 2 else _softmax_loss(block, eta)
 
-    def loglik(self, loss: float, n: float, log_weight_sum: float = 0.0) -> float:
+    def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
         return 0.0 - loss
+
+    def loss_at(self, loglik: Array, n: float, log_weight_sum: float = 0.0) -> Array:
+        return 0.0 - loglik
+
+    def dual_cells(self, block: Block, eta: Array, changes: Array) -> tuple[Array, Array]:
+        """Each class's expected count, (K, n), and how it moves with the predictors.
+
+        For changes of shape (q, m, n), those are the relative first-order changes, (q, K, n).
+        """
+        p, x = probabilities(eta, block.allowed), with_baseline(changes)
+        return block.weighted(p), (x - (x * p).sum(axis=1, keepdims=True)) * (p > 0)
 
     def dispersion(self, loss: float, df_residual: float) -> float:
         return 1.0

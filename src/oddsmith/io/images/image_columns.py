@@ -110,7 +110,7 @@ def image_frame(model: Model, data: Any, *, with_outcome: bool = False) -> Frame
     outcome = {}
     if with_outcome:
         labels = labels_among(images, classes.labels, pictures.names)
-        outcome[model.response] = to_column(labels, model.response)
+        outcome[model.response.name] = to_column(labels, model.response.name)
     X, kept = image_columns(images, pictures, available_cores())
     if len(kept) < len(images):
         X, readable = np.full((len(images), X.shape[1]), np.nan, np.float32), X

@@ -15,7 +15,7 @@ from oddsmith.model.response import Classes, class_codes, learn_classes, success
 from oddsmith.model.responses.interface import Outcomes, Response
 
 
-class Categorical(Response):
+class Multinomial(Response):
     model_name = "logistic"
     has_classes = has_ratios = True
     effect_name = "Odds ratio"
@@ -41,8 +41,6 @@ class Categorical(Response):
     def encode(self, frame: Frame, weights: np.ndarray | None) -> Outcomes:
         return frame, class_codes(self.schema, self.classes, frame), weights
 
-
-class Multinomial(Categorical):
     @property
     def title(self) -> str:
         return f"Multinomial regression of {self.name}: each class against {self.classes.coded[0]}"
@@ -57,7 +55,7 @@ class Multinomial(Categorical):
 
     @property
     def caution(self) -> str | None:
-        if any(isinstance(label, str) for label in self.classes.labels):
+        if self.has_event or any(isinstance(label, str) for label in self.classes.labels):
             return None
         return (
             f"The values of {self.name} are treated as classes with no order. If they count "
@@ -66,14 +64,14 @@ class Multinomial(Categorical):
 
     @property
     def reported(self) -> list[int]:
-        return self.in_label_order
+        return [1] if self.has_event else self.in_label_order
 
     @property
     def predictor_labels(self) -> list[Level]:
-        return self.classes.modelled
+        return [] if self.has_event else self.classes.modelled
 
 
-class Binary(Categorical):
+class Binary(Multinomial):
     has_event = True
 
     @property
@@ -88,10 +86,6 @@ class Binary(Categorical):
     @property
     def effect_meaning(self) -> str:
         return "An odds ratio multiplies the odds"
-
-    @property
-    def reported(self) -> list[int]:
-        return [1]
 
 
 class Binomial(Binary):

@@ -6,11 +6,14 @@ from oddsmith.design.columns import Level
 from oddsmith.design.schema import Schema
 from oddsmith.model.options import Kind, Options
 from oddsmith.model.response import Classes
-from oddsmith.model.responses.categorical import Categorical
+from oddsmith.model.responses.categorical import Multinomial
 from oddsmith.model.responses.continuous import Continuous
 from oddsmith.model.responses.interface import Response
 
-RESPONSES: dict[Kind, type[Response]] = {"linear": Continuous, "logistic": Categorical}
+RESPONSES: dict[Kind, type[Response]] = {
+    "linear": Continuous,
+    "logistic": Multinomial,
+}
 
 _NO_CLASSES = Classes((), (), 0)
 

@@ -74,7 +74,7 @@ def _subject(finding: Finding, comparison: Comparison) -> str:
 
 
 def _predicate(model: Model, comparison: Comparison, level: float) -> str:
-    estimates, what = comparison.estimate, "the odds" if model.classes else model.response
+    estimates, what = comparison.estimate, "the odds" if model.classes else model.response.name
     if (estimates == 0).all():
         return f"leaves {what} unchanged" + " under this penalty" * (model.root is None)
     if comparison.is_entangled:

@@ -41,7 +41,7 @@ def class_note(model: Model) -> str:
 def class_key_width(model: Model, extra: str = "") -> float:
     """The room for a key of the classes; two classes need none."""
     names = [name + extra for _, name in class_keys(model)]
-    return style.key_width([*names, model.response]) if len(names) > 1 else 0.0
+    return style.key_width([*names, model.response.name]) if len(names) > 1 else 0.0
 
 
 def _square(ax: Axes, top: float) -> None:
@@ -91,7 +91,7 @@ def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
             shape = f"{marker(number)}-"
             entries.append((ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1)[0], name))
         if len(keys) > 1:
-            style.legend(ax, entries, model.response)
+            style.legend(ax, entries, model.response.name)
         what = "probability" if len(keys) > 1 else predicted(model)
         style.name_axes(ax, f"Predicted {what}", "Observed share")
 

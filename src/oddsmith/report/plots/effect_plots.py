@@ -214,7 +214,7 @@ def boundary(
         elif observed is not None:
             entries = list(zip(_mark_rows(ax, sides, observed), names, strict=True))
         if not is_binary:
-            style.legend(ax, entries[: 2 * style.MOST_CLASSES], model.response)
+            style.legend(ax, entries[: 2 * style.MOST_CLASSES], model.response.name)
         elif observed is not None and not are_groups:
             style.legend(ax, [(mark, f"{model.response} = {name}") for mark, name in entries])
         if isinstance(sides[0], Categories):
@@ -239,7 +239,7 @@ def boundary(
     elif observed is not None:
         notes.append(_rows_note([observed]) * (not are_groups))
     description = f"Decision boundary over {sides[0].name} and {sides[1].name}"
-    width = 5.8 if is_binary else 4.8 + style.key_width([*names, model.response])
+    width = 5.8 if is_binary else 4.8 + style.key_width([*names, model.response.name])
     return Plot(description, draw, (width, 4.3), " ".join(filter(None, notes)), held=held)
 
 

@@ -67,7 +67,7 @@ def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
             (marks,) = ax.plot(x, table["observed"] - x, marker(number), color=shade, markersize=4)
             entries.append((marks, name))
         if len(keys) > 1:
-            style.legend(ax, entries, model.response)
+            style.legend(ax, entries, model.response.name)
         what = "probability" if len(keys) > 1 else predicted(model)
         style.name_axes(ax, f"Fitted {what}", "Observed − fitted")
 

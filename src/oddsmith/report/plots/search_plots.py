@@ -122,7 +122,7 @@ def degree(model: Model, ladder: Ladder, curves: Sequence[Plot]) -> Plot:
                 key.remove()
         if len(names := class_names(model)[: style.MOST_CLASSES]) > 2:
             lines = [Line2D([], [], color=colour(number)) for number in range(len(names))]
-            style.legend(axes[-1], list(zip(lines, names, strict=True)), model.response)
+            style.legend(axes[-1], list(zip(lines, names, strict=True)), model.response.name)
 
     assert model.selected is not None
     note = f"The degree was chosen by {model.selected.label}. {curves[-1].caption}"

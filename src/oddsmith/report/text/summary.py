@@ -30,7 +30,7 @@ def summary(
 
 
 def title(model: Model) -> str:
-    classes, response = model.classes, model.response
+    classes, response = model.classes, model.response.name
     if classes is None:
         return f"Linear regression of {response}"
     if model.options.trials:

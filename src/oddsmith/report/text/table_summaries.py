@@ -87,7 +87,7 @@ def contrast_summary(table: pd.DataFrame, joint: pd.Series | None, level: float)
 
 def margins_summary(model: Model, table: pd.DataFrame, level: float) -> list[Content]:
     classes = model.classes
-    outcome = model.response if classes is None else "the probability of each class"
+    outcome = model.response.name if classes is None else "the probability of each class"
     if classes is not None and len(classes.labels) == 2:
         event = "success" if model.options.trials else f"{model.response} = {classes.coded[1]}"
         outcome = f"P({event})"

@@ -1,9 +1,4 @@
-"""Split the rows into folds that do not depend on how the rows are cut into blocks.
-
-The observations of each class are numbered in order, and every run of `n_folds` of them is dealt
-to the folds from a random start. So each fold has its share of each class. Whole weights count as
-that many observations, which may fall in different folds.
-"""
+"""Split a penalised problem into its training and held-out rows, without copying all rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,6 +9,7 @@ import numpy as np
 
 from oddsmith.engine.data.arrays import like, to_host
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.dealer import Dealer
 from oddsmith.engine.data.sources import MemorySource, Source
 from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.solvers.penalised.problem import Problem
@@ -23,8 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Folds:
-    n_folds: int
-    n_classes: int
+    dealer: Dealer
     are_repeats: bool  # whether the weights count observations
     earlier: dict[tuple[int, int], np.ndarray]  # for each block, the count by class before it
     totals: np.ndarray
@@ -33,26 +28,11 @@ class Folds:
         """The weight that each row has inside the fold, or outside it."""
         if block.n_rows == 0:
             return np.zeros(0)
-        classes, weights = _classes(block, self.n_classes), _weights(block)
+        classes, weights = _classes(block, self.dealer.n_classes), _weights(block)
         counts = weights.astype(np.int64) if self.are_repeats else np.ones(len(weights), np.int64)
-        order = np.argsort(classes, kind="stable")
-        in_block = np.bincount(classes, counts, self.n_classes).astype(np.int64)
-        first = self.earlier[block.start, block.n_rows] - (np.cumsum(in_block) - in_block)
-        ends = np.empty_like(counts)
-        ends[order] = np.cumsum(counts[order]) + first[classes[order]]
-        held = self._dealt(ends, classes, fold) - self._dealt(ends - counts, classes, fold)
+        held = self.dealer.held_out(fold, classes, counts, self.earlier[block.start, block.n_rows])
         held[self.totals[classes] == 1] = 0  # the fit must see every class
         return (held if is_held_out else counts - held) * (weights / counts)
-
-    def _dealt(self, count: np.ndarray, classes: np.ndarray, fold: int) -> np.ndarray:
-        """How many of a class's first `count` observations go to the fold."""
-        runs, rest = np.divmod(count, self.n_folds)
-        mixed = (runs * self.n_classes + classes + 1).astype(np.uint64)
-        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-            mixed *= np.uint64(multiplier)
-            mixed ^= mixed >> np.uint64(31)
-        start = (mixed % np.uint64(self.n_folds)).astype(np.int64)
-        return runs + ((fold - start) % self.n_folds < rest)
 
     def split(self, problem: Problem, fold: int) -> tuple[Problem, Problem]:
         """The problem without the fold, and the fold alone."""
@@ -86,7 +66,7 @@ def deal(problem: Problem, n_folds: int, weights_are_repeats: bool) -> Folds:
     are_repeats = weights_are_repeats and all(are_whole) and problem.weight < 2**53
     counts = np.array(weights if are_repeats else rows, dtype=np.int64)
     earlier = dict(zip(keys, np.cumsum(counts, axis=0) - counts, strict=True))
-    return Folds(n_folds, n_classes, are_repeats, earlier, counts.sum(axis=0))
+    return Folds(Dealer(n_folds, n_classes), are_repeats, earlier, counts.sum(axis=0))
 
 
 @dataclass(frozen=True)
