@@ -1,27 +1,26 @@
 """Objectives: all that a solver sees of the data."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from math import log, sqrt
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from oddsmith.engine.data.arrays import namespace, to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.partitions import pass_overhead
-from oddsmith.engine.data.sampling import draw_by_importance
-from oddsmith.engine.data.sources import MemorySource, Source, add_each, view
+from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.families.logit import hessian_from_pairs, pair_grams
+from oddsmith.engine.row_sums import Order, RowSums, row_sums
 
 PROBE_ROWS = 4_096
 _CHEAP_HESSIAN = 3e7  # multiplications below which a Hessian costs less than thinking about it
-_NEGLIGIBLE = 9e-7  # a change of a predictor that is within any tolerance in use
-_SKETCH_ROWS_PER_COLUMN = 300
+_SAFE_CHANGE = 10.0  # of a predictor: no step that short is cut
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Curvature:
-    """A loss and its derivatives in the flattened (m, p) coefficients."""
+    """A loss and its derivatives in the flat parameters."""
 
     loss: float
     gradient: np.ndarray
@@ -51,8 +50,8 @@ class Objective(Protocol):
     def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:
         """Evaluate on all rows; the Hessian uses this share of them, and 0 omits it."""
 
-    def movement(self, coef: np.ndarray, step: np.ndarray, /, *, exact: bool) -> Movement:
-        """Measure a step on all rows if `exact`, else on a few."""
+    def movement(self, coef: np.ndarray, step: np.ndarray, /, tolerance: float = 0.0) -> Movement:
+        """Measure a step on a few rows; given a `tolerance`, on as many as it takes to judge it."""
 
 
 class Likelihood:
@@ -62,88 +61,77 @@ class Likelihood:
         self.family = family
         self.probe = source.sample(PROBE_ROWS) if probe is None else probe
         m, p, width = family.n_predictors, self.probe.matrix.n_columns, self.probe.matrix.row_cost
-        n_pairs = m * (m + 1) // 2
-        self.source = source if m == 1 else view(source, width=n_pairs)
+        n_rows, n_grams = max(source.n_rows, 1), m * (m + 1) // 2
+        self.source = source if m == 1 else view(source, width=n_grams)
         self.shape = (m, p)
-        per_row = n_pairs * width**2
-        is_cheap = source.n_rows * per_row + (m * p) ** 3 / 3 < _CHEAP_HESSIAN
-        extra, overhead = per_row / (20 * width + 500 * (m + 1)), pass_overhead(source, m * width)
-        self.hessian_cost = (
-            0.0 if is_cheap else 1.0 if extra < overhead else 1 + extra / (1 + overhead)
+        self._extents: np.ndarray | None = None
+        self.hessian_cost, self.sketch_share = 0.0, 1.0
+        products, factoring = n_grams * width * (width + 16), (m * p) ** 3 / n_rows
+        if n_rows * (products + factoring) < _CHEAP_HESSIAN:
+            return
+        # In multiplications that take as long, as the kernels were measured on AVX2.
+        gradient = 13 * ((2 + m / 4) * width + 8 * (m + 1))
+        extra, overhead = (products + factoring) / gradient, pass_overhead(source, m * width)
+        if extra < overhead:
+            self.hessian_cost = 1.0
+        else:
+            self.hessian_cost = 1 + extra / (1 + overhead)
+            self.sketch_share = _best_share(products / gradient / (1 + overhead), p / n_rows)
+
+    def sums(self, coef: np.ndarray, order: Order, share: float = 1.0) -> RowSums:
+        """Over all blocks, for coefficients of shape (m, p) or (count, m, p)."""
+        family, source = self.family, self.source
+        if coef.ndim == 3:
+            source = view(source, width=4 * coef[..., 0].size)
+        return source.map_reduce(lambda block: row_sums(block, family, coef, order, share))
+
+    def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:
+        sums = self.sums(coef.reshape(self.shape), 2 if hessian_share else 1, hessian_share)
+        hessian = self.family.hessian(to_host(sums.grams)) if hessian_share else None
+        if sums.extents is not None:
+            self._extents = sums.extents
+        return Curvature(float(sums.loss), to_host(sums.gradient).ravel(), hessian)
+
+    def movement(self, coef: np.ndarray, step: np.ndarray, /, tolerance: float = 0.0) -> Movement:
+        both = np.concatenate([coef, step]).reshape(2 * self.shape[0], self.shape[1])
+        move = Movement(*_largest_change(self.probe, both).tolist())
+        if tolerance == 0 or self.probe.n_rows == self.source.n_rows:
+            return move
+        # The probe may miss a rare level or a far row, but the extents of the columns do not.
+        # This length is about the largest change, and at least 1 / sqrt(p) of it.
+        length = np.inf
+        if self._extents is not None:
+            length = np.linalg.norm(both[self.shape[0] :] * self._extents, axis=1).max()
+        is_harmless = length < _SAFE_CHANGE or self.hessian_cost == 1
+        if length < tolerance or (move.relative >= tolerance and is_harmless):
+            return move
+        found = self.source.map_reduce(
+            lambda block: _largest_change(block, both), lambda a, b: np.maximum(a, b)
         )
-        # A sketch should cost about as much as the pass that it rides on.
-        least_share = _SKETCH_ROWS_PER_COLUMN * p / max(source.n_rows, 1)
-        share = max(0.8 / max(self.hessian_cost, 1), least_share)
-        self.sketch_share = share if share <= 0.4 and self.hessian_cost > 3 else 1.0
-
-    def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:
-        family, coef = self.family, coef.reshape(self.shape)
-
-        def sums(block: Block) -> tuple[Any, ...]:
-            rows, matrix = family.loss(block, block.predictor(coef)), block.matrix
-            gradient = matrix.transposed_times(rows.slope)
-            if hessian_share == 0:
-                return rows.total, gradient, 0.0
-            curvature = rows.curvature()
-            if hessian_share < 1 and curvature is not None:
-                importance = curvature[0] if len(curvature) == 1 else curvature.sum(axis=0)
-                drawn, factors = draw_by_importance(importance, hessian_share)
-                matrix, curvature = matrix.rows(drawn), curvature[:, drawn] * factors
-            return rows.total, gradient, pair_grams(matrix, curvature)
-
-        loss, gradient, grams = self.source.map_reduce(sums, add_each)
-        hessian = hessian_from_pairs(to_host(grams), self.shape[0]) if hessian_share else None
-        return Curvature(float(loss), to_host(gradient).ravel(), hessian)
-
-    def movement(self, coef: np.ndarray, step: np.ndarray, /, *, exact: bool) -> Movement:
-        coef, step = coef.reshape(self.shape), step.reshape(self.shape)
-
-        def largest(block: Block) -> np.ndarray:
-            if block.n_rows == 0:
-                return np.zeros(3)
-            xp = namespace(block.y)
-            change = xp.abs(block.matrix.times(step))
-            if (most := float(change.max())) < _NEGLIGIBLE:
-                return np.array([most, most, 0.0])
-            if most < 10 * _NEGLIGIBLE:  # few rows can matter, so spare the others a second product
-                (rows,) = xp.nonzero(xp.max(change, axis=0) >= _NEGLIGIBLE)
-                block, change = block.rows(rows), change[:, rows]
-            reach = block.matrix.times(coef)
-            eta = reach if block.offset is None else reach + block.offset
-            figures = change, change / (1 + xp.abs(eta)), xp.abs(reach)
-            return np.array([float(figure.max()) for figure in figures])
-
-        source = self.source if exact else MemorySource(self.probe)
-        return Movement(*source.map_reduce(largest, lambda a, b: np.maximum(a, b)).tolist())
+        return Movement(*found.tolist())
 
 
-@dataclass(frozen=True)
-class Restricted:
-    """An objective in some of its coefficients; the others stay as in `held`."""
+def _best_share(cost: float, columns_per_row: float) -> float:
+    """The share of rows that makes a fit quickest, if the Grams of all rows cost so many passes.
 
-    objective: Objective
-    free: np.ndarray  # positions
-    held: np.ndarray
+    A sketch of r rows is off by about `sqrt(p / r)`, and each step leaves that much of the error.
+    """
 
-    @property
-    def hessian_cost(self) -> float:
-        return self.objective.hessian_cost
+    def passes(share: float) -> float:
+        rate = 0.02 + (share < 1) * 1.5 * sqrt(columns_per_row / share)
+        return 1.5 * share * cost + 14 / max(-log(rate), 0.05)
 
-    @property
-    def sketch_share(self) -> float:
-        return self.objective.sketch_share
+    return min((0.5**halvings for halvings in range(10)), key=passes)
 
-    def expand(self, coef: np.ndarray) -> np.ndarray:
-        full = self.held.copy()
-        full[self.free] = coef
-        return full
 
-    def __call__(self, coef: np.ndarray, /, hessian_share: float) -> Curvature:
-        full, free = self.objective(self.expand(coef), hessian_share), self.free
-        hessian = None if full.hessian is None else full.hessian[np.ix_(free, free)]
-        return Curvature(full.loss, full.gradient[free], hessian)
-
-    def movement(self, coef: np.ndarray, step: np.ndarray, /, *, exact: bool) -> Movement:
-        full_step = np.zeros_like(self.held)
-        full_step[self.free] = step
-        return self.objective.movement(self.expand(coef), full_step, exact=exact)
+def _largest_change(block: Block, coef_then_step: np.ndarray) -> np.ndarray:
+    if native := block.matrix.native:
+        return native.largest_change(coef_then_step, block.offset)
+    if block.n_rows == 0:
+        return np.zeros(3)
+    xp, m = namespace(block.y), len(coef_then_step) // 2
+    both = block.matrix.times(coef_then_step)
+    reach, change = both[:m], xp.abs(both[m:])
+    eta = reach if block.offset is None else reach + block.offset
+    figures = change, change / (1 + xp.abs(eta)), xp.abs(reach)
+    return np.array([float(figure.max()) for figure in figures])

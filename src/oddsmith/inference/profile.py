@@ -13,9 +13,10 @@ from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.progress import report_progress
 from oddsmith.engine.solution import root_to_original
 from oddsmith.engine.solvers.cholesky import factorise
-from oddsmith.engine.solvers.constrained import Subspace
+from oddsmith.engine.solvers.constrained import least_loss
 from oddsmith.engine.solvers.firth import FirthObjective
 from oddsmith.engine.solvers.rank import gram_of
+from oddsmith.engine.solvers.subspace import Subspace
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.inference.estimates import Estimates
@@ -112,7 +113,7 @@ def _of_infinite(
 
 
 def _rise_along(space: Subspace, direction: np.ndarray, least: float) -> _Rise:
-    return cache(lambda value: space.where(direction[None], np.array([value])).least_loss() - least)
+    return cache(lambda value: least_loss(space.where(direction[None], np.array([value]))) - least)
 
 
 def _crossing(rise: _Rise, target: float, near: float, far: float) -> float:

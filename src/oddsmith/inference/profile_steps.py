@@ -4,22 +4,13 @@ It seeks the least loss and the bound together, so a bound costs about as much a
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import namespace, to_host
-from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.sources import add_each, view
-from oddsmith.engine.families.logit import (
-    class_pairs,
-    hessian_from_pairs,
-    is_own_class,
-    probabilities,
-)
+from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.solvers.constrained import Subspace
+from oddsmith.engine.solvers.subspace import Subspace
 
 _TOLERANCE = 1e-6  # on the last step, in standard errors
 _BATCH_NUMBERS = 4_000_000  # in the Hessians of the points that are evaluated together
@@ -101,26 +92,10 @@ def _evaluate(
         parts = ((found.loss, found.gradient, found.hessian) for found in each)
         losses, gradients, hessians = map(np.array, zip(*parts, strict=True))
         return losses, gradients, hessians
-    m, p = likelihood.shape
-    coef = (space.origin + points @ axes.T).reshape(count, m, p).swapaxes(0, 1).reshape(-1, p)
-    first, second = class_pairs(m + 1)
-
-    def sums(block: Block) -> tuple[Any, ...]:
-        n, xp = block.n_rows, namespace(block.y)
-        allowed = None if block.allowed is None else xp.tile(block.allowed, (1, count))
-        shares = probabilities(block.predictor(coef).reshape(m, count * n), allowed)
-        shares, is_own = shares.reshape(m + 1, count, n), is_own_class(block.y, m + 1)[:, None]
-        loss = -block.weighted(xp.log((shares * is_own).sum(axis=0))).sum(axis=1)
-        slope = block.weighted(shares[1:] - 1.0 * is_own[1:]).reshape(m * count, n)
-        if not has_hessians:
-            return loss, block.matrix.transposed_times(slope), 0.0
-        curvature = block.weighted(shares[first] * shares[second]).reshape(len(first) * count, n)
-        return loss, block.matrix.transposed_times(slope), block.matrix.grams(curvature)
-
-    source = view(likelihood.source, width=8 * count * (len(first) + 1))
-    losses, slopes, grams = map(to_host, source.map_reduce(sums, add_each))
-    gradients = slopes.reshape(m, count, p).swapaxes(0, 1).reshape(count, m * p) @ axes
+    coef = (space.origin + points @ axes.T).reshape(count, *likelihood.shape)
+    sums = likelihood.sums(coef, 2 if has_hessians else 1)
+    losses, gradients = to_host(sums.loss), to_host(sums.gradient).reshape(count, -1) @ axes
     if not has_hessians:
         return losses, gradients, None
-    by_point = grams.reshape(len(first), count, p, p).swapaxes(0, 1)
-    return losses, gradients, axes.T @ np.stack([hessian_from_pairs(g, m) for g in by_point]) @ axes
+    hessians = np.stack([likelihood.family.hessian(grams) for grams in to_host(sums.grams)])
+    return losses, gradients, axes.T @ hessians @ axes

@@ -10,6 +10,7 @@ from oddsmith.design.formula import Term, term_label
 from oddsmith.engine.data.sources import with_columns
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
+from oddsmith.engine.solvers.constrained import least_loss
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.inference.estimates import Estimates
@@ -120,7 +121,7 @@ def _by_firth(model: Model, rows: Rows) -> _Test:
         at = estimates.positions(dropped)
         if len(at) == 0:
             return space(np.zeros(space.axes.shape[1]), 0.0).loss
-        return space.where(model.root[at], -model.solution.coef.ravel()[at]).least_loss()
+        return least_loss(space.where(model.root[at], -model.solution.coef.ravel()[at]))
 
     def test(above: _Columns, own: _Columns) -> tuple[float, int]:
         rise = without(tuple(sorted(above + own))) - without(above)

@@ -73,7 +73,7 @@ class Geometry:
         upper = basis.triangle
         if upper is None:
             factor = factorise(gram[np.ix_(basis.kept, basis.kept)])
-            upper = factor.upper * factor.scale
+            upper = factor.triangle
         self._upper, self._inverse = upper, invert_triangle(upper)
         magnified = self.magnification(np.eye(len(upper))) ** 2
         # A triangle that came from a Gram matrix has lost twice as many digits as one from QR.

@@ -23,7 +23,6 @@ from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.families.logit import (
     hessian_from_pairs,
     is_own_class,
-    pair_grams,
     probabilities,
     with_baseline,
 )
@@ -117,7 +116,7 @@ class SourceRows:
                     left_out = float(block.weighted(abs(1 / kept - 1)).sum())
             rows = family.loss(block, eta)
             gradient = block.matrix.transposed_times(rows.slope)
-            return rows.total, left_out, gradient, pair_grams(block.matrix, rows.curvature())
+            return rows.total, left_out, gradient, block.matrix.grams(rows.curvature())
 
         loss, left_out, gradient, grams = self._source.map_reduce(sums, add_each)
         self._derivatives = to_host(gradient).ravel(), hessian_from_pairs(to_host(grams), m)

@@ -132,7 +132,7 @@ def logit_bowl(geometry: Geometry, space: Space, rise: float, slack: float) -> B
     factor = factorise(here.hessian)
     if factor.condition > 1e8:
         return None
-    root = factor.upper * factor.scale
+    root = factor.triangle
     from_vectors = root @ np.kron(np.eye(m), geometry.to_source)
     # Dropping free columns moves the fit only at right angles to the forced ones.
     forced = from_vectors @ _by_class(space.base, m)

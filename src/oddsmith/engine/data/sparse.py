@@ -24,6 +24,8 @@ class SparseMatrix:
     intercept: bool
     is_full: np.ndarray  # for each column of `entries`, whether every row stores a value
 
+    native = None
+
     @classmethod
     def of(cls, X: Any, *, intercept: bool = False) -> "SparseMatrix":
         if X.ndim > 2 or X.dtype.kind not in "biuf":

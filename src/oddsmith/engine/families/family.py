@@ -17,15 +17,29 @@ class RowLoss:
 
     total: Array  # a scalar
     slope: Array  # (m, n): fitted minus observed
-    curvature: Callable[[], Array | None]  # (pairs of classes, n); None stands for ones
+    curvature: Callable[[], Array]  # (q, n): the weights of the Gram matrices in the Hessian
 
 
-class Family(Protocol):
+class Loss(Protocol):
+    """All that the row pass needs."""
+
+    @property
+    def kernel(self) -> int | None:
+        """The number by which the C row pass knows this loss, if it does."""
+
+    def loss(self, block: Block, eta: Array) -> RowLoss: ...
+
+
+class Family(Loss, Protocol):
     @property
     def n_predictors(self) -> int:
         """m, the number of linear predictors in each row."""
 
-    def loss(self, block: Block, eta: Array) -> RowLoss: ...
+    def hessian(self, grams: np.ndarray) -> np.ndarray:
+        """Put together the Gram matrices, (q, p, p), that `RowLoss.curvature` weighted."""
+
+    def start(self, sample: Block) -> np.ndarray:
+        """Intercepts, of shape (m,), near those of the model with no terms."""
 
     # What follows serves inference. A row has J outcomes: its value, or the share of each class,
     # with the baseline first. The parameters are a flat vector: the p coefficients of each of the

@@ -6,11 +6,12 @@ from math import inf, log, nan, pi
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, zeros
+from oddsmith.engine.data.arrays import Array, to_host, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source
 from oddsmith.engine.families.family import RowLoss
 from oddsmith.engine.leverage import deleted_residuals
+from oddsmith.engine.native.row_pass import GAUSSIAN
 
 _ROUNDING = 100 * np.finfo(float).eps  # a response that varies by less, relatively, is constant
 
@@ -20,6 +21,7 @@ class Gaussian:
     """The loss is half the residual sum of squares."""
 
     n_predictors = 1
+    kernel = GAUSSIAN
     n_thresholds = 0
     n_dispersions = 1
     is_quadratic = True
@@ -27,9 +29,17 @@ class Gaussian:
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         error = eta - block.y
-        slope, weights = block.weighted(error), block.weights
-        curvature = None if weights is None else weights[None]
-        return RowLoss(slope[0] @ error[0] / 2, slope, lambda: curvature)
+        slope = block.weighted(error)
+        total = slope[0] @ error[0] / 2
+        return RowLoss(total, slope, lambda: block.weighted(zeros(eta, eta.shape) + 1))
+
+    def hessian(self, grams: np.ndarray) -> np.ndarray:
+        return grams[0]
+
+    def start(self, sample: Block) -> np.ndarray:
+        """A median is one of the values, so a constant response leaves no rounding."""
+        y = to_host(sample.y if sample.offset is None else sample.y - sample.offset)
+        return np.partition(y, len(y) // 2)[len(y) // 2, None]
 
     def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
         if isinstance(loss, float):

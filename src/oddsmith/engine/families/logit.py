@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 from scipy.special import expit, rel_entr
 
-from oddsmith.engine.data.arrays import Array, like, namespace, to_float, zeros
+from oddsmith.engine.data.arrays import Array, like, namespace, to_float, to_host, zeros
 from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.sources import Source
 from oddsmith.engine.families.family import RowLoss
 from oddsmith.engine.leverage import deleted_residuals, leverage
+from oddsmith.engine.native.row_pass import LOGIT
 
 _LARGEST_EXPONENT = 700.0
 
@@ -23,6 +23,7 @@ class Logit:
 
     n_classes: int
 
+    kernel = LOGIT
     n_thresholds = 0
     n_dispersions = 0
     is_quadratic = False
@@ -33,6 +34,15 @@ class Logit:
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         return _binary_loss(block, eta[0]) if self.n_classes == 2 else _softmax_loss(block, eta)
+
+    def hessian(self, grams: np.ndarray) -> np.ndarray:
+        return hessian_from_pairs(grams, self.n_classes - 1)
+
+    def start(self, sample: Block) -> np.ndarray:
+        weights = None if sample.weights is None else to_host(sample.weights)
+        logs = np.log(np.bincount(to_host(sample.y), weights, self.n_classes) + 1e-3)
+        offset = 0 if sample.offset is None else np.average(to_host(sample.offset), weights=weights)
+        return logs[1:] - (logs[0] + offset)
 
     def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
         return 0.0 - loss
@@ -182,13 +192,6 @@ def class_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of classes once, in the order that curvatures use."""
     first, second = np.triu_indices(n_classes, 1)
     return first, second
-
-
-def pair_grams(matrix: Matrix, curvature: Array | None) -> Array:
-    """One weighted Gram matrix for each pair of classes, of shape (pairs, p, p)."""
-    if curvature is None or len(curvature) == 1:
-        return matrix.gram(None if curvature is None else curvature[0])[None]
-    return matrix.grams(curvature)
 
 
 def hessian_from_pairs(grams: np.ndarray, n_predictors: int) -> np.ndarray:

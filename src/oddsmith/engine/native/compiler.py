@@ -45,7 +45,7 @@ def instruction_sets(target: str) -> list[str]:
 
 def library_name(instructions: str) -> str:
     digest = hashlib.sha256()
-    for path in sorted([*SOURCES.glob("*.[ch]"), Path(__file__)]):
+    for path in [*sorted(SOURCES.glob("*.[ch]")), Path(__file__)]:
         digest.update(path.read_bytes())
     suffix = ".dll" if sys.platform == "win32" else ".so"
     return f"{instructions}-{digest.hexdigest()[:16]}{suffix}"

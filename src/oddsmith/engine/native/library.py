@@ -13,7 +13,12 @@ import numpy as np
 from oddsmith.engine.native import compiler
 from oddsmith.errors import OddsmithError, listing
 
-_TYPES = {"p": ctypes.c_void_p, "i": ctypes.c_int64, "d": ctypes.c_double, "v": None}
+_TYPES: dict[str, Any] = {
+    "p": ctypes.c_void_p,
+    "i": ctypes.c_int64,
+    "d": ctypes.c_double,
+    "v": None,
+}
 _loading = threading.Lock()
 
 

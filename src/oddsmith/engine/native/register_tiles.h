@@ -21,7 +21,7 @@ INLINE void prefetch(Prefetch *next, int64_t cache_lines) {
     uintptr_t at = next->at, stop = at + 64 * (uintptr_t)cache_lines;
     if (next->runs == 0) return;
     for (stop = stop < next->end ? stop : next->end; at < stop; at += 64)
-        __builtin_prefetch((const void *)at, 0, 2);
+        __builtin_prefetch((const void *)at);
     if (at >= next->end) {
         next->end += (uintptr_t)next->run_stride;
         at = (next->end - (uintptr_t)next->run_bytes) & ~(uintptr_t)63;

@@ -10,16 +10,16 @@ static void read_classes(Tile *t, const int16_t *y) {
     for (int64_t i = n_rows; i < t->length; i++) line[i] = 0;
 }
 
-EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t m, const void *y,
-                        const double *weights, const double *offset, const double *coef,
-                        double *sums, int64_t has_grams, double *curvature, double *scratch,
+EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t order, int64_t count, int64_t m,
+                        const void *y, const double *weights, const double *offset,
+                        const double *coef, double *sums, double *curvature, double *scratch,
                         int64_t size) {
     Tile t;
-    const int64_t p = design->n_columns, q = m * (m + 1) / 2;
-    Request request = {m, m, has_grams || curvature ? q : 0, has_grams ? q : 0};
+    const int64_t p = design->n_columns, q = order == 2 ? m * (m + 1) / 2 : 0;
+    Request request = {count * m, count * m, count * q, curvature ? 0 : count * q};
     int64_t needed = open_tile(&t, design, request, scratch, size);
     if (needed) return needed;
-    double *lines = request.n_curvatures ? t.curvature : NULL;
+    Loss *loss = family == GAUSSIAN ? gaussian_loss : m == 1 ? binary_loss : softmax_loss;
     set_coef(&t, coef);
     while (next_tile(&t)) {
         if (family == LOGIT) read_classes(&t, y);
@@ -27,13 +27,17 @@ EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t m, const v
         read_lines(&t, t.weights, weights, 1, 1);
         read_lines(&t, t.offset, offset, 1, 0);
         find_eta(&t);
-        sums[0] += (family == GAUSSIAN ? gaussian_loss : m == 1 ? binary_loss : softmax_loss)(&t, lines);
-        add_gradient(&t);
-        if (curvature) write_lines(&t, lines, curvature, q);
-        if (has_grams) add_extents(&t), add_grams(&t);
+        for (int64_t set = 0, at = 0; set < count; set++, at += t.stride)
+            sums[set] += loss(&t, m, t.eta + m * at, t.slope + m * at, q ? t.curvature + q * at : NULL);
+        if (order >= 1) add_gradient(&t);
+        if (curvature) write_lines(&t, t.curvature, curvature, count * q);
+        if (t.n_grams) add_extents(&t), add_grams(&t);
     }
-    write_gradient(&t, sums + 1);
-    if (has_grams) write_extents(&t, sums + 1 + m * p), write_grams(&t, sums + 1 + m * p + p);
+    if (order >= 1) write_gradient(&t, sums + count);
+    if (t.n_grams) {
+        double *extents = sums + count + count * m * p;
+        write_extents(&t, extents), write_grams(&t, extents + p);
+    }
     return 0;
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     int64_t is_float32;                /* otherwise `numeric` holds doubles */
     int64_t row_stride, column_stride; /* of `numeric`, in bytes */
     const char *numeric;
-    const int64_t *picked;     /* (n_numeric): the columns of `numeric` in use; NULL for all */
+    const int64_t *picked;     /* (n_numeric): the columns of `numeric` in use, rising; or NULL */
     const int64_t *numeric_at; /* (n_numeric): the column of X that each of them fills */
     const double *shift;       /* (n_numeric): taken from each of them; or NULL */
     const Coded *coded;        /* (n_coded) */
@@ -30,17 +30,19 @@ typedef struct {
 
 enum { GAUSSIAN, LOGIT };
 
-/* A family's loss and its derivatives at `coef`. For LOGIT, q = m (m + 1) / 2 counts the pairs of
- * classes (0, 1), (0, 2), ..., (1, 2), ...; for GAUSSIAN, m = q = 1. */
-EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t m,
+/* A family's loss and its derivatives, at each of `count` sets of coefficients. For LOGIT,
+ * q = m (m + 1) / 2 counts the pairs of classes (0, 1), (0, 2), ..., (1, 2), ...; for GAUSSIAN,
+ * m = q = 1.
+ *
+ * `sums` starts as zeros, and gets the losses (count). From order 1, the gradients (count, m, p)
+ * follow. At order 2, so do the largest |X| in each column (p) and the grams (count, q, p, p);
+ * or, if `curvature` is given, that gets each row's weights in them instead. */
+EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t order, int64_t count, int64_t m,
                         const void *y,         /* (n): doubles, or int16_t classes for LOGIT */
                         const double *weights, /* (n), or NULL */
                         const double *offset,  /* (n), or NULL */
-                        const double *coef,    /* (m, p) */
-                        double *sums, /* zeros: the loss, the gradient (m, p), and if `has_grams`,
-                                         the largest |X| in each column (p) and the grams (q, p, p) */
-                        int64_t has_grams,
-                        double *curvature, /* (q, n): each row's weights in the grams; or NULL */
+                        const double *coef,    /* (count, m, p) */
+                        double *sums, double *curvature, /* (count, q, n), or NULL */
                         double *scratch, int64_t size);
 
 /* product (m, n) = coef (m, p) X' */

@@ -106,27 +106,26 @@ class NativeDesign:
         y: np.ndarray,
         weights: np.ndarray | None,
         offset: np.ndarray | None,
-        *,
-        has_grams: bool,
-        has_curvature: bool,
-    ) -> tuple[float, np.ndarray, Any, Any, Any]:
-        """The loss, the gradient, and if asked for, the extents and grams, and the curvature."""
-        m, n, p = len(coef) if family == LOGIT else 1, self.n_rows, self.n_columns
-        q, end = m * (m + 1) // 2, 1 + m * p
-        y, coef = (
-            checked(y, np.int16 if family == LOGIT else float, (n,)),
-            checked(coef, float, (m, p)),
-        )
+        order: int,
+        wants_curvature: bool,
+    ) -> tuple[Any, Any, Any, Any, Any]:
+        """The loss, gradient, grams, extents and curvature; each None unless it was asked for."""
+        sets, n, p = coef.shape[:-2], self.n_rows, self.n_columns
+        count, m = sets[0] if sets else 1, coef.shape[-2] if family == LOGIT else 1
+        q, end = m * (m + 1) // 2, count * (1 + m * p)
+        y = checked(y, np.int16 if family == LOGIT else float, (n,))
         weights, offset = checked(weights, float, (n,)), checked(offset, float, (n,))
-        sums = np.zeros(end + has_grams * (p + q * p * p))
-        curvature = np.empty((q, n)) if has_curvature else None
-        inputs = address(y), address(weights), address(offset), address(coef)
-        outputs = address(sums), has_grams, address(curvature)
-        _run("row_sums", "piipppppip", self._structure, family, m, *inputs, *outputs)
-        loss, gradient = sums.item(0), sums[1:end].reshape(m, p)
+        coef = checked(coef, float, (*sets[:1], m, p))
+        has_grams = order == 2 and not wants_curvature
+        sums = np.zeros(end + has_grams * (p + count * q * p * p))
+        curvature = np.empty((*sets, q, n)) if order == 2 and wants_curvature else None
+        arrays = map(address, (y, weights, offset, coef, sums, curvature))
+        _run("row_sums", "piiiipppppp", self._structure, family, order, count, m, *arrays)
+        loss = sums[:count] if sets else sums.item(0)
+        gradient = sums[count:end].reshape(coef.shape) if order else None
         if not has_grams:
             return loss, gradient, None, None, curvature
-        return loss, gradient, sums[end : end + p], sums[end + p :].reshape(q, p, p), curvature
+        return loss, gradient, sums[end + p :].reshape(*sets, q, p, p), sums[end : end + p], None
 
 
 def _are_within(positions: np.ndarray, low: int, high: int) -> bool:

@@ -2,9 +2,17 @@
 
 #include "tile.h"
 
-/* Grams sum along lines, and pay for each sum's last step, so they want long ones. Other products
- * want the whole tile in the first-level cache. */
-enum { GRAM_ROWS = 32 * LANES, CACHED_NUMBERS = 3400, FEWEST_ROWS = 32, MOST_ROWS = 256 };
+/* Sums run along lines and pay for their last step, and columns arrive faster in long runs, so
+ * both want many rows. One predictor of contiguous rows does better with a tile that is quick to
+ * fill. Without grams, a tile and the next must also share the second-level cache. */
+static int64_t choose_rows(const Design *design, Request request) {
+    int64_t width = design->n_numeric + 2 * design->n_coded + 2, many = 32 * LANES;
+    int is_by_row = design->row_stride > design->column_stride;
+    int64_t rows = width < 16 ? 256 : many < 128 ? 128 : many;
+    if (request.n_grams) return rows;
+    if (is_by_row && request.n_slopes < 2 && width > 50) rows = 64;
+    return smaller(rows, round_up(24000 / width + 1, 32));
+}
 
 INLINE double *take(double *scratch, int64_t size, int64_t *used, int64_t count) {
     int64_t at = *used;
@@ -22,10 +30,7 @@ int64_t open_tile(Tile *t, const Design *design, Request request, double *scratc
         t->n_crossed += t->n_codes * design->coded[f].n_codes;
         t->n_codes += design->coded[f].n_codes;
     }
-    int64_t cached = CACHED_NUMBERS / (d + 2 * n_coded + 1) / FEWEST_ROWS * FEWEST_ROWS;
-    int64_t rows = n_grams || n_slopes > 1 ? GRAM_ROWS : FEWEST_ROWS;
-    rows = smaller(cached > rows ? cached : rows, MOST_ROWS);
-    t->most_rows = smaller(rows, round_up(design->n_rows, LINE_STEP));
+    t->most_rows = smaller(choose_rows(design, request), round_up(design->n_rows, LINE_STEP));
     t->stride = t->most_rows + 8; /* at a power of two, lines would evict each other */
 
     int64_t used = (int64_t)(-(uintptr_t)scratch % 64 / 8), line = t->stride;

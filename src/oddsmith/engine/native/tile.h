@@ -60,9 +60,9 @@ void write_extents(const Tile *tile, double *extents);
 void add_grams(Tile *tile);
 void write_grams(const Tile *tile, double *grams);
 
-/* From `eta`, `offset`, `y` and `weights`: fill `slope` and `curvature`, and return the loss. */
-double gaussian_loss(Tile *tile, double *curvature);
-double binary_loss(Tile *tile, double *curvature);
-double softmax_loss(Tile *tile, double *curvature);
+/* From m lines of `eta` and the tile's `offset`, `y` and `weights`: fill m lines of `slope` and,
+ * unless it is NULL, q lines of `curvature`. Returns the loss. */
+typedef double Loss(const Tile *tile, int64_t m, const double *eta, double *slope, double *curvature);
+Loss gaussian_loss, binary_loss, softmax_loss;
 
 #endif

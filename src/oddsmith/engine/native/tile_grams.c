@@ -7,7 +7,10 @@
 
 #include "tile.h"
 
-static void add_dense(Tile *t) {
+/* So many lines of a tile stay in the second-level cache. A multiple of 3. */
+enum { CACHED_COLUMNS = 768 / LANES };
+
+static void add_dense(Tile *t, int64_t low, int64_t high) {
     const int64_t q = t->n_grams, count = t->d * q, stride = t->stride, length = t->length;
     double *dots = t->dense_grams;
     for (int64_t first = 0, j = 0, k = 0; first < count; first += 4) {
@@ -15,14 +18,15 @@ static void add_dense(Tile *t) {
         for (int64_t line = 0; line < smaller(4, count - first); line++) {
             const double *x = t->dense + j * stride, *w = t->curvature + k * stride;
             double *to = t->weighted + line * stride;
-            for (int64_t i = 0; i < length; i += 2 * LANES) {
+            for (int64_t i = 0; i < length && j >= low; i += 2 * LANES) {
                 store(to + i, load(w + i) * load(x + i));
                 store(to + i + LANES, load(w + i + LANES) * load(x + i + LANES));
             }
             n_columns = j + 1;
             if (++k == q) k = 0, j++;
         }
-        add_dots(t->weighted, t->dense, n_columns, dots, length, stride, &t->next, t->pace);
+        add_dots(t->weighted, t->dense + low * stride, smaller(n_columns, high) - low,
+                 dots + 4 * smaller(low, n_columns), length, stride, &t->next, t->pace);
         dots += 4 * n_columns;
     }
 }
@@ -53,7 +57,7 @@ static void add_coded(Tile *t, int64_t k) {
 }
 
 void add_grams(Tile *t) {
-    add_dense(t);
+    for (int64_t low = 0; low < t->d; low += CACHED_COLUMNS) add_dense(t, low, low + CACHED_COLUMNS);
     if (t->design->n_coded == 0) return;
     for (int64_t j = 0, width = row_width(t); j < t->d; j++)
         for (int64_t i = 0; i < t->n_rows; i++) t->by_row[i * width + j] = t->dense[j * t->stride + i];

@@ -1,28 +1,28 @@
 """Firth's bias-reduced estimates, which maximise the likelihood times Jeffreys' prior."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import namespace, to_host
+from oddsmith.engine.data.arrays import Array, namespace, to_host
 from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.sources import Source, add_each, view
-from oddsmith.engine.families.logit import Logit, hessian_from_pairs, pair_grams, probabilities
+from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.families.family import RowLoss
+from oddsmith.engine.families.logit import Logit, probabilities
 from oddsmith.engine.leverage import by_class, covariance_terms, predictor_covariance
 from oddsmith.engine.objective import PROBE_ROWS, Curvature, Likelihood, Movement, Objective
 from oddsmith.engine.progress import quietly, report_progress
+from oddsmith.engine.row_sums import row_sums
 from oddsmith.engine.solution import Solution, root_to_original
 from oddsmith.engine.solvers.basis import Basis, choose_shift
 from oddsmith.engine.solvers.cholesky import factorise
-from oddsmith.engine.solvers.newton import InverseHessian, Minimum, minimise
+from oddsmith.engine.solvers.newton import InverseHessian, Minimum, minimise, take_step
 from oddsmith.engine.solvers.rank import find_basis, gram_of
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import ConvergenceError
 
 _TOLERANCE = 1e-9  # on the last change of any linear predictor, relative to 1 + |eta|
 _MOST_STEPS = 1_000
-_MOST_HALVINGS = 40
 _MEMORY = 10  # steps that correct the Hessian
 _LONGEST_MOVE = 5.0  # of a linear predictor; short steps keep to the nearest minimum
 
@@ -43,28 +43,38 @@ class FirthObjective:
         plain, family = self.likelihood(coef, 1.0), self.likelihood.family
         assert plain.hessian is not None
         information, m = factorise(plain.hessian), family.n_predictors
-        if not np.isfinite(information.norm) or not (plain.hessian.diagonal() > 0).all():
+        if information.is_damped:
             return Curvature(np.inf, plain.gradient, plain.hessian)
-        axes, coef = by_class(information.inverse_root(), m), coef.reshape(self.likelihood.shape)
-
-        def sums(block: Block) -> tuple[Any, ...]:
-            eta = block.predictor(coef)
-            shares, xp = probabilities(eta), namespace(eta)
-            own, mixed = covariance_terms(predictor_covariance(block.matrix, axes), shares)
-            pulls = shares[1:] * (own - 2 * mixed)
-            slope = block.weighted(shares[1:] * pulls.sum(axis=0) - pulls) / 2
-            leverages = xp.abs((shares[1:] * (own - mixed)).sum(axis=0))
-            added = family.loss(block, eta).curvature() * (leverages * (m + 1) / (2 * m))
-            return block.matrix.transposed_times(slope), pair_grams(block.matrix, added)
-
+        axes = by_class(information.inverse_root(), m)
+        prior, coef = _JeffreysPrior(m + 1, axes), coef.reshape(self.likelihood.shape)
         source = view(self.likelihood.source, width=m * len(axes))
-        gradient, grams = map(to_host, source.map_reduce(sums, add_each))
-        log_root = np.log(information.upper.diagonal() * information.scale).sum()
-        hessian = plain.hessian + hessian_from_pairs(grams, m)
-        return Curvature(plain.loss - log_root, plain.gradient + gradient.ravel(), hessian)
+        added = source.map_reduce(lambda block: row_sums(block, prior, coef, 2))
+        return Curvature(
+            plain.loss - np.log(information.triangle.diagonal()).sum(),
+            plain.gradient + to_host(added.gradient).ravel(),
+            plain.hessian + family.hessian(to_host(added.grams)),
+        )
 
-    def movement(self, coef: np.ndarray, step: np.ndarray, /, *, exact: bool) -> Movement:
-        return self.likelihood.movement(coef, step, exact=exact)
+    def movement(self, coef: np.ndarray, step: np.ndarray, /, tolerance: float = 0.0) -> Movement:
+        return self.likelihood.movement(coef, step, tolerance)
+
+
+@dataclass(frozen=True)
+class _JeffreysPrior:
+    """Each row's part in the derivatives of the prior, whose value is no sum over rows."""
+
+    n_classes: int
+    axes: np.ndarray  # a root of the inverse information, by class
+    kernel = None
+
+    def loss(self, block: Block, eta: Array) -> RowLoss:
+        shares, m = probabilities(eta), self.n_classes - 1
+        own, mixed = covariance_terms(predictor_covariance(block.matrix, self.axes), shares)
+        pulls = shares[1:] * (own - 2 * mixed)
+        slope = block.weighted(shares[1:] * pulls.sum(axis=0) - pulls) / 2
+        leverages = namespace(eta).abs((shares[1:] * (own - mixed)).sum(axis=0))
+        plain = Logit(self.n_classes).loss(block, eta)
+        return RowLoss(0.0, slope, lambda: plain.curvature() * (leverages * (m + 1) / (2 * m)))
 
 
 def descend(objective: Objective, start: np.ndarray, tolerance: float = _TOLERANCE) -> Minimum:
@@ -75,18 +85,14 @@ def descend(objective: Objective, start: np.ndarray, tolerance: float = _TOLERAN
         assert here.hessian is not None
         inverse = InverseHessian(factorise(here.hessian), False, history[-_MEMORY:])
         step = -inverse.times(here.gradient)
-        move = objective.movement(coef, step, exact=True)
+        move = objective.movement(coef, step, tolerance)
         report_progress(f"Firth's fit: step {steps + 1} moves predictions by {move.relative:.0e}")
         if move.relative < tolerance:
             return Minimum(coef + step, here.loss, inverse.factor, True)
-        step = step * min(1, (_LONGEST_MOVE + move.reach) / move.change)
-        for _ in range(_MOST_HALVINGS):
-            there = objective(coef + step, 1.0)
-            if there.loss <= here.loss + 1e-11 * (1 + abs(here.loss)):
-                break
-            step = step / 2
-        else:
+        excess, slack = move.change / (_LONGEST_MOVE + move.reach), 1e-11 * (1 + abs(here.loss))
+        if (found := take_step(objective, coef, here, step, excess, 1.0, slack)) is None:
             break
+        step, there = found
         inverse.learn(step, there.gradient - here.gradient)
         # Where the objective bends downwards, earlier steps no longer describe it.
         history = inverse.history if step @ (there.gradient - here.gradient) > 0 else []

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source
-from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.family import Family
 from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.solution import Solution, root_to_original
 from oddsmith.engine.solvers.basis import Basis, choose_shift, is_small
@@ -13,16 +12,18 @@ from oddsmith.engine.solvers.cholesky import factorise
 from oddsmith.engine.solvers.rank import ROUNDING, find_basis, uncentred_norms
 
 
-def solve_least_squares(source: Source, probe: Block, *, intercept: bool) -> Solution:
+def solve_least_squares(
+    source: Source, family: Family, probe: Block, *, intercept: bool
+) -> Solution:
     """The covariance is for unit variance. An exact fit has a loss of exactly 0."""
     p = probe.matrix.n_columns
     shift = choose_shift(probe, source.n_rows) if intercept else None
     start = np.zeros(p)
     if intercept:
-        start[0] = np.median(to_host(probe.y if probe.offset is None else probe.y - probe.offset))
+        start[:1] = family.start(probe)
 
     def objective_in(basis: Basis) -> Likelihood:
-        return Likelihood(basis.view(source), Gaussian(), basis.change(probe))
+        return Likelihood(basis.view(source), family, basis.change(probe))
 
     objective = objective_in(Basis.whole(p, shift))
     here = objective(start, 1.0)

@@ -1,13 +1,20 @@
-"""Safeguarded Newton's method that, on large data, fills the gaps between Hessians with BFGS."""
+"""Safeguarded Newton's method that, on large data, fills the gaps between Hessians with BFGS.
+
+With gradient g and an approximate Hessian H, the step is `-inverse(H) g`, and its *promise* is the
+fall of the quadratic model, `g' inverse(H) g / 2`. H is exact, a *sketch* from a share of the rows,
+or either one corrected by the steps taken since. Steps are measured by how far they move the linear
+predictors, which does not depend on the units of the columns.
+"""
 
 from dataclasses import dataclass, field
 from math import log
 
 import numpy as np
 
-from oddsmith.engine.objective import Curvature, Movement, Objective
+from oddsmith.engine.objective import Curvature, Objective
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.solvers.cholesky import Factor, factorise
+from oddsmith.engine.solvers.cholesky import CholeskyFactor, factorise
+from oddsmith.engine.solvers.line_search import backtrack
 from oddsmith.errors import ConvergenceError
 
 # On the last change of any linear predictor, relative to 1 + |eta|. That step is still taken, so
@@ -15,7 +22,6 @@ from oddsmith.errors import ConvergenceError
 TOLERANCE = 1e-6
 _POLISHED = 1e-11  # where Hessians are cheap, one more is taken unless the change is below this
 _MOST_STEPS = 400
-_MOST_HALVINGS = 50
 _MOST_SKETCHES = 5
 
 
@@ -23,7 +29,7 @@ _MOST_SKETCHES = 5
 class Minimum:
     coef: np.ndarray
     loss: float
-    factor: Factor  # of the exact Hessian
+    factor: CholeskyFactor  # of the exact Hessian
     converged: bool  # if not, the loss has stalled while the predictors still move
 
 
@@ -31,7 +37,7 @@ class Minimum:
 class InverseHessian:
     """A factored Hessian, corrected by the steps taken since (the L-BFGS recursion)."""
 
-    factor: Factor
+    factor: CholeskyFactor
     is_from_all_rows: bool
     history: list[tuple[np.ndarray, np.ndarray, float]] = field(default_factory=list)
     age: int = 0
@@ -42,6 +48,8 @@ class InverseHessian:
         return self.is_from_all_rows and self.age == 0
 
     def times(self, gradient: np.ndarray) -> np.ndarray:
+        if not self.history:
+            return self.factor.solve(gradient)
         shares = []
         for step, change, curvature in reversed(self.history):
             shares.append(step @ gradient / curvature)
@@ -62,7 +70,8 @@ def minimise(
     objective: Objective,
     start: np.ndarray,
     *,
-    hessian: np.ndarray | Factor | None = None,
+    here: Curvature | None = None,
+    factor: CholeskyFactor | None = None,
     stall: float = 0.0,
     tolerance: float = TOLERANCE,
 ) -> Minimum:
@@ -70,69 +79,65 @@ def minimise(
 
     Convergence is judged on the linear predictors: a test on the loss would also pass when an
     estimate runs off to infinity. If they still move when a step promises less than `stall`,
-    or when no step helps, the result is marked as not converged. `hessian` is a rough one for
-    the first steps.
+    or when no step helps, the result is marked as not converged.
+
+    Args:
+        here: The derivatives at the start, with the objective's `sketch_share`, if they are known.
+        factor: Of the Hessian in `here`; or without that, of a rough one for the first steps.
     """
-    share = _first_share(objective, hessian)
-    coef, sketches, last_size, within_tolerance = start, int(0 < share < 1), np.inf, False
-    here = objective(coef, share)
-    inverse = _invert(hessian if here.hessian is None else here.hessian, share)
+    cost, share = objective.hessian_cost, objective.sketch_share
+    if here is None:
+        share = 0.0 if factor and cost > 1 else share
+        here, factor = objective(start, share), None if share else factor
+    inverse = InverseHessian(factor or factor_of(here), share == 1)
+    coef, sketches, last_size = start, int(0 < share < 1), np.inf
+    wants_polish = not cost and tolerance == TOLERANCE
     for steps in range(_MOST_STEPS):
-        step = -inverse.times(here.gradient)
-        promise = -float(here.gradient @ step) / 2
-        spares_passes = objective.hessian_cost == 1 and promise >= stall
-        move = objective.movement(coef, step, exact=inverse.is_exact and not spares_passes)
-        if spares_passes and inverse.is_exact and move.relative < tolerance:
-            move = objective.movement(coef, step, exact=True)
+        if inverse.factor.is_damped and not inverse.is_from_all_rows:  # it missed a rare column
+            here = objective(coef, 1.0)
+            inverse = InverseHessian(factor_of(here), True)
+        step, is_exact = -inverse.times(here.gradient), inverse.is_exact
+        promise = -float(here.gradient.dot(step)) / 2
+        move = objective.movement(coef, step, tolerance if is_exact else 0.0)
         is_stalled = promise < stall and move.change > 0.1
-        if inverse.is_exact:
-            if move.relative < tolerance:
-                polish = not objective.hessian_cost and tolerance == TOLERANCE
-                if within_tolerance or not polish or move.relative < _POLISHED:
-                    return Minimum(coef + step, here.loss - promise, inverse.factor, True)
-                within_tolerance = True
-            elif is_stalled:
-                break
-        if objective.hessian_cost:
+        if is_exact and move.relative < tolerance:
+            if not wants_polish or move.relative < _POLISHED:
+                return Minimum(coef + step, here.loss - promise, inverse.factor, True)
+            wants_polish = False
+        elif is_exact and is_stalled:
+            break
+        size, share = move.relative / tolerance, 1.0
+        if cost:
             report_progress(f"Fitting: step {steps + 1} moves predictions by {move.relative:.0e}")
-        inverse.drift += move.relative
-        share = _next_share(objective, inverse, move.relative / tolerance, last_size, sketches)
-        share = 1.0 if is_stalled else share
-        found = _line_search(objective, coef, here, step, move, share)
-        if found is None and inverse.is_exact:
+            inverse.drift += move.relative
+            share = (
+                1.0 if is_stalled else _next_share(objective, inverse, size, last_size, sketches)
+            )
+        # A fixed cap is too tight for large estimates; no cap lets a row's weight underflow.
+        found = take_step(objective, coef, here, step, move.change / (10 + 2 * move.reach), share)
+        if found is None and is_exact:
             break
         step, there = found or (0 * step, objective(coef, share := 1.0))
         if there.hessian is None:
             inverse.learn(step, there.gradient - here.gradient)
         else:
-            inverse = _invert(there.hessian, share)
+            inverse = InverseHessian(factorise(there.hessian), share == 1)
             sketches += share < 1
-        coef, here, last_size = coef + step, there, move.relative / tolerance
-    if not inverse.is_exact:
-        inverse = _invert(objective(coef, 1.0).hessian, 1.0)
-    return Minimum(coef, here.loss, inverse.factor, False)
+        coef, here, last_size = coef + step, there, size
+    factor = inverse.factor if inverse.is_exact else factor_of(objective(coef, 1.0))
+    return Minimum(coef, here.loss, factor, False)
 
 
-def converged(minimum: Minimum) -> Minimum:
-    """Pass a converged result through; anything else is an error."""
-    if not minimum.converged:
-        raise ConvergenceError(
-            "The fit did not converge: the classes are separated to within rounding, or nearly so. "
-            "Use fewer terms, firth=True or a ridge penalty."
-        )
-    return minimum
+def not_converged() -> ConvergenceError:
+    return ConvergenceError(
+        "The fit did not converge: the classes are separated to within rounding, or nearly so. "
+        "Use fewer terms, firth=True or a ridge penalty."
+    )
 
 
-def _invert(hessian: np.ndarray | Factor | None, share: float) -> InverseHessian:
-    assert hessian is not None
-    factor = hessian if isinstance(hessian, Factor) else factorise(hessian)
-    return InverseHessian(factor, is_from_all_rows=share == 1)
-
-
-def _first_share(objective: Objective, hessian: np.ndarray | Factor | None) -> float:
-    if objective.hessian_cost <= 1:
-        return 1.0
-    return objective.sketch_share if hessian is None else 0.0
+def factor_of(here: Curvature) -> CholeskyFactor:
+    assert here.hessian is not None
+    return factorise(here.hessian)
 
 
 def _next_share(
@@ -140,7 +145,7 @@ def _next_share(
 ) -> float:
     """Decide how much of a Hessian to take next. Sizes are in units of the tolerance."""
     cost = objective.hessian_cost
-    if cost <= 1 or size < 1 or not np.isfinite(inverse.factor.norm):
+    if cost <= 1 or size < 1 or inverse.factor.is_damped:
         return 1.0
     rate = size / last_size or 0.5
     if inverse.is_from_all_rows:
@@ -157,23 +162,28 @@ def _next_share(
     return float(is_slow or inverse.age > 10 + 2 * min(cost, 40))
 
 
-def _line_search(
+def take_step(
     objective: Objective,
     coef: np.ndarray,
     here: Curvature,
     step: np.ndarray,
-    move: Movement,
+    excess: float,
     hessian_share: float,
+    slack: float = 0.0,
 ) -> tuple[np.ndarray, Curvature] | None:
-    # A fixed cap is too tight for large estimates; no cap lets a row's weight underflow.
-    cap = 10 + 2 * move.reach
-    if move.change > cap:
-        step = step * (cap / move.change)
-    slack = 1e-12 * abs(here.loss)
-    for halvings in range(_MOST_HALVINGS):
-        there = objective(coef + step, 0.0 if halvings else hessian_share)
-        if there.loss <= here.loss + slack:
-            redo = halvings and hessian_share
-            return step, objective(coef + step, hessian_share) if redo else there
-        step = step / 2
-    return None
+    """Cut a step that is `excess` times too long, and halve it until the loss does not rise."""
+    step = step / excess if excess > 1 else step
+
+    def point_at(length: float) -> Curvature:
+        return (
+            objective(coef + step, hessian_share)
+            if length == 1
+            else objective(coef + length * step, 0.0)
+        )
+
+    found = backtrack(point_at, here.loss + 1e-12 * abs(here.loss) + slack)
+    if found is None or found[0] == 1:
+        return found and (step, found[1])
+    step, there = found[0] * step, found[1]
+    is_complete = there.hessian is not None or not hessian_share
+    return step, there if is_complete else objective(coef + step, hessian_share)

@@ -17,7 +17,6 @@ from oddsmith.engine.families.logit import (
     hessian_from_pairs,
     is_own_class,
     margins,
-    pair_grams,
 )
 
 
@@ -52,7 +51,7 @@ class PairMatrix:
         weights, is_own = weights.reshape(self.n_classes, self.block.n_rows), self._is_own()
         first, second = class_pairs(self.n_classes)
         curvature = is_own[first] * weights[second] + is_own[second] * weights[first]
-        grams = to_host(pair_grams(self.block.matrix, curvature))
+        grams = to_host(self.block.matrix.grams(curvature))
         return hessian_from_pairs(grams, self.n_classes - 1)
 
     def dense(self) -> Array:

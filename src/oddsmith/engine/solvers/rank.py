@@ -15,7 +15,7 @@ from oddsmith.engine.data.arrays import EPS, Array, namespace, to_host, upper_tr
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.solvers.basis import Basis, condition_limit, is_small, unshift
-from oddsmith.engine.solvers.cholesky import Factor, factorise, invert_triangle, unit_diagonal
+from oddsmith.engine.solvers.cholesky import CholeskyFactor, factorise, invert_triangle
 
 ROUNDING = 100 * EPS
 _SUSPECT_PIVOT = 1e-9  # of a Gram matrix at unit diagonal
@@ -58,9 +58,19 @@ def _by_column(shift: np.ndarray, n_columns: int) -> tuple[np.ndarray, np.ndarra
 
 
 def is_plainly_full_rank(gram: np.ndarray, shift: np.ndarray | None, n_rows: int) -> bool:
-    factor = factorise(gram)
-    is_noise = factor.scale < 1e-8 * uncentred_norms(gram, shift)
-    return factor.condition < condition_limit(n_rows, len(gram)) and not is_noise.any()
+    return is_well_apart(factorise(gram), shift, n_rows)
+
+
+def is_well_apart(factor: CholeskyFactor, shift: np.ndarray | None, n_rows: int) -> bool:
+    """Whether a Gram matrix of `X - shift`, under any weights, shows independent columns."""
+    squares = factor.matrix.diagonal()
+    if not factor.condition < condition_limit(n_rows, len(squares)):
+        return False
+    if shift is None:
+        return True
+    # A column that is constant but for its last digits centres to noise.
+    by_class = squares.reshape(-1, len(shift))
+    return bool((by_class > 1e-16 * by_class[:, :1] * shift**2).all())
 
 
 @dataclass(frozen=True)
@@ -151,12 +161,13 @@ def _by_cholesky(
         null[not_zero], lengths = _refine(centred, null[not_zero], kept, factor)
         if (lengths > sizes.rounding(null[not_zero])).any():
             return None
-    return _without_noise(null, kept, factor.upper * factor.scale, sizes)
+    return _without_noise(null, kept, factor.triangle, sizes)
 
 
 def _has_pivot(gram: np.ndarray) -> np.ndarray:
     """Run Cholesky in column order, passing over the columns with next to nothing left."""
-    unit, _ = unit_diagonal(gram)
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    unit = gram / scale / scale[:, None]
     lower, has_pivot = np.zeros_like(unit), np.zeros(len(unit), bool)
     for j in range(len(unit)):
         column = unit[j, j:] - lower[j:, :j] @ lower[j, :j]
@@ -167,7 +178,7 @@ def _has_pivot(gram: np.ndarray) -> np.ndarray:
 
 
 def _refine(
-    source: Source, null: np.ndarray, kept: np.ndarray, factor: Factor
+    source: Source, null: np.ndarray, kept: np.ndarray, factor: CholeskyFactor
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take one step of iterative refinement; also return the residuals' norms after it."""
     source = view(source, width=len(null))

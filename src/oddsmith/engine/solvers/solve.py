@@ -5,11 +5,10 @@ import numpy as np
 from oddsmith.engine.data.sources import Source
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.objective import PROBE_ROWS, Likelihood
 from oddsmith.engine.solution import Solution
 from oddsmith.engine.solvers.least_squares import solve_least_squares
-from oddsmith.engine.solvers.maximum_likelihood import solve_logit
+from oddsmith.engine.solvers.maximum_likelihood import maximise_likelihood
 
 
 def solve(
@@ -27,6 +26,6 @@ def solve(
             coef = np.zeros((family.n_predictors, 0))
             loss = Likelihood(source, family, probe)(coef, 0.0).loss
             return Solution(coef, loss, np.zeros((0, 0)), np.zeros(0, int), np.zeros((0, 0)))
-        if isinstance(family, Logit):
-            return solve_logit(source, family, probe, intercept=intercept, start=start)
-        return solve_least_squares(source, probe, intercept=intercept)
+        if family.is_quadratic:
+            return solve_least_squares(source, family, probe, intercept=intercept)
+        return maximise_likelihood(source, family, probe, intercept=intercept, start=start)

@@ -14,7 +14,6 @@ from oddsmith.engine.data.threads import in_order
 from oddsmith.engine.families.logit import (
     class_pairs,
     hessian_from_pairs,
-    pair_grams,
     probabilities,
 )
 from oddsmith.engine.solvers.penalised.loss import class_variances
@@ -39,9 +38,8 @@ def exact_hessian(
         curvature = family.loss(block, block.predictor(own)).curvature()
         matrix = block.matrix.columns(columns)
         if not single:
-            return pair_grams(matrix, curvature)
-        weights = np.ones(block.n_rows) if curvature is None else curvature[0]
-        return centred_gram(matrix, weights, centre)[None]
+            return matrix.grams(curvature)
+        return centred_gram(matrix, curvature[0], centre)[None]
 
     source = problem.source if m == 1 else view(problem.source, width=m * (m + 1) // 2)
     scaling = replace(scaling, centre=0 * centre) if single else scaling

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_host
-from oddsmith.engine.solvers.cholesky import Factor, NonFiniteError, factorise
+from oddsmith.engine.solvers.cholesky import CholeskyFactor, NonFiniteError, factorise
 
 _LEAST_CURVATURE = 1e-40
 
@@ -133,7 +133,7 @@ class LowRank:
         self.root = root
         self.rest = rest + 1e-6 * np.einsum("ij,ij->j", root, root) + _LEAST_CURVATURE
         self.diagonal = self.rest
-        self._factored: tuple[bytes, Factor] | None = None
+        self._factored: tuple[bytes, CholeskyFactor] | None = None
 
     def set_ridge(self, ridge: np.ndarray) -> None:
         if not np.array_equal(self.rest + ridge, self.diagonal):
