@@ -102,7 +102,8 @@ class DesignMatrix:
     @property
     def block_rows(self) -> int:
         if is_on_device(self.numeric):
-            return _DEVICE_BLOCK_NUMBERS // max(self.row_cost, self.numeric.shape[1], 32)
+            held = self.numeric.shape[1] + 20 * len(self.coded)  # array code spreads codes out
+            return _DEVICE_BLOCK_NUMBERS // max(held, 32)
         # Each block returns p by p sums, so it must hold enough rows to pay for them.
         if self.coded:
             return min(max(self.n_columns**2 // 8, 16_384), 262_144)
