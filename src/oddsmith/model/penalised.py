@@ -4,10 +4,11 @@ import numpy as np
 
 from oddsmith.engine.solution import Solution
 from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
-from oddsmith.engine.solvers.penalised.loss import mean_losses
+from oddsmith.engine.solvers.penalised.mean_loss import mean_losses
 from oddsmith.engine.solvers.penalised.planning import pass_cost
-from oddsmith.engine.solvers.penalised.problem import Problem, pose
-from oddsmith.engine.solvers.penalised.solver import Solver, final_tolerance
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem, pose, takes_penalty
+from oddsmith.engine.solvers.penalised.solver import PenalisedSolver, final_tolerance
+from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.rows import Rows
@@ -18,8 +19,12 @@ def fit_penalised(rows: Rows, census: Census) -> tuple[Solution, Penalised]:
     """The solution's coefficients are against the baseline, and its loss has no penalty in it."""
     asked = rows.encoder.options.penalty
     assert asked is not None
+    if not takes_penalty(rows.response.family):
+        raise OddsmithError(
+            "Ridge and lasso are for logistic and linear regression only. Leave them out."
+        )
     problem = _posed(rows)
-    solver, path = Solver(problem), None
+    solver, path = PenalisedSolver(problem), None
     if asked.criterion is None:
         ridge, lasso = float(asked.ridge), float(asked.lasso)
     else:
@@ -41,7 +46,7 @@ def fit_penalised(rows: Rows, census: Census) -> tuple[Solution, Penalised]:
     )
 
 
-def _posed(rows: Rows) -> Problem:
+def _posed(rows: Rows) -> PenalisedProblem:
     encoder, asked = rows.encoder, rows.encoder.options.penalty
     assert asked is not None
     return pose(

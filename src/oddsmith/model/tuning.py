@@ -8,17 +8,17 @@ from typing import Literal
 import numpy as np
 
 from oddsmith.engine.solvers.penalised.freedom import degrees_of_freedom
-from oddsmith.engine.solvers.penalised.loss import mean_losses
+from oddsmith.engine.solvers.penalised.mean_loss import mean_losses
 from oddsmith.engine.solvers.penalised.path import (
     N_STRENGTHS,
-    Grid,
+    StrengthGrid,
     follow,
     held_out_losses,
     lasso_strengths,
     ridge_range,
 )
-from oddsmith.engine.solvers.penalised.problem import Problem
-from oddsmith.engine.solvers.penalised.solver import Estimate, Solver, Tolerance
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
+from oddsmith.engine.solvers.penalised.solver import PenalisedEstimate, PenalisedSolver, Tolerance
 from oddsmith.engine.solvers.penalised.splits import deal
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
@@ -34,22 +34,24 @@ _VALIDATION_FOLDS = 6
 class _Walk:
     """A path as it is found, with the coefficients in the problem's coordinates."""
 
-    grid: Grid
+    grid: StrengthGrid
     coefs: list[np.ndarray]
     freedoms: np.ndarray
     scores: np.ndarray
     errors: np.ndarray | None = None
 
 
-def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float, float, Path]:
+def choose_strengths(
+    solver: PenalisedSolver, rows: Rows, census: Census
+) -> tuple[float, float, Path]:
     """Return the best ridge and lasso, and leave the solver near their estimate."""
     options, problem = rows.encoder.options, solver.problem
     asked = options.penalty
     assert asked is not None and asked.criterion is not None
     criterion, are_repeats = asked.criterion, options.weight_kind == "frequency"
-    best: tuple[_Walk, Solver] | None = None
+    best: tuple[_Walk, PenalisedSolver] | None = None
     for grid in _grids(solver, asked):
-        walker = solver if best is None else Solver(problem)
+        walker = solver if best is None else PenalisedSolver(problem)
         if criterion == "validation":
             walk, walker = _validated(grid, *next(_splits(problem, _VALIDATION_FOLDS, are_repeats)))
         elif criterion == "cv":
@@ -66,7 +68,7 @@ def choose_strengths(solver: Solver, rows: Rows, census: Census) -> tuple[float,
     return float(walk.grid.ridges[path.chosen]), float(walk.grid.lassos[path.chosen]), path
 
 
-def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
+def _grids(solver: PenalisedSolver, asked: Penalty) -> list[StrengthGrid]:
     """One grid; or, if both strengths are to be chosen, a lasso grid for each of a few ridges."""
     is_quick = asked.criterion == "validation"
     is_dear = is_quick or solver.planner.is_wide
@@ -89,12 +91,12 @@ def _grids(solver: Solver, asked: Penalty) -> list[Grid]:
         count = min(N_STRENGTHS, 1 + int(per_decade * max(log10(strongest / weakest), 0)))
         pairs = [(np.geomspace(strongest, weakest, count), np.full(count, asked.lasso))]
     patience = (1 if solver.planner.is_large else 3) if is_quick else 3 if is_dear else None
-    return [Grid(*pair, tolerance, patience) for pair in pairs]
+    return [StrengthGrid(*pair, tolerance, patience) for pair in pairs]
 
 
 def _information(
-    criterion: Criterion, problem: Problem, rows: Rows, census: Census
-) -> Callable[[Estimate, float], float]:
+    criterion: Criterion, problem: PenalisedProblem, rows: Rows, census: Census
+) -> Callable[[PenalisedEstimate, float], float]:
     family, n = problem.family, census.n
     if reason := rows.encoder.options.why_no_criteria:
         raise OddsmithError(f'{criterion.upper()} is not valid here: {reason}. Use "cv" instead.')
@@ -103,7 +105,7 @@ def _information(
     can_interpolate = family.n_dispersions and problem.shape[1] >= census.n_rows - 1
     most = census.n_rows / 2 if can_interpolate else inf
 
-    def score(estimate: Estimate, freedom: float) -> float:
+    def score(estimate: PenalisedEstimate, freedom: float) -> float:
         loglik = family.loglik(estimate.loss * problem.weight, n, census.log_weight_sum)
         return price * (freedom + family.n_dispersions) - 2 * loglik if freedom <= most else inf
 
@@ -111,11 +113,14 @@ def _information(
 
 
 def _walk(
-    solver: Solver, grid: Grid, score: Callable[[Estimate, float], float], needs_freedom: bool
+    solver: PenalisedSolver,
+    grid: StrengthGrid,
+    score: Callable[[PenalisedEstimate, float], float],
+    needs_freedom: bool,
 ) -> _Walk:
     freedoms = []
 
-    def scored(estimate: Estimate) -> float:
+    def scored(estimate: PenalisedEstimate) -> float:
         is_skipped = solver.planner.is_wide and estimate.ridge > 0 and not needs_freedom
         freedoms.append(np.nan if is_skipped else degrees_of_freedom(solver, estimate, 0.005)[0])
         return score(estimate, freedoms[-1])
@@ -127,7 +132,9 @@ def _walk(
     return _Walk(grid, coefs, np.array(freedoms[: len(scores)]), np.array(scores))
 
 
-def _splits(problem: Problem, n_folds: int, are_repeats: bool) -> Iterator[tuple[Problem, Problem]]:
+def _splits(
+    problem: PenalisedProblem, n_folds: int, are_repeats: bool
+) -> Iterator[tuple[PenalisedProblem, PenalisedProblem]]:
     """The training and the held-out rows of each fold that has any."""
     folds = deal(problem, n_folds, are_repeats)
     if folds.totals.max() < 2:
@@ -138,18 +145,22 @@ def _splits(problem: Problem, n_folds: int, are_repeats: bool) -> Iterator[tuple
     return (split for split in splits if split[1].weight > 0)
 
 
-def _validated(grid: Grid, training: Problem, held_out: Problem) -> tuple[_Walk, Solver]:
-    solver = Solver(training)
+def _validated(
+    grid: StrengthGrid, training: PenalisedProblem, held_out: PenalisedProblem
+) -> tuple[_Walk, PenalisedSolver]:
+    solver = PenalisedSolver(training)
     return _walk(solver, grid, lambda fit, _: mean_losses(held_out, [fit.coef])[0], False), solver
 
 
 def _cross_validated(
-    solver: Solver, grid: Grid, splits: Iterator[tuple[Problem, Problem]]
+    solver: PenalisedSolver,
+    grid: StrengthGrid,
+    splits: Iterator[tuple[PenalisedProblem, PenalisedProblem]],
 ) -> _Walk:
     curves, weights = list[np.ndarray](), list[float]()
     for training, held_out in splits:
         activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
-        curves.append(held_out_losses(Solver(training), grid, held_out, activity))
+        curves.append(held_out_losses(PenalisedSolver(training), grid, held_out, activity))
         weights.append(held_out.weight)
         grid = grid.first(len(curves[-1]))
     walk = _walk(solver, replace(grid, patience=None), lambda fit, freedom: 0.0, False)
@@ -159,7 +170,7 @@ def _cross_validated(
     return replace(walk, scores=scores, errors=np.sqrt(variances / max(len(curves) - 1, 1)))
 
 
-def _recorded(walk: _Walk, problem: Problem, asked: Penalty, response: Response) -> Path:
+def _recorded(walk: _Walk, problem: PenalisedProblem, asked: Penalty, response: Response) -> Path:
     criterion, chosen = asked.criterion, int(np.argmin(walk.scores))
     assert criterion is not None
 

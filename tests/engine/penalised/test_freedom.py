@@ -28,7 +28,7 @@ def test_probing_comes_near_the_exact_trace(simulate, monkeypatch):
     X, y = simulate(1_000, 150, 3)
     exact = om.logistic(X, y, ridge=0.1).k
     monkeypatch.setattr(freedom, "exact_cost", lambda *_: np.inf)
-    monkeypatch.setattr(freedom, "Square", type("Absent", (), {}))
+    monkeypatch.setattr(freedom, "DenseBlock", type("Absent", (), {}))
     probed = om.logistic(X, y, ridge=0.1)
     assert "about" in probed.summary()
     assert probed.k == pytest.approx(exact, rel=0.05)

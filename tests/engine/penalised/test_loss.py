@@ -6,7 +6,7 @@ from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.families.logit import Logit
-from oddsmith.engine.solvers.penalised.loss import hessian_times, loss_and_gradient
+from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.problem import pose
 
 
@@ -22,19 +22,6 @@ def posed(request, simulate):
 
 def test_derivatives_equal_finite_differences(posed):
     problem, coef, direction = posed
-    above, below = (loss_and_gradient(problem, coef + h * direction, False) for h in (1e-5, -1e-5))
-    gradient = loss_and_gradient(problem, coef, False)[1]
+    above, below = (loss_and_gradient(problem, coef + h * direction) for h in (1e-5, -1e-5))
+    gradient = loss_and_gradient(problem, coef)[1]
     assert_allclose(np.sum(gradient * direction), (above[0] - below[0]) / 2e-5, atol=1e-9)
-    product = hessian_times(problem, coef, direction[None], False)[0]
-    assert_allclose(product, (above[1] - below[1]) / 2e-5, atol=1e-9)
-
-
-def test_the_compiled_pass_agrees_to_single_precision(posed):
-    problem, coef, direction = posed
-
-    def sums(compiled):
-        product = hessian_times(problem, coef, direction[None], compiled)
-        return *loss_and_gradient(problem, coef, compiled), product
-
-    for found, expected in zip(sums(True), sums(False), strict=True):
-        assert_allclose(found, expected, atol=2e-6)

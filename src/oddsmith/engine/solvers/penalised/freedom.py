@@ -6,17 +6,20 @@ Under a lasso alone that is the rank of their columns.
 import numpy as np
 
 from oddsmith.engine.solvers.penalised.hessians import exact_hessian
-from oddsmith.engine.solvers.penalised.loss import hessian_times
-from oddsmith.engine.solvers.penalised.metrics import Square
+from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.planning import exact_cost
-from oddsmith.engine.solvers.penalised.solver import Estimate, Solver
+from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
+from oddsmith.engine.solvers.penalised.solver import PenalisedEstimate, PenalisedSolver
 
 _PROBE_FREEDOM = 2_000  # each probe's error is about the root of twice the answer
 _ACCURACY = 0.02
+_NUDGE = 1e-2  # the length of step over which a difference of gradients is the Hessian times it
 _MOST_STEPS = 300
 
 
-def degrees_of_freedom(solver: Solver, estimate: Estimate, budget: float) -> tuple[float, bool]:
+def degrees_of_freedom(
+    solver: PenalisedSolver, estimate: PenalisedEstimate, budget: float
+) -> tuple[float, bool]:
     """For the solver's last estimate: exact if that takes under `budget` seconds, or so.
 
     Also says whether it is exact.
@@ -32,19 +35,21 @@ def degrees_of_freedom(solver: Solver, estimate: Estimate, budget: float) -> tup
     if len(columns) == 0:
         return 0.0, True
     if exact_cost(problem, len(columns)) <= budget:
-        square = Square(exact_hessian(problem, estimate.coef, columns))
+        square = DenseBlock(exact_hessian(problem, estimate.coef, columns))
         square.set_ridge(np.tile(ridge[columns], len(is_free)))
         found = square.freedom(is_free[:, columns].ravel()) - spare
         return (max(found, 0.0) if estimate.ridge else float(round(found))), True
     if estimate.ridge == 0:
         redundant = is_free.all(axis=0).sum() if problem.is_symmetric else 0
         return float(is_free.sum() - redundant), True
-    if isinstance(working.metric, Square):
-        return max(working.metric.freedom(is_free[:, working.columns].ravel()) - spare, 0.0), False
+    if isinstance(working.preconditioner, DenseBlock):
+        return max(
+            working.preconditioner.freedom(is_free[:, working.columns].ravel()) - spare, 0.0
+        ), False
     return _by_probing(solver, estimate, is_free[:, working.columns].ravel()), False
 
 
-def _by_probing(solver: Solver, estimate: Estimate, free: np.ndarray) -> float:
+def _by_probing(solver: PenalisedSolver, estimate: PenalisedEstimate, free: np.ndarray) -> float:
     """Hutchinson's estimate of what the ridge takes away, by conjugate gradients."""
     problem, working = solver.problem, solver.working
     assert working is not None
@@ -59,7 +64,9 @@ def _by_probing(solver: Solver, estimate: Estimate, free: np.ndarray) -> float:
     def times(vectors: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(vectors), *problem.shape))
         spread[..., columns] = vectors.reshape(len(vectors), m, -1)
-        product = hessian_times(problem, estimate.coef, spread, solver.compiled)[..., columns]
+        lengths = _NUDGE / (np.linalg.norm(vectors, axis=1)[:, None, None] + 1e-300)
+        moved = [loss_and_gradient(problem, solver.coef + each)[1] for each in spread * lengths]
+        product = ((np.array(moved) - solver.gradient) / lengths)[..., columns]
         return product.reshape(vectors.shape) * free + ridge * vectors
 
     n_probes = 1 if solver.planner.is_large and free.sum() > _PROBE_FREEDOM else 8
@@ -70,7 +77,7 @@ def _by_probing(solver: Solver, estimate: Estimate, free: np.ndarray) -> float:
     residual, direction, last_size = probes * np.sqrt(ridge), np.zeros_like(probes), np.inf
     last_taken = 0.0
     for _ in range(_MOST_STEPS):
-        solved = centred(working.metric.solve(residual, free))
+        solved = centred(working.preconditioner.solve(residual, free))
         size = (residual * solved).sum(axis=1, keepdims=True) + 1e-300
         direction = solved + direction * (size / last_size)
         product = times(direction)

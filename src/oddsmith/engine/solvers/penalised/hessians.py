@@ -13,12 +13,10 @@ from oddsmith.engine.data.sources import MemorySource, view
 from oddsmith.engine.data.threads import in_order
 from oddsmith.engine.families.logit import (
     class_pairs,
-    hessian_from_pairs,
-    probabilities,
 )
-from oddsmith.engine.solvers.penalised.loss import class_variances
-from oddsmith.engine.solvers.penalised.problem import Problem
-from oddsmith.engine.solvers.penalised.single import centred_gram, is_plain
+from oddsmith.engine.solvers.penalised.float32 import centred_gram, is_plain
+from oddsmith.engine.solvers.penalised.mean_loss import class_variances
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 WIDEST = 4_200  # the side of the largest matrix that is factorised
 RANK = 300
@@ -27,7 +25,7 @@ _CHUNK_ROWS = 4_096
 
 
 def exact_hessian(
-    problem: Problem, coef: np.ndarray, columns: np.ndarray, single: bool = False
+    problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarray, single: bool = False
 ) -> np.ndarray:
     """The Hessian in the flattened `coef[:, columns]`, from all rows."""
     family, own, scaling = problem.family, problem.for_rows(coef), problem.scaling.columns(columns)
@@ -46,10 +44,10 @@ def exact_hessian(
     return _assembled(problem, scaling.grams(to_host(source.map_reduce(grams))) / problem.weight)
 
 
-def _assembled(problem: Problem, grams: np.ndarray) -> np.ndarray:
+def _assembled(problem: PenalisedProblem, grams: np.ndarray) -> np.ndarray:
     """Join the Gram matrices of the pairs of classes, giving the baseline its own rows too."""
     m, width = problem.family.n_predictors, grams.shape[-1]
-    hessian = hessian_from_pairs(grams, m)
+    hessian = problem.family.hessian(grams)
     if m == 1:
         return hessian
     full = np.zeros((m + 1, width, m + 1, width))
@@ -66,7 +64,7 @@ def _assembled(problem: Problem, grams: np.ndarray) -> np.ndarray:
 class Sketcher:
     """Draws rows for each Gram matrix in proportion to the weights that they have in it."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: PenalisedProblem) -> None:
         self.problem = problem
 
     @cached_property
@@ -79,9 +77,9 @@ class Sketcher:
 
     def whole(self, coef: np.ndarray, columns: np.ndarray, n_rows: int, single: bool) -> np.ndarray:
         if not self.problem.is_symmetric:
-            return to_host(self._gram(self.variances(coef, False)[0], columns, n_rows, single))
+            return to_host(self._gram(self.variances(coef)[0], columns, n_rows, single))
         own, whole = self.problem.for_rows(coef), self._pool.whole
-        shares = self._per_row(lambda block: probabilities(block.predictor(own)))
+        shares = self._per_row(lambda block: self.problem.family.mean(block.predictor(own)))
         pairs = list(zip(*class_pairs(len(shares)), strict=True))
 
         def gram(pair: tuple[int, int]) -> np.ndarray:
@@ -90,10 +88,10 @@ class Sketcher:
 
         return _assembled(self.problem, np.stack(list(in_order(gram, pairs, self._pool.threads))))
 
-    def variances(self, coef: np.ndarray, compiled: bool) -> Array:
+    def variances(self, coef: np.ndarray) -> Array:
         """The rows' weights in the blocks on the Hessian's diagonal."""
         family, own = self.problem.family, self.problem.for_rows(coef)
-        return self._per_row(lambda block: class_variances(family, block, own, compiled))
+        return self._per_row(lambda block: class_variances(family, block, own))
 
     def grams(self, weights: Array, columns: np.ndarray, n_rows: int, single: bool) -> list[Array]:
         """One for each row of weights, left where the rows live."""

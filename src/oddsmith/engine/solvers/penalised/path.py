@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.progress import quietly, report_progress
-from oddsmith.engine.solvers.penalised.loss import mean_losses
-from oddsmith.engine.solvers.penalised.problem import Problem
-from oddsmith.engine.solvers.penalised.solver import FULL, Estimate, Solver, Tolerance
+from oddsmith.engine.solvers.penalised.mean_loss import mean_losses
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
+from oddsmith.engine.solvers.penalised.solver import (
+    FULL,
+    PenalisedEstimate,
+    PenalisedSolver,
+    Tolerance,
+)
 
 N_STRENGTHS = 100
 _SATURATED = 1e-3  # of the first loss; beyond it a fit only chases the last few rows
@@ -17,17 +21,17 @@ _HUGE = 1e100
 
 
 @dataclass(frozen=True)
-class Grid:
+class StrengthGrid:
     ridges: np.ndarray
     lassos: np.ndarray
     tolerance: Tolerance
     patience: int | None = None  # stop once this many scores in a row are not the best
 
-    def first(self, count: int) -> "Grid":
+    def first(self, count: int) -> "StrengthGrid":
         return replace(self, ridges=self.ridges[:count], lassos=self.lassos[:count])
 
 
-def lasso_strengths(solver: Solver) -> np.ndarray:
+def lasso_strengths(solver: PenalisedSolver) -> np.ndarray:
     """From the weakest lasso that leaves only the intercept, as glmnet's do."""
     problem = solver.problem
     is_penalised = (problem.factors > 0) & (problem.scaling.inverse > 0)
@@ -42,20 +46,23 @@ def lasso_strengths(solver: Solver) -> np.ndarray:
     return np.geomspace((slopes / factors).max() * (1 + 1e-9), weakest, N_STRENGTHS)
 
 
-def ridge_range(problem: Problem) -> tuple[float, float]:
+def ridge_range(problem: PenalisedProblem) -> tuple[float, float]:
     """From a ridge that leaves next to no freedom to one that takes next to none."""
     variances = problem.factors[(problem.factors > 0) & (problem.scaling.inverse > 0)] ** -2.0
     if len(variances) == 0:
         return 1.0, 1.0
-    curvature = 0.25 if isinstance(problem.family, Logit) else 1.0
+    curvature = 1.0 if problem.family.is_quadratic else 0.25
     # The row space of wide data has a direction that is only rounding.
     least = variances.min() if problem.rotation is None else np.median(variances)
     return 10 * curvature * variances.sum(), curvature * least * min(1e-4, 0.01 / problem.weight)
 
 
 def follow(
-    solver: Solver, grid: Grid, score: Callable[[Estimate], float], activity: str
-) -> Iterator[tuple[Estimate, float]]:
+    solver: PenalisedSolver,
+    grid: StrengthGrid,
+    score: Callable[[PenalisedEstimate], float],
+    activity: str,
+) -> Iterator[tuple[PenalisedEstimate, float]]:
     """End early once the fit is saturated, or the score is infinite or past the grid's patience."""
     best, since_best, loss_at_best, first_loss = np.inf, 0, np.inf, None
     for done, (ridge, lasso) in enumerate(zip(grid.ridges, grid.lassos, strict=True)):
@@ -77,7 +84,9 @@ def follow(
             return
 
 
-def held_out_losses(solver: Solver, grid: Grid, held_out: Problem, activity: str) -> np.ndarray:
+def held_out_losses(
+    solver: PenalisedSolver, grid: StrengthGrid, held_out: PenalisedProblem, activity: str
+) -> np.ndarray:
     """Follow the path, and take the mean loss of each fit on other rows."""
     if grid.patience:
         fits = follow(solver, grid, lambda fit: mean_losses(held_out, [fit.coef])[0], activity)
@@ -86,5 +95,5 @@ def held_out_losses(solver: Solver, grid: Grid, held_out: Problem, activity: str
     return mean_losses(held_out, [fit.coef for fit, _ in fits])
 
 
-def _can_interpolate(problem: Problem) -> bool:
-    return isinstance(problem.family, Logit) or problem.shape[1] >= 0.8 * problem.source.n_rows
+def _can_interpolate(problem: PenalisedProblem) -> bool:
+    return not problem.family.is_quadratic or problem.shape[1] >= 0.8 * problem.source.n_rows

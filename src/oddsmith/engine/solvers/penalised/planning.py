@@ -1,6 +1,6 @@
-"""Choose a metric by the size of the problem, and decide when a new one would pay.
+"""Choose a preconditioner by the size of the problem, and decide when a new one would pay.
 
-The rule is to spend about as much on metrics as on the steps that a perfect metric would have
+Spend about as much on preconditioners as on the steps that a perfect one would have
 saved. Costs are rough seconds on one core, worked out from sizes alone, so that the same
 problem always takes the same steps.
 """
@@ -12,16 +12,21 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.solvers.penalised.hessians import RANK, WIDEST, Sketcher, exact_hessian
-from oddsmith.engine.solvers.penalised.loss import hessian_diagonal
-from oddsmith.engine.solvers.penalised.metrics import ByClass, Diagonal, LowRank, Metric, Square
-from oddsmith.engine.solvers.penalised.problem import Problem
+from oddsmith.engine.solvers.penalised.mean_loss import hessian_diagonal
+from oddsmith.engine.solvers.penalised.preconditioners import (
+    ByClass,
+    DenseBlock,
+    Diagonal,
+    LowRank,
+    Preconditioner,
+)
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _STALE_DISTANCE = 0.3
-_ROWS_PER_COLUMN = 7  # drawn for a metric that is rough anyway
+_ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
 
 Kind = Literal["exact", "sampled", "by class", "shared", "low rank", "diagonal"]
 _KINDS: tuple[Kind, ...] = get_args(Kind)  # best first
@@ -38,23 +43,29 @@ class Plan:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the metric stands for every entry of the Hessian."""
+        """Whether the preconditioner stands for every entry of the Hessian."""
         return self.kind in ("exact", "sampled")
 
 
-def pass_cost(problem: Problem) -> float:
+def pass_cost(problem: PenalisedProblem) -> float:
     m = problem.shape[0]
     return 1e-4 + 1e-9 * problem.source.n_rows * (problem.row_cost * (0.6 + 0.06 * m) + 20 * m)
 
 
-def exact_cost(problem: Problem, width: int) -> float:
+def exact_cost(problem: PenalisedProblem, width: int) -> float:
     return _plan(problem, "exact", width, 1, single=False, is_smooth=True).cost
 
 
 def _plan(
-    problem: Problem, kind: Kind, width: int, effort: float, *, single: bool, is_smooth: bool
+    problem: PenalisedProblem,
+    kind: Kind,
+    width: int,
+    effort: float,
+    *,
+    single: bool,
+    is_smooth: bool,
 ) -> Plan:
-    """A metric in `width` columns. `effort` multiplies the rows that are drawn."""
+    """A preconditioner in `width` columns. `effort` multiplies the rows that are drawn."""
     n, m = problem.source.n_rows, problem.shape[0]
     if kind == "low rank":
         rows, rank = min(n, max(20_000_000 // width, RANK), 2_000), min(n, RANK)
@@ -85,9 +96,9 @@ def _plan(
 
 
 class Planner:
-    """Keeps account of waste: the cost of the steps that a perfect metric would have saved."""
+    """Counts waste: the cost of the steps that a perfect preconditioner would have saved."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: PenalisedProblem) -> None:
         self.problem, self._sketcher = problem, Sketcher(problem)
         self._pass_cost = pass_cost(problem)
         self.is_large = self._pass_cost > 0.01
@@ -101,9 +112,9 @@ class Planner:
         self._waste_at_start, self._renewals = self._waste, 0
 
     def best(self, width: int, n_free: int, is_smooth: bool) -> Plan:
-        """The best metric that can be afforded. Renewals that did not suffice raise the care."""
+        """The best that can be afforded. Renewals that did not suffice raise the care."""
         problem, effort = self.problem, 1.5 ** min(max(self._renewals - 3, 0), 30)
-        is_constant = isinstance(problem.family, Gaussian) and not self.is_wide
+        is_constant = problem.family.is_quadratic and not self.is_wide
         single = self.is_large and problem.suits_single and self._renewals < 8 and not is_constant
         budget = max(0.03, (40 if is_constant else 4) * self._pass_cost, 3 * self._waste)
         # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
@@ -128,29 +139,30 @@ class Planner:
         rate = min(max(gaps[-1] / gaps[-2], _PERFECT_RATE), 1.0)
         self._waste += step_cost * (1 - log(rate) / log(_PERFECT_RATE))
         is_same = (old.kind, old.n_rows, old.single) == (new.kind, new.n_rows, new.single)
-        if is_same and isinstance(self.problem.family, Gaussian):
+        if is_same and self.problem.family.is_quadratic:
             return False
         is_far = _steps_left(gaps, goal) * step_cost > 2 * new.cost
         price = new.cost * (0.7 if is_far else 3 if new.is_whole else 20)
         if _KINDS.index(new.kind) < _KINDS.index(old.kind):
             price *= 0.3
         elif not new.is_whole:
-            # The estimate moves less and less, and such a metric is slow even when fresh.
+            # The estimate moves less and less, and such a preconditioner is slow even when fresh.
             price = max(price, 0.45 * (self._waste - self._waste_at_start))
         return self._waste - self._waste_at_renewal >= price
 
-    def build(self, plan: Plan, coef: np.ndarray, columns: np.ndarray, compiled: bool) -> Metric:
-        """`compiled` says whether passes use the compiled kernel."""
+    def build(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
         self._renewals += self._waste > self._waste_at_renewal
         self._waste_at_renewal = self._waste
         problem, sketcher = self.problem, self._sketcher
         if plan.kind == "diagonal":
             return Diagonal(self._diagonal(coef)[:, columns])
         if plan.kind == "exact":
-            return Square(exact_hessian(problem, coef, columns, plan.single))
+            return DenseBlock(exact_hessian(problem, coef, columns, plan.single))
         if plan.kind == "sampled":
-            return Square(sketcher.whole(coef, columns, plan.n_rows, plan.single), is_rough=True)
-        variances = sketcher.variances(coef, compiled)
+            return DenseBlock(
+                sketcher.whole(coef, columns, plan.n_rows, plan.single), is_rough=True
+            )
+        variances = sketcher.variances(coef)
         if plan.kind == "shared" or (plan.kind == "low rank" and plan.n_rows > RANK):
             variances = variances.mean(axis=0)[None]
         # Under a lasso each class has its own zeros, and so needs a factor of its own.
@@ -159,10 +171,10 @@ class Planner:
             parts = [sketcher.low_rank(each, columns, plan.n_rows) for each in variances]
             return ByClass([LowRank(*part) for part in parts * copies], len(columns))
         grams = sketcher.grams(variances, columns, plan.n_rows, plan.single)
-        return ByClass([Square(gram, is_rough=True) for gram in grams * copies], len(columns))
+        return ByClass([DenseBlock(gram, is_rough=True) for gram in grams * copies], len(columns))
 
     def _diagonal(self, coef: np.ndarray) -> np.ndarray:
-        """So rough a metric serves until the estimate has moved a good way, or progress is slow."""
+        """This serves until the estimate has moved a good way, or progress is slow."""
         if self._last_diagonal is not None and self._renewals < 5:
             then, diagonal = self._last_diagonal
             if np.linalg.norm(coef - then) < _STALE_DISTANCE * np.linalg.norm(coef):

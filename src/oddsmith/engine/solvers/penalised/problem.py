@@ -12,23 +12,22 @@ from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sources import MemorySource, Source, view
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.native.row_pass import GAUSSIAN, LOGIT
 from oddsmith.engine.solvers.basis import unshift
-from oddsmith.engine.solvers.penalised.scaling import REMOTE, Moments, Scaling, measure
-from oddsmith.engine.solvers.penalised.single import is_plain
+from oddsmith.engine.solvers.penalised.float32 import is_plain
+from oddsmith.engine.solvers.penalised.scaling import REMOTE, Moments, StandardColumns, measure
 
 _PROBE_ROWS = 128
 _SMALL_NUMBERS = 200_000  # up to here the rows are copied into one dense, centred array
-_COMPILED_WORK = 100_000_000
 _ROW_SPACE_NUMBERS = 30_000_000
 
 
 @dataclass(frozen=True)
-class Problem:
+class PenalisedProblem:
     source: Source
     family: Family
     intercept: bool
-    scaling: Scaling  # of the columns of `source`
+    scaling: StandardColumns  # of the columns of `source`
     factors: np.ndarray  # the penalty is on `factors * coef`; 0 for the intercept
     weight: float  # of all rows
     row_cost: int
@@ -50,10 +49,9 @@ class Problem:
         return self.family.n_predictors > 1
 
     @property
-    def is_worth_compiling(self) -> bool:
-        """Whether passes in float32 would soon repay the import of the compiler."""
-        work = self.source.n_rows * self.row_cost * (self.shape[0] + 2)
-        return self.suits_single and isinstance(self.family, Logit) and work > _COMPILED_WORK
+    def n_classes(self) -> int:
+        """A numeric response is one class."""
+        return 1 if self.family.is_quadratic else self.family.n_predictors + 1
 
     def for_rows(self, coef: np.ndarray) -> np.ndarray:
         """The coefficients that a block of `source` takes."""
@@ -65,9 +63,14 @@ class Problem:
         return unshift(coef if self.rotation is None else coef @ self.rotation, self.shift)
 
 
+def takes_penalty(family: Family) -> bool:
+    """Whether the loss is one that this package knows: a sum of squares, or a softmax."""
+    return family.kernel in (GAUSSIAN, LOGIT)
+
+
 def pose(
     source: Source, family: Family, *, intercept: bool, unit: float | None, is_smooth: bool
-) -> Problem:
+) -> PenalisedProblem:
     """Measure the columns, and choose the cheapest equivalent form of the problem.
 
     Args:
@@ -99,9 +102,9 @@ def pose(
         shift[dense] = np.where(np.abs(centre) > REMOTE * sizes, centre, 0)[dense]
         if shift.any():
             source = changed(source, lambda block: block.with_matrix(block.matrix.shifted(shift)))
-    scaling, row_cost = Scaling(centre - shift, inverse), p if is_dense else matrix.row_cost
+    scaling, row_cost = StandardColumns(centre - shift, inverse), p if is_dense else matrix.row_cost
     reach = sizes + np.abs(scaling.centre)
-    problem = Problem(
+    problem = PenalisedProblem(
         source,
         family,
         intercept,
@@ -133,7 +136,7 @@ def _copied(block: Block, shift: np.ndarray, intercept: bool) -> Block:
     return Block(matrix, y, weights, offset)
 
 
-def _in_row_space(problem: Problem) -> Problem:
+def _in_row_space(problem: PenalisedProblem) -> PenalisedProblem:
     """A ridge estimate is a combination of the rows, so n columns can stand for any number."""
     whole, first = problem.source.sample(problem.source.n_rows), int(problem.intercept)
     to_even = problem.scaling.inverse[first:] / problem.factors[first:]
@@ -154,7 +157,7 @@ def _in_row_space(problem: Problem) -> Problem:
     return replace(
         problem,
         source=source,
-        scaling=Scaling(np.zeros(len(sizes)), inverse),
+        scaling=StandardColumns(np.zeros(len(sizes)), inverse),
         factors=factors,
         row_cost=len(sizes),
         suits_single=False,
@@ -162,20 +165,20 @@ def _in_row_space(problem: Problem) -> Problem:
     )
 
 
-def null_start(problem: Problem) -> tuple[np.ndarray, float]:
+def null_start(problem: PenalisedProblem) -> tuple[np.ndarray, float]:
     """Coefficients near those of the intercept alone, and the size of loss that rounding is of."""
-    family = problem.family
+    family, n_classes = problem.family, problem.n_classes
 
     def totals(block: Block) -> Any:
         weights = to_host(block.weighted(zeros(block.y, (block.n_rows,)) + 1))
         y, offset = to_host(block.y), 0.0 if block.offset is None else to_host(block.offset)
-        if isinstance(family, Logit):
-            return np.append(np.bincount(y, weights, family.n_classes), np.sum(weights * offset))
+        if not family.is_quadratic:
+            return np.append(np.bincount(y, weights, n_classes), np.sum(weights * offset))
         return np.array([weights @ (y - offset), weights @ (y**2 + offset**2)])
 
     *means, last = problem.source.map_reduce(totals) / problem.weight
     coef = np.zeros(problem.shape)
-    if not isinstance(family, Logit):
+    if family.is_quadratic:
         coef[:, : int(problem.intercept)] = means
         return coef, float(last)
     if problem.intercept:

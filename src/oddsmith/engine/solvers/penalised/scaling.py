@@ -10,13 +10,13 @@ from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source, add_each, view
 from oddsmith.engine.solvers.basis import unshift
 from oddsmith.engine.solvers.cholesky import NonFiniteError
-from oddsmith.engine.solvers.penalised.single import is_plain
+from oddsmith.engine.solvers.penalised.float32 import is_plain
 
 REMOTE = 30  # standard deviations from zero, beyond which a column is centred in the rows
 
 
 @dataclass(frozen=True)
-class Scaling:
+class StandardColumns:
     """The columns `(X - centre) * inverse`. The intercept, if any, is left alone."""
 
     centre: np.ndarray  # zeros without an intercept
@@ -38,7 +38,7 @@ class Scaling:
         """Convert Gram matrices of shape (..., p, p)."""
         return self.sums(self.sums(grams).swapaxes(-1, -2))
 
-    def columns(self, which: np.ndarray) -> "Scaling":
+    def columns(self, which: np.ndarray) -> "StandardColumns":
         return replace(self, centre=self.centre[which], inverse=self.inverse[which])
 
 

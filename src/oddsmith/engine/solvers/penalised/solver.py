@@ -1,7 +1,7 @@
 """A proximal quasi-Newton solver that keeps its state, so that a nearby penalty starts warm.
 
-Each step minimises the penalty plus a quadratic model of the loss: a metric, corrected by BFGS.
-With the exact Hessian as the metric that is Newton's method, and with no lasso it is L-BFGS.
+Each step minimises the penalty plus a quadratic model of the loss: a preconditioner, corrected by
+BFGS. With the exact Hessian that is Newton's method, and with no lasso it is L-BFGS.
 """
 
 from dataclasses import dataclass
@@ -9,20 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.solvers.penalised.loss import loss_and_gradient
-from oddsmith.engine.solvers.penalised.metrics import Square
+from oddsmith.engine.solvers.line_search import backtrack
+from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.planning import Planner
-from oddsmith.engine.solvers.penalised.problem import Problem, null_start
-from oddsmith.engine.solvers.penalised.steps import Step
+from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem, null_start
+from oddsmith.engine.solvers.penalised.steps import ProximalStep
 from oddsmith.engine.solvers.penalised.strengths import Strengths
-from oddsmith.engine.solvers.penalised.working import Working, wanted_columns
+from oddsmith.engine.solvers.penalised.working_set import WorkingSet, wanted_columns
 from oddsmith.errors import ConvergenceError
 
 _MOST_STEPS = 5_000
-_MOST_SHORTENINGS = 60
-_SINGLE_NOISE = 3e-7  # of a loss that was computed with float32 products
 _REMEDY = "Use a stronger penalty, or standardize=True."
 
 
@@ -36,12 +34,12 @@ class Tolerance(NamedTuple):
 FULL = 1e-20  # leaves about 1e-10 in the coefficients
 
 
-def final_tolerance(problem: Problem) -> Tolerance:
+def final_tolerance(problem: PenalisedProblem) -> Tolerance:
     return Tolerance(FULL, 5e-6 if problem.is_dense else 1e-11)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PenalisedEstimate:
     coef: np.ndarray  # in the problem's coordinates
     ridge: float
     lasso: float
@@ -50,24 +48,30 @@ class Estimate:
     steps: int
 
 
-class Solver:
-    def __init__(self, problem: Problem) -> None:
+class _Trial(NamedTuple):
+    loss: float  # with the penalty
+    mean_loss: float
+    coef: np.ndarray
+    gradient: np.ndarray
+
+
+class PenalisedSolver:
+    def __init__(self, problem: PenalisedProblem) -> None:
         self.problem, self.planner = problem, Planner(problem)
         self.coef, self._response_square = null_start(problem)
         self.loss, self.gradient = np.nan, np.zeros(problem.shape)
         self._first_loss = 0.0
-        self.compiled = False  # whether passes use float32 products
-        self.working: Working | None = None
+        self.working: WorkingSet | None = None
 
-    def continue_from(self, other: "Solver", coef: np.ndarray) -> None:
-        """Start at `coef`, with the metric of a solver for these rows or for most of them."""
+    def continue_from(self, other: "PenalisedSolver", coef: np.ndarray) -> None:
+        """Start at `coef`, with the preconditioner of a solver for most of these rows."""
         self.coef, self.loss, self.working = coef, np.nan, other.working
 
-    def solve(self, ridge: float, lasso: float, tolerance: Tolerance) -> Estimate:
+    def solve(self, ridge: float, lasso: float, tolerance: Tolerance) -> PenalisedEstimate:
         problem, planner = self.problem, self.planner
         is_wide = planner.is_wide and planner.is_large
         wanted = tolerance.wide if is_wide else tolerance.usual
-        self._evaluate(is_wide and wanted > _SINGLE_NOISE and problem.is_worth_compiling)
+        self._evaluate()
         if lasso and problem.shape[1] > problem.source.n_rows:
             # A long leap would bring in more columns than the rows can tell apart.
             is_penalised = problem.factors > 0
@@ -78,13 +82,12 @@ class Solver:
                 stage /= 5
         return self._minimise(ridge, lasso, wanted)
 
-    def _evaluate(self, compiled: bool) -> None:
-        if compiled != self.compiled or np.isnan(self.loss):
-            self.compiled = compiled
-            self.loss, self.gradient = loss_and_gradient(self.problem, self.coef, compiled)
+    def _evaluate(self) -> None:
+        if np.isnan(self.loss):
+            self.loss, self.gradient = loss_and_gradient(self.problem, self.coef)
             self._first_loss = self.loss
 
-    def _minimise(self, ridge: float, lasso: float, tolerance: float) -> Estimate:
+    def _minimise(self, ridge: float, lasso: float, tolerance: float) -> PenalisedEstimate:
         factors = self.problem.factors
         strengths, gaps = Strengths(ridge * factors**2, lasso * factors), list[float]()
         self.planner.begin()
@@ -94,12 +97,14 @@ class Solver:
             gains = strengths.sure_gains(self.coef, self.gradient)
             working = self._working(strengths, gains.sum(axis=0), gaps, tolerance * objective)
             step = working.step(self.coef, self.gradient, strengths)
-            # The sure gain needs no metric, so not even a broken one can fake convergence.
+            # The sure gain needs no preconditioner, so not even a broken one can fake convergence.
             gaps.append(max(step.gap, float(gains.max(initial=0)), 1e-300))
             if self._has_converged(gaps, objective, tolerance, working.plan.is_whole):
                 coef = self.coef + step.change
                 loss = max(objective - step.promise - strengths.of(coef), 0.0)
-                return Estimate(strengths.balanced(coef), ridge, lasso, loss, tolerance, steps)
+                return PenalisedEstimate(
+                    strengths.balanced(coef), ridge, lasso, loss, tolerance, steps
+                )
             if self.planner.is_large:
                 report_progress(f"Fitting: step {steps} gains {step.promise / objective:.0e}")
             if self._advance(working, step, strengths, objective, tolerance):
@@ -111,7 +116,6 @@ class Solver:
                 )
             else:
                 has_failed, self.working = True, None
-                self._evaluate(False)
             del working  # so that a renewal can free its matrices
         raise ConvergenceError(
             f"The penalised fit did not converge in {_MOST_STEPS:,} steps. {_REMEDY}"
@@ -119,10 +123,10 @@ class Solver:
 
     def _working(
         self, strengths: Strengths, gains: np.ndarray, gaps: list[float], goal: float
-    ) -> Working:
-        """Renew the working model if its metric is stale, or if too much lies outside it."""
+    ) -> WorkingSet:
+        """Renew the working set if its preconditioner is stale, or too much lies outside it."""
         columns = wanted_columns(self.coef, self.gradient, strengths, self.problem.is_dense)
-        if self._is_quadratic() and len(gains) <= 1_000 < self.problem.source.n_rows:
+        if self.problem.family.is_quadratic and len(gains) <= 1_000 < self.problem.source.n_rows:
             columns = np.arange(len(gains))  # this Hessian will serve for good
         n_free = self.coef.size if strengths.is_smooth else int(np.count_nonzero(self.coef))
         plan, old = self.planner.best(len(columns), n_free, strengths.is_smooth), self.working
@@ -137,24 +141,21 @@ class Solver:
                 return old
         earlier = [] if old is None else old.past
         self.working = old = None
-        metric = self.planner.build(plan, self.coef, columns, self.compiled)
-        self.working = Working(columns, metric, plan, earlier, self.coef.size)
+        preconditioner = self.planner.build(plan, self.coef, columns)
+        self.working = WorkingSet(columns, preconditioner, plan, earlier, self.coef.size)
         return self.working
-
-    def _is_quadratic(self) -> bool:
-        return isinstance(self.problem.family, Gaussian)
 
     def _noise(self, objective: float) -> float:
         """How much of the objective is rounding."""
         size = objective**0.5 * (objective + self._response_square) ** 0.5
-        return size * (_SINGLE_NOISE if self.compiled else 3e-14)
+        return size * 3e-14
 
     def _has_converged(
         self, gaps: list[float], objective: float, tolerance: float, is_whole: bool
     ) -> bool:
         if gaps[-1] <= FULL * objective + 1e-30 * self._response_square + 1e-300:
             return True
-        # A metric that leaves much out promises too little, so several steps must agree.
+        # A preconditioner that leaves much out promises too little, so several steps must agree.
         recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 8) :]
         if sum(recent) <= tolerance * objective and (is_whole or len(gaps) > 1):
             return True
@@ -163,36 +164,45 @@ class Solver:
         return is_stalled and gaps[-1] <= self._noise(objective)
 
     def _advance(
-        self, working: Working, step: Step, strengths: Strengths, objective: float, tolerance: float
+        self,
+        working: WorkingSet,
+        step: ProximalStep,
+        strengths: Strengths,
+        objective: float,
+        tolerance: float,
     ) -> bool:
         """Take the step, or as much of it as lowers the objective."""
         if not step.promise > 0:
             return False
-        length, noise = 1.0, self._noise(objective)
-        for _ in range(_MOST_SHORTENINGS):
-            change = length * step.change
-            coef = strengths.balanced(self.coef + change)
-            loss, gradient = self._after(change, working, tolerance)
-            rise = loss + strengths.of(coef) - objective
-            expected = 2 * length * step.promise
-            if rise <= noise - 1e-4 * expected:
-                if expected > 1e-26 * (objective + self._response_square):
-                    working.past.append((change, gradient - self.gradient))
-                self.coef, self.loss, self.gradient = coef, loss, gradient
-                return True
-            # To the bottom of a parabola, within reason.
-            length *= min(max(0.1, expected / (2 * (rise + expected))), 0.5)
-        return False
+
+        def trial(length: float) -> _Trial:
+            coef = strengths.balanced(self.coef + length * step.change)
+            loss, gradient = self._after(length * step.change, working, tolerance)
+            return _Trial(loss + strengths.of(coef), loss, coef, gradient)
+
+        found = backtrack(trial, objective + self._noise(objective), 2e-4 * step.promise)
+        if found is None:
+            return False
+        length, reached = found
+        if length * step.promise > 1e-26 * (objective + self._response_square):
+            working.past.append((length * step.change, reached.gradient - self.gradient))
+        _, self.loss, self.coef, self.gradient = reached
+        return True
 
     def _after(
-        self, change: np.ndarray, working: Working, tolerance: float
+        self, change: np.ndarray, working: WorkingSet, tolerance: float
     ) -> tuple[float, np.ndarray]:
         """The loss and gradient after a step. Along a linear model's path, that takes no pass."""
-        plan, metric = working.plan, working.metric
+        plan, preconditioner = working.plan, working.preconditioner
         is_known = plan.kind == "exact" and not plan.single and len(working.columns) == change.size
-        if is_known and self._is_quadratic() and tolerance > FULL and isinstance(metric, Square):
-            moved = metric.times(change) - metric.added * change
+        if (
+            is_known
+            and self.problem.family.is_quadratic
+            and tolerance > FULL
+            and isinstance(preconditioner, DenseBlock)
+        ):
+            moved = preconditioner.times(change) - preconditioner.added * change
             loss = self.loss + float(np.sum((self.gradient + moved / 2) * change))
             if loss > 1e-6 * self._first_loss:  # or else it has lost too many digits
                 return loss, self.gradient + moved
-        return loss_and_gradient(self.problem, self.coef + change, self.compiled)
+        return loss_and_gradient(self.problem, self.coef + change)

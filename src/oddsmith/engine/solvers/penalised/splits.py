@@ -11,8 +11,7 @@ from oddsmith.engine.data.arrays import like, to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.dealer import Dealer
 from oddsmith.engine.data.sources import MemorySource, Source
-from oddsmith.engine.families.logit import Logit
-from oddsmith.engine.solvers.penalised.problem import Problem
+from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 T = TypeVar("T")
 
@@ -34,11 +33,13 @@ class Folds:
         held[self.totals[classes] == 1] = 0  # the fit must see every class
         return (held if is_held_out else counts - held) * (weights / counts)
 
-    def split(self, problem: Problem, fold: int) -> tuple[Problem, Problem]:
+    def split(
+        self, problem: PenalisedProblem, fold: int
+    ) -> tuple[PenalisedProblem, PenalisedProblem]:
         """The problem without the fold, and the fold alone."""
         return self._part(problem, fold, False), self._part(problem, fold, True)
 
-    def _part(self, problem: Problem, fold: int, is_held_out: bool) -> Problem:
+    def _part(self, problem: PenalisedProblem, fold: int, is_held_out: bool) -> PenalisedProblem:
         def reweighted(block: Block) -> Block:
             weights = self.weights(block, fold, is_held_out)
             block = replace(block, weights=like(block.y, weights))
@@ -52,8 +53,8 @@ class Folds:
         return replace(problem, source=source, weight=weight)
 
 
-def deal(problem: Problem, n_folds: int, weights_are_repeats: bool) -> Folds:
-    n_classes = problem.family.n_classes if isinstance(problem.family, Logit) else 1
+def deal(problem: PenalisedProblem, n_folds: int, weights_are_repeats: bool) -> Folds:
+    n_classes = problem.n_classes
 
     def count(block: Block) -> list[tuple[Any, ...]]:
         classes, weights = _classes(block, n_classes), _weights(block)
@@ -85,7 +86,7 @@ class _Reweighted:
         return self.parent.map_reduce(lambda block: function(change(block)), combine)
 
     def sample(self, n_rows: int) -> Block:
-        """Drawn from all folds: it only serves for metrics, which do not change the result."""
+        """From all folds: it serves for preconditioners, which do not change the result."""
         return self.parent.sample(n_rows)
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.solvers.penalised.metrics import Metric
+from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
 from oddsmith.engine.solvers.penalised.strengths import SLACK
 
 
-class Step(NamedTuple):
+class ProximalStep(NamedTuple):
     change: np.ndarray
     promise: float  # the fall of the model
     gap: float  # the fall to the model's minimum, or a bound on it if the step stops short
@@ -26,7 +26,7 @@ class Secants:
 
 def smooth_step(
     precondition: Callable[[np.ndarray], np.ndarray], past: Secants, slope: np.ndarray
-) -> Step:
+) -> ProximalStep:
     """The L-BFGS step, with the two loops of the recursion written as triangular solves."""
     if len(past.steps) == 0:
         change = -precondition(slope)
@@ -36,30 +36,30 @@ def smooth_step(
         inner = precondition(slope - shares @ past.changes)
         change = -(inner + np.linalg.solve(upper.T, shares - past.changes @ inner) @ past.steps)
     promise = -float(slope @ change) / 2
-    return Step(change, promise, abs(promise))
+    return ProximalStep(change, promise, abs(promise))
 
 
 class Corrected:
-    """A scaled metric with the BFGS corrections, in the compact form of Byrd, Nocedal and Schnabel.
+    """A scaled preconditioner with BFGS corrections, in the form of Byrd, Nocedal and Schnabel.
 
-    The matrix is `scale * metric - sides.T @ inverse(middle) @ sides`.
+    The matrix is `scale * preconditioner - sides.T @ inverse(middle) @ sides`.
     """
 
-    def __init__(self, metric: Metric, scale: float, past: Secants) -> None:
-        self.metric, self.scale = metric, scale
-        moved = scale * metric.times(past.steps)
+    def __init__(self, preconditioner: Preconditioner, scale: float, past: Secants) -> None:
+        self.preconditioner, self.scale = preconditioner, scale
+        moved = scale * preconditioner.times(past.steps)
         below = np.tril(past.steps @ past.changes.T, -1)
         self.sides = np.vstack([moved, past.changes])
         self.middle = np.block([[past.steps @ moved.T, below], [below.T, -np.eye(len(below))]])
 
     def times(self, vector: np.ndarray) -> np.ndarray:
-        product = self.scale * self.metric.times(vector[None])[0]
+        product = self.scale * self.preconditioner.times(vector[None])[0]
         if len(self.sides):
             product -= np.linalg.solve(self.middle, self.sides @ vector) @ self.sides
         return product
 
     def solve(self, vector: np.ndarray, free: np.ndarray) -> np.ndarray:
-        solved = self.metric.solve(np.vstack([vector, self.sides]), free) / self.scale
+        solved = self.preconditioner.solve(np.vstack([vector, self.sides]), free) / self.scale
         if len(self.sides) == 0:
             return solved[0]
         products = self.sides @ solved.T
@@ -76,7 +76,7 @@ def lasso_step(
     rounds: int,
     is_wary: bool,
     n_tied: int,
-) -> Step:
+) -> ProximalStep:
     """Minimise the model plus `lasso @ abs(coef)` by an active-set method.
 
     Each round solves for the coefficients that are not zero, with their signs held, and cuts
@@ -93,7 +93,7 @@ def lasso_step(
             is_held = is_held | (is_pinned := _pinned(here, excess, is_held, is_penalised, n_tied))
             entering &= ~is_pinned
         if is_settled and not entering.any():
-            return Step(here - coef, promise, promise)
+            return ProximalStep(here - coef, promise, promise)
         most = max(10, int(np.count_nonzero(here)) // 2)
         if is_wary and np.count_nonzero(entering) > most:
             entering &= excess >= np.partition(excess, -most)[-most]
@@ -111,7 +111,7 @@ def lasso_step(
         change = model.times(there - here)
         promise -= float((pull + change / 2) @ (there - here))
         here, slope = there, slope + change
-    return Step(here - coef, promise, promise + abs(hoped))
+    return ProximalStep(here - coef, promise, promise + abs(hoped))
 
 
 def _pinned(

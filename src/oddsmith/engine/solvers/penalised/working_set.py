@@ -1,16 +1,16 @@
-"""The working model: the columns that may move, a metric in them, and the steps taken with it."""
+"""The working set: the columns that may move, their preconditioner, and the steps taken."""
 
 from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from oddsmith.engine.solvers.penalised.metrics import Metric
 from oddsmith.engine.solvers.penalised.planning import Plan
+from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
 from oddsmith.engine.solvers.penalised.steps import (
     Corrected,
+    ProximalStep,
     Secants,
-    Step,
     lasso_step,
     smooth_step,
 )
@@ -40,22 +40,22 @@ def wanted_columns(
     return np.sort(np.argpartition(nearness, -size)[-size:])
 
 
-class Working:
+class WorkingSet:
     def __init__(
         self,
         columns: np.ndarray,
-        metric: Metric,
+        preconditioner: Preconditioner,
         plan: Plan,
         earlier: Sequence[Secant],
         memory_size: int,
     ) -> None:
-        """`earlier` steps correct a metric that is not whole. `memory_size` is that of one step."""
-        self.columns, self.metric, self.plan = columns, metric, plan
+        """`earlier` steps correct a partial preconditioner. `memory_size` is that of one step."""
+        self.columns, self.preconditioner, self.plan = columns, preconditioner, plan
         length = min(max(_MEMORY_NUMBERS // memory_size, 8), 25) if plan.is_smooth else 8
         self.past = deque([] if plan.is_whole else list(earlier)[-3:], length)
         self._scale = _BY_CLASS_SCALE if plan.kind == "by class" else 1.0
 
-    def step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> Step:
+    def step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> ProximalStep:
         try:
             step = self._step(coef, gradient, strengths)
             if step.promise > 0 or not self.past:
@@ -65,27 +65,27 @@ class Working:
         self.past.clear()  # the corrections have cancelled to nonsense
         return self._step(coef, gradient, strengths)
 
-    def _step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> Step:
+    def _step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> ProximalStep:
         m, p = coef.shape
         at = slice(None) if len(self.columns) == p else self.columns
         here, ridge = coef[:, at].ravel(), np.tile(strengths.ridge[at], m)
         slope, past = gradient[:, at].ravel() + ridge * here, self._secants(at, ridge)
-        self.metric.set_ridge(ridge)
+        self.preconditioner.set_ridge(ridge)
         free = (here != 0) | strengths.is_smooth
         if len(past.steps) and self.plan.kind in ("shared", "low rank", "diagonal"):
             change = past.changes[-1] * free
-            scale = float(change @ self.metric.solve(change[None], free)[0])
+            scale = float(change @ self.preconditioner.solve(change[None], free)[0])
             self._scale = min(max(scale, 1e-3), 1e3) if scale > 0 else self._scale
 
         def precondition(vector: np.ndarray) -> np.ndarray:
-            solved = self.metric.solve(vector[None], free)[0].reshape(m, -1) / self._scale
+            solved = self.preconditioner.solve(vector[None], free)[0].reshape(m, -1) / self._scale
             return strengths.balanced(solved).ravel()
 
         if strengths.is_smooth:
             found = smooth_step(precondition, past, slope)
         else:
             found = lasso_step(
-                Corrected(self.metric, self._scale, past),
+                Corrected(self.preconditioner, self._scale, past),
                 slope,
                 here,
                 np.tile(strengths.lasso[at], m),

@@ -1,6 +1,6 @@
-"""Metrics: stand-ins for the Hessian, ridge included, that are cheap to solve with.
+"""Preconditioners: stand-ins for the Hessian, ridge included, that are cheap to solve with.
 
-A metric covers some columns. Its vectors are those coefficients flattened, one in each row.
+A preconditioner covers some columns. Its vectors are those coefficients flattened, one in each row.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from oddsmith.engine.solvers.cholesky import CholeskyFactor, NonFiniteError, fac
 _LEAST_CURVATURE = 1e-40
 
 
-class Metric(Protocol):
+class Preconditioner(Protocol):
     def set_ridge(self, ridge: np.ndarray) -> None:
         """Put this on the diagonal, in place of any earlier ridge."""
 
@@ -40,7 +40,7 @@ class Diagonal:
         return vectors * (free / self.diagonal)
 
 
-class Square:
+class DenseBlock:
     """One symmetric matrix, which remembers its last factorisation."""
 
     def __init__(self, gram: Array, is_rough: bool = False) -> None:
@@ -152,9 +152,9 @@ class LowRank:
 
 
 class ByClass:
-    """A metric for each class, or one for all, and nothing between classes."""
+    """A preconditioner for each class, or one for all, and nothing between classes."""
 
-    def __init__(self, blocks: Sequence[Metric], width: int) -> None:
+    def __init__(self, blocks: Sequence[Preconditioner], width: int) -> None:
         self.blocks, self.width = blocks, width
 
     def set_ridge(self, ridge: np.ndarray) -> None:
