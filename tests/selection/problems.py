@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 import oddsmith as om
+from oddsmith.selection.choosing import checked_request, space_of
+from oddsmith.selection.scope import Scope
 
 # Each piece: its terms, and for each the terms that it needs.
 PIECES = {
@@ -54,6 +56,11 @@ class Case:
             if all(set(self.needs[term]) <= set(terms) for term in terms)
         )
         return [self.fit(*pair) for pair in product(subsets, range(self.degree + 1))]
+
+
+def space_for(fit):
+    request = checked_request("aic", "exact", 1, (), None)
+    return space_of(fit._model, fit._rows, Scope(fit._model.schema), request)
 
 
 def criterion_of(fit, criterion):

@@ -1,7 +1,5 @@
-import sys
 from functools import cache
 from itertools import combinations
-from subprocess import run
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith.engine.progress import listening
-from oddsmith.selection import exact, surfaces
+from oddsmith.selection.exact import many_rows, schedule, tree_search
 from tests.selection.problems import criterion_of, generate
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.SeparationWarning")
@@ -37,13 +35,14 @@ def assert_equals_brute_force(full, fits, criterion, top):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(10))
 def test_the_search_equals_brute_force(seed, kind):
-    criterion, top = [("aic", 1), ("bic", 4), ("aicc", 2)][seed % 3]
-    assert_equals_brute_force(*solved(seed, kind), criterion, top)
+    for criterion, top in [("aic", 1), ("bic", 4), ("aicc", 2)]:
+        assert_equals_brute_force(*solved(seed, kind), criterion, top)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS[1:])
 @pytest.mark.parametrize("seed", range(10))
-def test_the_compiled_search_equals_brute_force(seed, kind, compiled):
+def test_the_search_without_a_copy_of_the_rows_equals_brute_force(seed, kind, monkeypatch):
+    monkeypatch.setattr("oddsmith.selection.region_loss._MOST_COPIED_CELLS", 0)
     criterion, top = [("bic", 1), ("aicc", 4), ("aic", 3)][seed % 3]
     assert_equals_brute_force(*solved(seed, kind), criterion, top)
 
@@ -65,16 +64,16 @@ def all_subsets(fit_model, X, y):
 def test_many_rows_give_the_same_proof_however_they_are_visited(monkeypatch):
     X, y = correlated(0, 40_000, 5, size=0.015)
     full, fits = om.logistic(X, y), all_subsets(om.logistic, X, y)
-    bowls = []
+    squares = []
 
     def spy(*arguments):
-        bowls.append(surfaces.logit_bowl(*arguments))
-        return bowls[-1]
+        squares.append(many_rows.wald_squares(*arguments))
+        return squares[-1]
 
-    monkeypatch.setattr(exact, "logit_bowl", spy)
+    monkeypatch.setattr(schedule, "wald_squares", spy)
     assert_equals_brute_force(full, fits, "aic", 4)
-    assert bowls[0] is not None
-    monkeypatch.setattr(exact, "logit_bowl", lambda *arguments: None)
+    assert squares[0] is not None
+    monkeypatch.setattr(schedule, "wald_squares", lambda *arguments: None)
     assert_equals_brute_force(full, fits, "bic", 4)
 
 
@@ -88,14 +87,15 @@ def test_a_file_that_is_streamed_gives_the_same_table(heart, tmp_path):
 
 
 @pytest.mark.parametrize("linear", [True, False])
-def test_threads_and_passes_do_not_change_a_proof(linear, compiled, monkeypatch):
+def test_threads_and_passes_do_not_change_a_proof(linear, monkeypatch):
     X, y = correlated(1, 150, 34 if linear else 22, linear, size=0.15)
     fit = (om.linear if linear else om.logistic)(X, y)
     alone = om.select(fit, "aic", top=8, threads=1)
-    monkeypatch.setattr(exact, "_SLICE_SECONDS", 2e-3)
-    monkeypatch.setattr("oddsmith.selection.walker._STRIDE_SECONDS", 1e-4)
+    monkeypatch.setattr(schedule, "_SLICE_SECONDS", 2e-3)
+    monkeypatch.setattr(tree_search, "WORK_PER_CALL", 100_000)
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_HEURISTICS", 1e-9)
     shared = om.select(fit, "aic", top=8, threads=4)
-    monkeypatch.setattr(exact, "_SECONDS_BEFORE_LOADING", 1e-9)
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_PASSES", 1e-9)
     deepened = om.select(fit, "aic", top=8, threads=2)
     for other in (shared, deepened):
         assert alone.proven and other.proven
@@ -103,14 +103,13 @@ def test_threads_and_passes_do_not_change_a_proof(linear, compiled, monkeypatch)
 
 
 def test_an_interrupt_at_any_point_leaves_a_true_gap(monkeypatch):
-    fit = om.logistic(*correlated(2, 120, 10))
+    fit = om.logistic(*correlated(2, 120, 20))
     truth = om.select(fit, "bic", top=1).best.bic
-    monkeypatch.setattr(exact, "_SLICE_SECONDS", 1e-3)
-    monkeypatch.setattr(exact, "_SECONDS_BEFORE_LOADING", 1e-9)
-    monkeypatch.setattr(exact, "_COMPILING_SECONDS", np.inf)
-    monkeypatch.setattr(exact, "_SECONDS_BEFORE_COMPILING", 0)
-    monkeypatch.setattr("oddsmith.selection.compiled.is_at_hand", lambda: False)
-    for patience in (0, 2, 5, 12):
+    monkeypatch.setattr(schedule, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_PASSES", 1e-9)
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_HEURISTICS", 1e-9)
+    monkeypatch.setattr(tree_search, "WORK_PER_CALL", 1)
+    for patience in (0, 2, 12, 30):
         reports = []
 
         def interrupt(activity, fraction_done, reports=reports, patience=patience):
@@ -150,13 +149,3 @@ def test_criteria_a_hair_apart_are_told_apart_and_true_ties_go_to_the_earlier_te
     with pytest.warns(om.AliasWarning):
         fit = om.linear("y ~ twin + x", data)
     assert om.select(fit, "aic", top=3).table.terms.tolist() == [("twin",), ("x",), ("twin", "x")]
-
-
-def test_a_small_search_never_imports_the_compiler(heart_path):
-    program = (
-        "import sys, oddsmith as om; from oddsmith.selection import exact;"
-        "exact._SECONDS_BEFORE_LOADING = 60;"
-        "assert om.select(om.logistic('disease ~ .', sys.argv[1]), 'aic').proven;"
-        "assert 'numba' not in sys.modules"
-    )
-    run([sys.executable, "-c", program, str(heart_path)], check=True)

@@ -1,23 +1,24 @@
 """The steps of the proof, each against the true score of every subset."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.selection.choosing import checked_request, problem_of
-from oddsmith.selection.geometry import Geometry
-from oddsmith.selection.scope import Scope
-from oddsmith.selection.surfaces import Surface, logit_bowl, whole_surface
-from oddsmith.selection.walker import Walker
-from tests.selection.enumeration import enumerated
+from oddsmith.engine.families.logit import Logit
+from oddsmith.selection.exact.many_rows import wald_squares
+from oddsmith.selection.exact.on_quadratic import QuadraticSearch
+from oddsmith.selection.exact.schedule import search_exactly
+from oddsmith.selection.exact.tree_search import Subtree
+from oddsmith.selection.region_loss import RegionLoss
+from oddsmith.selection.spans import ColumnSpans
+from tests.selection.enumeration import enumerated, members
+from tests.selection.problems import space_for
 
 CASES = [(kind, seed) for kind in ("linear", "binary", "multinomial") for seed in (0, 1)]
-
-
-def index_of(subset):
-    return sum(1 << unit for unit in subset)
 
 
 @pytest.mark.parametrize(("kind", "seed"), CASES)
@@ -28,24 +29,86 @@ def test_near_ties_are_ranked_as_by_enumeration(kind, seed):
         assert_allclose(choice.table.criterion, np.sort(deviances + cost * k)[:top], rtol=1e-9)
 
 
-@pytest.mark.parametrize(("kind", "seed"), [*CASES, ("tall", 0), ("tall", 1)])
-def test_no_node_is_bounded_above_a_subset_beneath_it(kind, seed):
+def index_of(marks):
+    return marks @ 2 ** np.arange(marks.shape[-1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "form"),
+    [
+        *((*case, "native") for case in CASES),
+        ("multinomial", 0, "uncached"),
+        ("multinomial", 1, "engine"),
+        ("tall", 0, "engine"),
+        ("tall", 0, "squares"),
+        ("tall", 1, "squares"),
+    ],
+)
+def test_no_node_is_bounded_above_a_subset_beneath_it(kind, seed, form, monkeypatch):
     fit, deviances, k = enumerated(kind, seed)
-    scores, request = deviances + 2 * k, checked_request("aic", "exact", 1, (), None)
-    problem = problem_of(fit._model, fit._rows, Scope(fit._model.schema), request)
-    cutoff, found, n_nodes = np.sort(scores)[12] + 1e-9, set(), 0
+    scores, found, n_nodes = deviances + 2 * k, set(), 0
+    cutoff = np.sort(scores)[12] + 1e-9
+    if form == "uncached":
+        monkeypatch.setattr("oddsmith.engine.native.subset_search._MOST_CACHED", 0)
     with steady_arithmetic():
-        geometry = Geometry(problem)
-        surface = whole_surface(geometry)
-        if kind == "tall":
-            surface = Surface(geometry, geometry.whole, logit_bowl(geometry, geometry.whole, 1, 9))
-        walker = Walker(surface, -np.inf, None)
-        while not walker.is_finished:
-            walker._stride, n_nodes = 1, n_nodes + 1
-            if candidate := walker.walk(cutoff):
-                found.add(index_of(candidate.model))
-            node = walker._candidate()
+        spans = ColumnSpans(space_for(fit))
+        loss = replace(RegionLoss.whole(spans), may_copy_rows=form != "engine")
+        if form == "squares":
+            loss = replace(loss, squares=wald_squares(spans, spans.whole, 1, 9))
+        assert (loss.lines is None) == (form == "engine")
+        assert (loss.squares is not None) == (form == "squares" or kind == "linear")
+        tree = Subtree(loss)
+        while not tree.is_finished:
+            marks, bounds = tree.advance(cutoff, capacity=1, work=1)
+            if len(marks):
+                found.add(at := index_of(marks[0]))
+                assert bounds[0, 0] <= deviances[at] <= bounds[1, 0]
+            node, floor = tree.native.node()
             # No subset beneath a node has a lower deviance than the node's own.
-            assert node.lowest <= deviances[index_of(node.model)] <= node.highest
+            assert loss.deviance(floor) - loss.margin <= deviances[index_of(node)]
+            n_nodes += 1
     assert found >= set(np.flatnonzero(scores <= cutoff))
     assert n_nodes < len(scores)
+
+
+@pytest.mark.parametrize("kind", ["linear", "binary"])
+def test_surcharges_are_added_to_the_penalty(kind):
+    fit, deviances, k = enumerated(kind, 0)
+    space = space_for(fit)
+    surcharges = np.random.default_rng(0).uniform(0, 0.7, len(space.columns))
+    with steady_arithmetic():
+        space = replace(space, surcharges=surcharges)
+        result = search_exactly(space, top=9, time_limit=np.inf, threads=1)
+    truth = np.sort(deviances + 2 * (k + members(len(surcharges)) @ surcharges))
+    assert_allclose([fit.score for fit in result.best], truth[:9], rtol=1e-9)
+
+
+def test_a_family_without_a_kernel_or_a_dual_is_searched_by_fits():
+    class Plain(Logit):
+        kernel = dual_cells = None
+
+    fit, deviances, k = enumerated("multinomial", 0)
+    with steady_arithmetic():
+        space = replace(space_for(fit), family=Plain(3))
+        result = search_exactly(space, top=3, time_limit=np.inf, threads=1)
+    assert_allclose([fit.score for fit in result.best], np.sort(deviances + 2 * k)[:3], rtol=1e-9)
+    assert result.proven and len(space.fits()) < len(k)
+
+
+def test_a_bare_quadratic_is_searched_as_by_enumeration():
+    rng = np.random.default_rng(0)
+    root = rng.normal(size=(14, 12)) * np.geomspace(0.01, 100, 12)
+    hessian, starts = root.T @ root, np.array([1, 2, 3, 6, 7, 8, 9, 11, 12])
+    requires = [frozenset({0, 1} if unit == 4 else ()) for unit in range(8)]
+    penalties = rng.uniform(1, 3, 8) * np.diff(starts)
+    search = QuadraticSearch(hessian, starts, requires, penalties)
+    for _ in range(5):
+        estimate, truth = 2 * np.linalg.solve(hessian, rng.normal(size=14) @ root), []
+        for marks in members(8)[members(8)[:, 4] <= members(8)[:, :2].min(axis=1)]:
+            used = root[:, np.repeat([1, *marks], np.diff(starts, prepend=0)) == 1]
+            rss = np.linalg.lstsq(used, root @ estimate)[1].item()
+            truth.append((pytest.approx(rss + marks @ penalties), set(np.flatnonzero(marks))))
+        truth.sort(key=lambda pair: pair[0].expected)
+        assert search.best(estimate, top=6) == (truth[:6], True)
+        near = [pair for pair in truth if pair[0].expected <= truth[0][0].expected + 4]
+        assert search.best(estimate, top=200, within=4) == (near, True)

@@ -161,4 +161,4 @@ class Selection:
         weights = np.array([contender.weight for contender in self._selected.contenders])
         fits = [fit for fit, weight in zip(self.fits, weights, strict=True) if weight > 0]
         predictions = [fit._prediction(data, offset, unseen) for fit in fits]
-        return averaged(predictions, weights[weights > 0], self.best._model.classes is None)
+        return averaged(predictions, weights[weights > 0])

@@ -10,7 +10,7 @@ from oddsmith.engine.data.arrays import Array
 from oddsmith.model.prediction import Prediction
 
 
-def averaged(predictions: Sequence[Prediction], weights: np.ndarray, is_linear: bool) -> Prediction:
+def averaged(predictions: Sequence[Prediction], weights: np.ndarray) -> Prediction:
     """Weigh values, or probabilities, on the rows that every model can predict."""
     first = predictions[0]
     usable = reduce(np.intersect1d, (prediction.usable for prediction in predictions))
@@ -19,7 +19,7 @@ def averaged(predictions: Sequence[Prediction], weights: np.ndarray, is_linear: 
         for one, weight in zip(predictions, weights / weights.sum(), strict=True)
     )
     first = replace(first, usable=usable, matrix=first.matrix.rows(np.isin(first.usable, usable)))
-    if is_linear:
+    if first.family.is_quadratic:
         return replace(first, eta=mean, allowed=None)
     is_ruled_out = np.equal(mean, 0)
     logs = np.log(np.where(is_ruled_out, 1, mean))

@@ -18,12 +18,10 @@ from oddsmith.model.options import require_choice
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import METHODS, Contender, Request, Selected
 from oddsmith.selection.criteria import akaike_weights, checked_criterion, differences
-from oddsmith.selection.exact import search_exactly
-from oddsmith.selection.finite import best_finite
-from oddsmith.selection.outcome import Outcome
-from oddsmith.selection.problem import Problem, Score
+from oddsmith.selection.exact.schedule import search_exactly
 from oddsmith.selection.scope import Scope
-from oddsmith.selection.stepwise import search_stepwise
+from oddsmith.selection.search_space import SearchResult, SearchSpace, SubsetFit, ranked
+from oddsmith.selection.stepwise import best_finite, search_stepwise
 
 _MOST_COEFFICIENTS = 3_000
 _MOST_TOP = 10_000
@@ -52,7 +50,7 @@ def checked_request(
     return Request(checked_criterion(criterion), method, int(top), names, float(seconds))
 
 
-def problem_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Problem:
+def space_of(model: Model, rows: Rows, scope: Scope, request: Request) -> SearchSpace:
     """The search over the sub-models of `scope`, which is the schema of `rows`."""
     reason = model.options.why_no_criteria
     if model.options.penalty:
@@ -70,7 +68,7 @@ def problem_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Prob
     source = rows.source
     if scope.coding is not scope.schema:
         source = rows.table.source(replace(rows.encoder, schema=scope.coding))
-    return Problem(
+    return SearchSpace(
         source,
         model.family,
         scope.formula.intercept,
@@ -79,7 +77,7 @@ def problem_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Prob
         scope.model_of(request.keep),
         request.criterion,
         model.census.n,
-        model.census.log_weight_sum / 2,
+        model.census.log_weight_sum,
     )
 
 
@@ -87,68 +85,68 @@ def default_threads(rows: Rows) -> int:
     return getattr(rows.table, "threads", None) or available_cores()
 
 
-def search(problem: Problem, request: Request, threads: int) -> Outcome:
+def search(space: SearchSpace, request: Request, threads: int) -> SearchResult:
     top, seconds = request.top, request.time_limit
-    if problem.forced == problem.everything:
-        only = problem.score(problem.forced)
-        outcome = Outcome([only] if only.value < np.inf else [], True, only.value)
+    if space.forced == space.everything:
+        only = space.fit(space.forced)
+        result = SearchResult([only] if only.score < np.inf else [], True, only.score)
     elif request.method == "exact":
-        outcome = search_exactly(problem, top=top, time_limit=seconds, threads=threads)
+        result = search_exactly(space, top=top, time_limit=seconds, threads=threads)
     else:
-        outcome = search_stepwise(problem, method=request.method, top=top, time_limit=seconds)
-    if not outcome.best:
+        result = search_stepwise(space, method=request.method, top=top, time_limit=seconds)
+    if not result.best:
         raise OddsmithError(
-            f"With {problem.n:,.0f} observations, no model that the search met has a finite AICc, "
+            f"With {space.n:,.0f} observations, no model that the search met has a finite AICc, "
             'which needs n > k + 1. Use "aic", or keep fewer terms.'
         )
-    return outcome
+    return result
 
 
 def choose(model: Model, rows: Rows, request: Request, threads: int) -> Choice:
     scope = Scope(model.schema)
-    problem = problem_of(model, rows, scope, request)
+    space = space_of(model, rows, scope, request)
+    if scope.coding is model.schema:
+        space.remember(space.everything, model.solution)
     with steady_arithmetic():
-        outcome = search(problem, request, threads)
-        winner = outcome.best[0]
-        finite = best_finite(problem, winner) if winner.separated else None
-    formulas = [scope.formula_of(score.model) for score in outcome.best]
+        result = search(space, request, threads)
+        finite = best_finite(space, result.best[0]) if result.best[0].separated else None
+    if request.method == "exact" and not result.proven:  # that look may have met better models
+        result = replace(result, best=ranked(space.fits())[: request.top])
+    winner = result.best[0]
+    formulas = [scope.formula_of(fit.subset) for fit in result.best]
     best, best_rows = fit_on_same_rows(model, rows, formulas[0])
     beside, finite_formula = None, None
-    if finite is not None:
-        beside = replace(_contenders(problem, scope, [winner, finite])[1], weight=np.nan)
-        finite_formula = scope.formula_of(finite.model)
+    if finite is not None and winner.separated:
+        beside = replace(_contenders(scope, [winner, finite])[1], weight=np.nan)
+        finite_formula = scope.formula_of(finite.subset)
     selected = Selected(
         request,
         scope.formula,
-        _contenders(problem, scope, outcome.best),
-        outcome.proven,
-        -np.inf if _reaches_exact_fit(problem, outcome.bound) else float(outcome.bound),
-        outcome.stopped_by,
+        _contenders(scope, result.best),
+        result.proven,
+        space.as_criterion(result.bound),
+        result.stopped_by,
         beside,
         _recoverable_rows(best, rows),
     )
     return Choice(replace(best, selected=selected), best_rows, formulas, finite_formula)
 
 
-def _reaches_exact_fit(problem: Problem, bound: float) -> bool:
-    return problem.is_linear and bound < float(problem.deviance(float(np.finfo(float).tiny)))
-
-
-def _contenders(problem: Problem, scope: Scope, scores: list[Score]) -> tuple[Contender, ...]:
-    values = np.array([score.criterion for score in scores])
-    delta = differences(values, np.array([score.k for score in scores]))
+def _contenders(scope: Scope, fits: list[SubsetFit]) -> tuple[Contender, ...]:
+    values = np.array([fit.criterion for fit in fits])
+    delta = differences(values, np.array([fit.k for fit in fits]))
     return tuple(
         Contender(
-            tuple(map(term_label, scope.formula_of(score.model).terms)),
-            int(score.k),
-            float(score.loglik),
-            float(2 * score.loss),
-            float(score.criterion),
+            tuple(map(term_label, scope.formula_of(fit.subset).terms)),
+            int(fit.k),
+            float(fit.loglik),
+            float(2 * fit.loss),
+            float(fit.criterion),
             float(behind),
             float(weight),
-            score.separated,
+            fit.separated,
         )
-        for score, behind, weight in zip(scores, delta, akaike_weights(delta), strict=True)
+        for fit, behind, weight in zip(fits, delta, akaike_weights(delta), strict=True)
     )
 
 

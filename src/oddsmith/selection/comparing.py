@@ -68,8 +68,8 @@ def comparison(fits: Sequence[Fitted], criterion: str) -> pd.DataFrame:
 def _difference(first: Fitted, second: Fitted) -> str | None:
     """Why two likelihoods are not of the same observations, if that can be seen."""
     a, b = first.model, second.model
-    if (a.classes is None) != (b.classes is None):
-        return "one is linear and the other logistic"
+    if a.response.has_classes != b.response.has_classes:
+        return f"one is {a.response.model_name} and the other {b.response.model_name}"
     if (a.census.n, a.census.n_rows) != (b.census.n, b.census.n_rows):
         sizes = [(m.census.n, m.census.n_rows)[a.census.n == b.census.n] for m in (a, b)]
         return f"they use different rows ({sizes[0]:,.0f} and {sizes[1]:,.0f})"
@@ -82,9 +82,9 @@ def _difference(first: Fitted, second: Fitted) -> str | None:
         compared = slice(1 if totals[0] == totals[1] else 2, None)
         if not np.allclose(ours[compared], theirs[compared], rtol=1e-11, atol=0):
             return "their responses differ" + (
-                ", or are in another order" * (a.response == b.response)
+                ", or are in another order" * (a.response.name == b.response.name)
             )
-    elif a.response != b.response or not _has_same_null(a, b):
+    elif a.response.name != b.response.name or not _has_same_null(a, b):
         return "their responses differ"
     if a.options.weight_kind == b.options.weight_kind:
         for name in a.schema.variables.keys() & b.schema.variables.keys():
@@ -95,11 +95,11 @@ def _difference(first: Fitted, second: Fitted) -> str | None:
 
 def _fingerprint(rows: Rows) -> np.ndarray:
     """Sums that depend on which rows were used, on their responses in order, and in any order."""
-    encoder, classes = rows.encoder, rows.encoder.classes
+    encoder, response = rows.encoder, rows.response
 
     def sums(frame: Frame) -> np.ndarray:
         frame, y, weights = encoder.outcomes(frame)
-        y = y if classes is None else np.array(classes.order, dtype=float)[y]
+        y = np.array(response.classes.order, dtype=float)[y] if response.has_classes else y
         if weights is None or encoder.options.weight_kind != "frequency":
             weights = np.ones(len(y))
         marks = weights * (2 + np.sin(frame.position_array() ** 1.5))
@@ -112,8 +112,8 @@ def _fingerprint(rows: Rows) -> np.ndarray:
 
 
 def _has_same_null(a: Model, b: Model) -> bool:
-    if a.classes and b.classes:
-        return a.classes.totals == b.classes.totals
+    if a.response.has_classes:
+        return a.response.classes.totals == b.response.classes.totals
     forms = [(m.schema.formula.intercept, offset_terms(m.schema, m.options)) for m in (a, b)]
     is_comparable = forms[0] == forms[1] and a.options.weights == b.options.weights
     return not is_comparable or bool(np.isclose(a.null_loss, b.null_loss, rtol=1e-9, atol=0))
@@ -135,7 +135,7 @@ def _test(first: Fitted, second: Fitted, largest: Fitted) -> tuple[float, float,
     if df == 0 or not is_plain or not _is_nested(small, large):
         return np.nan, np.nan, np.nan
     fall = 2 * max(small.model.solution.loss - large.model.solution.loss, 0)
-    if large.model.classes is not None:
+    if large.model.family.n_dispersions == 0:
         return df, fall, chdtrc(df, fall)
     is_within = largest is large or (not largest.model.penalised and _is_nested(large, largest))
     widest = largest.model if is_within else large.model
@@ -149,7 +149,7 @@ def _is_nested(small: Fitted, large: Fitted) -> bool:
     offsets = [offset_terms(m.schema, m.options) for m in (a, b)]
     if a.options.weight_kind != b.options.weight_kind:
         return False
-    if any(offsets) and a.classes and b.classes and a.classes.baseline != b.classes.baseline:
+    if any(offsets) and a.response.classes.order[:1] != b.response.classes.order[:1]:
         return False
     blocks = [_whole(fit.rows) for fit in (small, large)]
     if blocks[0] is not None and blocks[1] is not None:

@@ -13,7 +13,7 @@ def checked_criterion(criterion: str) -> str:
     return name
 
 
-def penalty(criterion: str, k: np.ndarray | int, n: float) -> np.ndarray:
+def penalty(criterion: str, k: np.ndarray | float, n: float) -> np.ndarray:
     """What a criterion adds to `-2 loglik` for k parameters. It never falls as k rises."""
     k = np.asarray(k, dtype=float)
     if criterion == "bic":

@@ -1,90 +1,165 @@
-"""One model's quadratic, as a way to estimate and bound many others in a pass or two."""
+"""The quadratic expansion of the loss at one subset, which estimates and bounds many others.
 
-from collections.abc import Sequence
+An estimate is the quadratic's minimum over another subset: a Wald test for the columns that it
+drops, and a score test for those that it adds. A floor is that less the excess of `dual_bound.py`.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.selection import quadratic
-from oddsmith.selection.problem import Model
-from oddsmith.selection.quadratic import ABSENT, HELD, SOLVED
-from oddsmith.selection.steps import pick
-from oddsmith.selection.surfaces import Surface
-from oddsmith.selection.walker import new_quadratics
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.native.subset_search import NativeSearch
+from oddsmith.engine.objective import Likelihood
+from oddsmith.selection.dual_bound import shares_and_excesses
+from oddsmith.selection.region_loss import RegionLoss
+from oddsmith.selection.search_space import Subset, SubsetFit, subset_of
+
+_ROUGH_ROWS_PER_COLUMN = 500
 
 
-class Guess(NamedTuple):
-    """The minimum of the quadratic for another model."""
+class Minima(NamedTuple):
+    """Of one quadratic, over several subsets."""
 
-    value: float
-    error: float  # infinite if rounding leaves the value meaningless
-    coef: np.ndarray
-    is_within: bool  # whether the model only drops columns
+    deviances: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray  # of the values; infinite where rounding leaves one meaningless
+    coefs: np.ndarray
+
+    def start(self, at: int) -> "Start | None":
+        return Start(self.coefs[at], self.values[at]) if self.errors[at] < np.inf else None
+
+
+class Start(NamedTuple):
+    coef: np.ndarray  # in the search's columns
+    value: float  # expected there
+
+
+def expand(loss: RegionLoss, subset: Subset, start: Start | None = None) -> "Expansion":
+    """Expand at a subset's own minimum."""
+    if loss.lines is None:
+        fit = loss.spans.space.fit(subset, start and _to_original(loss, start.coef))
+        return EngineExpansion.at_fit(loss, fit)
+    return Expansion(loss, subset, start)
 
 
 class Expansion:
-    """`lowest` and `highest` bound the deviance of the model itself."""
+    """On the rows that the native search holds."""
+
+    def __init__(self, loss: RegionLoss, subset: Subset, start: Start | None) -> None:
+        self.loss, self.subset, self._native = loss, subset, loss.open(is_tree=False)
+        self.marks = loss.spans.space.marks([subset])[0]
+        self._units = np.array(loss.region.units, dtype=int)
+        self._place(start)
+
+    def _place(self, start: Start | None) -> None:
+        coef, value = start or (np.zeros(self.loss.layout.starts[-1]), np.inf)
+        self._native.fit(self.marks[self._units], coef, value)
+
+    def estimate(self, marks: np.ndarray, via: np.ndarray | None = None) -> Minima:
+        """It is quicker if the subsets are all near `via`, by default the expansion's own."""
+        via = self.marks if via is None else via
+        (values, errors, _, _), coefs = self._native.estimate(
+            via[self._units], marks[:, self._units]
+        )
+        return Minima(self.loss.deviance(values), values, np.fmin(errors, np.inf), coefs)
+
+    def floors(self, marks: np.ndarray) -> np.ndarray:
+        """Deviances that the subsets are certainly not below, found without a fit."""
+        return self.bounds(marks, np.full(len(marks), -np.inf))[0]
+
+    def bounds(self, marks: np.ndarray, enough: np.ndarray) -> np.ndarray:
+        """Floors and ceilings on the deviances, (2, count). Where a floor is not above `enough`,
+        they are close together."""
+        own, others, limits = (
+            self.marks[self._units],
+            marks[:, self._units],
+            self.loss.limit(enough),
+        )
+        return self.loss.deviance_bounds(*self._native.estimate(own, others, limits)[0][2:])
+
+
+class EngineExpansion(Expansion):
+    """On rows that the engine visits. This takes one pass, at the start that it is given."""
 
     def __init__(
-        self, surface: Surface, model: Model, start: Guess | None = None, *, is_rough: bool = False
+        self,
+        loss: RegionLoss,
+        subset: Subset,
+        start: Start,
+        source: Source,
+        *,
+        is_rough: bool = False,
     ) -> None:
-        """A rough one takes a single pass, at the start, and can certify nothing."""
-        self.surface, self.model, self.is_rough = surface, model, is_rough
-        self._rows, self._q = surface.source_rows(), new_quadratics(surface, 2, 1)
-        q, is_used = self._q, self._columns(model)
-        q.role[0] = np.where(is_used, SOLVED, ABSENT)
-        if start is None or start.error == np.inf:
-            score = surface.geometry.problem.score(model)
-            q.coef[0], q.value[0] = surface.start(score.coef, is_used), 2 * score.loss
-        else:
-            q.coef[0], q.value[0] = start.coef, start.value
-        if is_rough:
-            q.slot[0], q.origin[0], q.anchor_value[0] = 0, q.coef[0], -np.inf
-            ceiling = self._rows.weigh_roughly(q.origin[0])
-            quadratic.expand(q, self._rows, 0, ceiling)
-        else:
-            ceiling = quadratic.refit(q, self._rows, 0, 0, np.inf, -np.inf)
-        if surface.is_exact:
-            ceiling = 2 * q.value[0] - quadratic.sure_value(q, 0)
-        self.value = float(q.value[0])
-        self.lowest = float(surface.lowest_deviance(q.floor[0]))
-        self.highest = float(surface.highest_deviance(np.asarray(ceiling)))
+        """A rough one has the Hessian of a sample, and so gives estimates but no bounds."""
+        self._source, self.is_rough = source, is_rough
+        super().__init__(loss, subset, start)
 
-    def _columns(self, model: Model) -> np.ndarray:
-        is_in = np.zeros(len(self.surface.geometry.problem.columns) + 1, dtype=bool)
-        is_in[[-1, *model]] = True
-        return is_in[self.surface.owners]
+    @classmethod
+    def at_fit(cls, loss: RegionLoss, fit: SubsetFit) -> "EngineExpansion":
+        spans, space = loss.spans, loss.spans.space
+        source, separation, columns = spans.source, fit.separation, space.columns_of(fit.subset)
+        if separation is not None:
+            # Without the cells that the limit rules out, the loss is no higher and has a minimum.
+            def mark(block: Block) -> Block:
+                own = block.with_matrix(block.matrix.columns(columns))
+                return replace(block, allowed=separation.allowed(own))
 
-    def estimate(self, value: float) -> float:
-        """The deviance at a value of the quadratic."""
-        twice_loss = self.surface.scale.lowest(np.maximum(value, 0))
-        return float(self.surface.geometry.problem.deviance(twice_loss))
+            source = spans.basis.view(view(space.source, mark))
+        coef = loss.from_original(fit.coef, space.marks([fit.subset])[0, loss.region.units])
+        return cls(loss, fit.subset, Start(coef, 2 * fit.loss), source)
 
-    def guess(self, model: Model) -> Guess:
-        q, is_used = self._q, self._columns(model)
-        quadratic.inherit(q, 1)
-        for role, drop in ((HELD, quadratic.release), (SOLVED, quadratic.eliminate)):
-            for column in np.flatnonzero(~is_used & (q.role[0] == role)).tolist():
-                drop(q, 1, column)
-        is_new = is_used & (q.role[0] == ABSENT)
-        q.role[1, is_new] = HELD
-        q.n_held[1] += is_new.sum()
-        quadratic.solve_held(q, 1)
-        coef = np.empty(len(is_used))
-        pick(coef, q.role[1], q.coef[1], q.origin[0], 0.0)
-        return Guess(q.value[1], q.value[1] - quadratic.sure_value(q, 1), coef, not is_new.any())
+    def _place(self, start: Start | None) -> None:
+        assert start is not None
+        likelihood = Likelihood(self._source, self.loss.spans.space.family)
+        enough = _ROUGH_ROWS_PER_COLUMN * likelihood.shape[1] / self._source.n_rows
+        share = min(likelihood.sketch_share, enough) if self.is_rough else 1.0
+        mapping, self._origin, self._shape = self.loss.to_engine, start.coef, likelihood.shape
+        here = likelihood(mapping @ start.coef, share)
+        assert here.hessian is not None
+        self.value = 2 * here.loss
+        self._derivatives = here.gradient @ mapping, mapping.T @ here.hessian @ mapping
+        self.load_into(self._native)
 
-    def floors(self, guesses: Sequence[Guess]) -> np.ndarray:
-        """Certain lower bounds on the deviances of the models guessed at."""
-        q = self._q
-        values = np.array([guess.value - guess.error for guess in guesses])
-        is_within = np.array([guess.is_within for guess in guesses], dtype=bool)
-        if not self.surface.is_exact and q.anchor_value[0] == -np.inf:
-            values[:] = 0
-        elif not self.surface.is_exact and guesses:
-            steps = np.array([guess.coef for guess in guesses]) - q.origin[0]
-            shares, excesses = self._rows.certify(0, steps)
-            values = quadratic.shortened(q.anchor_value[0], values, shares) - excesses
-            # The anchor is feasible only for sub-models, so others need the whole step.
-            values[~is_within & (shares < 1)] = 0
-        return self.surface.lowest_deviance(np.fmax(values, is_within * q.floor[0]))
+    def load_into(self, native: NativeSearch) -> None:
+        native.load(self.marks[self._units], self._origin, self.value, *self._derivatives)
+
+    def floors(self, marks: np.ndarray) -> np.ndarray:
+        assert not self.is_rough
+        marks, loss = np.vstack([self.marks, marks]), self.loss
+        minima = self.estimate(marks)
+        sure = minima.values - minima.errors
+        steps = np.where(np.isfinite(sure)[:, None], minima.coefs - self._origin, 0)
+        origin, *ends = (np.vstack([self._origin, steps]) @ loss.to_engine.T).reshape(
+            -1, *self._shape
+        )
+        family = loss.spans.space.family
+        shares, excesses = shares_and_excesses(
+            self._source, family, origin, ends[0], np.array(ends)
+        )
+        floors = sure[0] + (sure - sure[0]) * shares * (2 - shares) - excesses
+        # The anchor is feasible only for subsets of its own, so others need the whole step.
+        is_within = (marks <= self.marks).all(axis=1)
+        floors[~is_within & (shares < 1)] = 0
+        own = 2 * loss.spans.space.fit(self.subset).loss
+        return loss.deviance(np.fmax(floors, is_within * own)[1:]) - loss.margin
+
+    def bounds(self, marks: np.ndarray, enough: np.ndarray) -> np.ndarray:
+        space, minima = self.loss.spans.space, self.estimate(marks)
+        bounds = np.repeat([[-np.inf], [np.inf]], len(marks), axis=1)
+        if (may_pass := minima.deviances > enough).any():
+            bounds[0, may_pass] = self.floors(marks[may_pass])
+        for at in np.flatnonzero(bounds[0] <= enough).tolist():
+            start = minima.start(at)
+            fit = space.fit(subset_of(marks[at]), start and _to_original(self.loss, start.coef))
+            bounds[:, at] = space.deviance(2 * fit.loss)
+        return bounds
+
+
+def _to_original(loss: RegionLoss, coef: np.ndarray) -> np.ndarray | None:
+    """None where columns are aliased, since the basis may then lean on some outside the subset."""
+    spans = loss.spans
+    by_class = (loss.to_engine @ coef).reshape(spans.space.family.n_predictors, -1)
+    return None if spans.is_aliased else spans.basis.to_original(by_class)

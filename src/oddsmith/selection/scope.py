@@ -1,4 +1,4 @@
-"""A formula as units to choose among: which need which, their columns, and the way back."""
+"""A formula as units to choose among: which need which, their columns, and their formulas."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from oddsmith.design.functions import basis_size, with_basis_size
 from oddsmith.design.names import folded
 from oddsmith.design.schema import Group, Schema
 from oddsmith.errors import OddsmithError, listing, suggestion
-from oddsmith.selection.problem import Model
+from oddsmith.selection.search_space import Subset
 
 _MOST_UNITS = 1_000
 
@@ -95,15 +95,15 @@ class Scope:
         self.requires = [frozenset(places[other] for other in needs[unit]) for unit in self.units]
         self.labels = [term_label(unit.as_term) for unit in self.units]
 
-    def formula_of(self, model: Iterable[int]) -> Formula:
-        highest = {self.units[at].term: self.units[at].as_term for at in sorted(model)}
+    def formula_of(self, subset: Iterable[int]) -> Formula:
+        highest = {self.units[at].term: self.units[at].as_term for at in sorted(subset)}
         terms = (highest[term] for term in self.formula.terms if term in highest)
         return replace(self.formula, terms=tuple(dict.fromkeys(terms)))
 
-    def with_needs(self, units: Iterable[int]) -> Model:
+    def with_needs(self, units: Iterable[int]) -> Subset:
         return frozenset(at for unit in units for at in (unit, *self.requires[unit]))
 
-    def model_of(self, names: Iterable[str]) -> Model:
+    def model_of(self, names: Iterable[str]) -> Subset:
         """The smallest model with these terms, given as labels, formula text or variables."""
         return self.with_needs(unit for name in names for unit in self._find(name))
 

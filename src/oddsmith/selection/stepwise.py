@@ -1,132 +1,200 @@
-"""Stepwise search, with the moves of R's `stepAIC`.
+"""Searches that move one unit at a time.
 
-Each step takes the best move, but fits only those that bounds cannot tell apart.
+Stepwise search makes the moves of R's `stepAIC`, but fits only those that bounds cannot tell apart.
+On large data it plans a run of clear moves on one quadratic, and checks the run with one pass.
 """
 
 import time
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.engine.progress import report_progress
 from oddsmith.model.selected import CRITERIA
-from oddsmith.selection.expansion import Expansion
-from oddsmith.selection.geometry import Geometry
-from oddsmith.selection.outcome import Outcome
-from oddsmith.selection.problem import Model, Problem, ranked, tie_width
-from oddsmith.selection.surfaces import whole_surface
+from oddsmith.selection.expansion import EngineExpansion, Expansion, Minima, Start, expand
+from oddsmith.selection.region_loss import RegionLoss
+from oddsmith.selection.search_space import (
+    SearchResult,
+    SearchSpace,
+    Subset,
+    SubsetFit,
+    ranked,
+    subset_of,
+    tie_width,
+)
+from oddsmith.selection.spans import ColumnSpans
 
-# On large data, a logit's moves are trusted this far on their estimates alone:
 _LARGE_WORK = 1e9  # rows times coefficients squared
-_PLAIN_GAIN = 30.0  # the best move is taken at once if it lowers the criterion by this much
-_DOUBT = 1.5  # and a move is passed over if it would lose with an effect this many times better
+# On large data a move is clear if its gain is this share of all that the run has changed the
+# deviance by; and, where the Hessian is a sample's, at least this much.
+_CLEAR_SHARE, _CLEAR_GAIN = 0.02, 30.0
+_DOUBT = 1.5  # a move is passed over if it would lose with an effect this many times better
+_SECONDS_FOR_FINITE = 5.0
 
 
-def search_stepwise(problem: Problem, *, method: str, top: int, time_limit: float) -> Outcome:
-    """Walk "backward", "forward" or "both" ways until no move lowers the criterion."""
-    deadline, geometry = time.perf_counter() + time_limit, Geometry(problem)
-    surface = whole_surface(geometry)
-    model = problem.forced if method == "forward" else problem.everything
-    stopped_by, n_steps = None, 0
-    met: dict[Model, float] = {}  # estimates of the criterion
+def search_stepwise(
+    space: SearchSpace, *, method: str, top: int, time_limit: float
+) -> SearchResult:
+    """Move "backward", "forward" or "both" ways until no move lowers the criterion."""
+    deadline, spans = time.perf_counter() + time_limit, ColumnSpans(space)
+    path, stopped_by = StepwisePath(RegionLoss.whole(spans), method, top), None
     try:
-        here: Expansion | None = Expansion(surface, model)
-        while here is not None:
-            model = here.model
-            met[model] = _criterion(here)
-            n_steps += 1
-            if time.perf_counter() > deadline:
-                stopped_by = "time limit"
+        while time.perf_counter() <= deadline:
+            if not path.advance():
                 break
-            report_progress(f"Step {n_steps}: {CRITERIA[problem.criterion]} {met[model]:,.2f}")
-            here = _step(here, method, met)
+            report_progress(f"Stepwise: {CRITERIA[space.criterion]} {path.met[path.subset]:,.2f}")
+        else:
+            stopped_by = "time limit"
     except KeyboardInterrupt:
         stopped_by = "interrupt"
 
-    last = problem.score(model)
-    others = sorted((other for other in met if other != model), key=met.__getitem__)[: top - 1]
-    # A walk that was cut short, or that goes one way only, may have seen better than its end.
-    scores = [
-        s for s in ranked(map(problem.score, others)) if last.value - 1e-7 <= s.value < np.inf
+    last, met = space.fit(path.subset), path.met
+    others = sorted(met.keys() - {path.subset}, key=met.__getitem__)[: top - 1]
+    # A path that was cut short, or that goes one way only, may have seen better than its end.
+    rest = [
+        fit for fit in ranked(map(space.fit, others)) if last.score - 1e-7 <= fit.score < np.inf
     ]
-    full = problem.score(problem.everything)
-    bound = float(problem.deviance(2 * full.loss)) + geometry.penalty(problem.forced)
-    best = [last, *scores] if last.value < np.inf else []
-    return Outcome(best, False, min(bound, last.value), stopped_by)
+    best = [last, *rest] if last.score < np.inf else []
+    return SearchResult(best, False, min(spans.lowest_score(), last.score), stopped_by)
 
 
-def _criterion(here: Expansion) -> float:
-    geometry = here.surface.geometry
-    if here.is_rough or here.highest - here.lowest < 1:
-        return here.estimate(here.value) + geometry.penalty(here.model)
-    return geometry.problem.score(here.model).value
+class _Moves(NamedTuple):
+    """Staying comes first, so it wins ties; then the moves, in R's order."""
+
+    marks: np.ndarray
+    minima: Minima
+    penalties: np.ndarray
+    forced: int | None  # a move to make whatever it scores
+
+    @property
+    def estimates(self) -> np.ndarray:
+        return np.fmin(self.minima.deviances + self.penalties, np.inf)
 
 
-def _step(here: Expansion, method: str, met: dict[Model, float]) -> Expansion | None:
-    surface, model = here.surface, here.model
-    geometry, problem = surface.geometry, surface.geometry.problem
-    removals = [] if method == "forward" else problem.removals(model)
-    additions = [] if method == "backward" else problem.additions(model)
-    # As in R, the last unit that adds no rank goes first, and such a unit is never added.
-    idle = [other for other in removals if geometry.rank(other) == geometry.rank(model)]
-    if idle:
-        return Expansion(surface, idle[-1], here.guess(idle[-1]))
-    moves = [
-        other for other in removals + additions if geometry.rank(other) != geometry.rank(model)
-    ]
-    own_penalty = geometry.penalty(model)
-    if own_penalty < np.inf:
-        moves = [other for other in moves if geometry.penalty(other) < np.inf]
-    if not moves:
-        return None
-    guesses = [here.guess(other) for other in moves]
-    deviances = np.array([here.estimate(guess.value) for guess in guesses])
-    penalties = np.array([geometry.penalty(other) for other in moves])
-    if penalties.min() == np.inf:  # too many parameters for AICc, so shed the least useful
-        at = int(deviances.argmin())
-        return Expansion(surface, moves[at], guesses[at]) if removals else None
-    estimates = deviances + penalties
-    met.update(zip(moves, estimates, strict=True))
+class StepwisePath:
+    def __init__(self, loss: RegionLoss, method: str, top: int = 1) -> None:
+        self._spans, self._space, self._method, self._top = (
+            loss.spans,
+            loss.spans.space,
+            method,
+            top,
+        )
+        work = self._space.source.n_rows * int(loss.layout.starts[-1]) ** 2
+        self._is_large = loss.squares is None and work > _LARGE_WORK
+        self._loss = replace(loss, may_copy_rows=False) if self._is_large else loss
+        self.subset = self._space.forced if method == "forward" else self._space.everything
+        self.met: dict[Subset, float] = {}  # estimates of the scores of the best subsets seen
+        self._start: Start | None = None
+        self._rough: EngineExpansion | None = None
 
-    own, leader = here.estimate(here.value), int(estimates.argmin())
-    is_large = not surface.is_exact and problem.source.n_rows * surface.size**2 > _LARGE_WORK
-    gain = own + own_penalty - estimates[leader]
-    if is_large and gain > _PLAIN_GAIN and guesses[leader].error < 1:
-        rough = Expansion(surface, moves[leader], guesses[leader], is_rough=True)
-        if abs(rough.highest - deviances[leader]) < gain / 10:
-            return rough
-    if here.is_rough:
-        return _step(Expansion(surface, model, here.guess(model)), method, met)
+    def advance(self) -> bool:
+        """Make one or more moves, if any lowers the criterion."""
+        if self._rough is not None and self._run_from(self._rough):
+            return True
+        self._rough, here = None, expand(self._loss, self.subset, self._start)
+        if isinstance(here, EngineExpansion) and self._is_large and self._run_from(here):
+            return True
+        moves = self._moves(here, self.subset)
+        self._note(moves)
+        chosen = self._best(here, moves) if moves.forced is None else moves.forced
+        self.subset, self._start = subset_of(moves.marks[chosen]), moves.minima.start(chosen)
+        self.met.setdefault(self.subset, moves.estimates[chosen])
+        return chosen > 0
 
-    # Staying is the first option, so it wins ties; then come the moves, in R's order.
-    options, floors = [model, *moves], np.full(len(moves) + 1, np.inf)
-    floors[0], ceiling = here.lowest + own_penalty, here.highest + own_penalty
-    ahead = None
-    if estimates[leader] < ceiling:
-        ahead = Expansion(surface, moves[leader], guesses[leader])
-        floors[leader + 1] = ahead.lowest + penalties[leader]
-        ceiling = min(ceiling, ahead.highest + penalties[leader])
-    is_rival = np.isinf(floors[1:])
-    if is_large:
-        hopes = own + np.minimum((deviances - own) * _DOUBT, (deviances - own) / _DOUBT)
-        is_rival &= (hopes + penalties <= ceiling) | np.isinf([guess.error for guess in guesses])
-    rivals = np.flatnonzero(is_rival)
-    floors[rivals + 1] = here.floors([guesses[at] for at in rivals]) + penalties[rivals]
+    def _moves(self, here: Expansion, subset: Subset) -> _Moves:
+        space, method = self._space, self._method
+        others = space.neighbours(subset, removing=method != "forward", adding=method != "backward")
+        marks = np.vstack([space.marks([subset]), others])
+        ranks = self._spans.ranks(marks)
+        penalties = self._spans.penalties(marks, ranks)
+        # As in R, the last unit that adds no rank goes first, and such a unit is never added.
+        is_removal = marks.sum(axis=1) < len(subset)
+        idle = np.flatnonzero(is_removal & (ranks == ranks[0]))
+        penalties[1:][(ranks == ranks[0])[1:] & ~is_removal[1:]] = np.inf
+        minima, forced = here.estimate(marks, via=marks[0]), None
+        if len(idle):
+            forced = int(idle[-1])
+        elif penalties.min() == np.inf:  # too many parameters for AICc, so shed the least useful
+            forced = int(np.where(is_removal, minima.deviances, np.inf).argmin())
+        return _Moves(marks, minima, penalties, forced)
 
-    chosen = _lowest(problem, options, floors, ceiling)
-    if chosen == 0:
-        return None
-    if ahead is not None and chosen == leader + 1:
-        return ahead
-    return Expansion(surface, options[chosen], guesses[chosen - 1])
+    def _note(self, moves: _Moves) -> None:
+        estimates = moves.estimates
+        for at in np.argsort(estimates)[: self._top + 1]:
+            self.met[subset_of(moves.marks[at])] = estimates[at]
+
+    def _best(self, here: Expansion, moves: _Moves) -> int:
+        """The first of the moves with the lowest criterion."""
+        marks, minima, penalties, _ = moves
+        is_first = np.isin(np.arange(len(marks)), [0, int(moves.estimates.argmin())])
+        floors, ceiling = np.full(len(marks), np.inf), np.inf
+        for is_asked in (is_first, ~is_first):
+            is_asked = is_asked & (penalties < np.inf)
+            if self._is_large:
+                change = minima.deviances - minima.deviances[0]
+                hopes = minima.deviances[0] + np.minimum(change * _DOUBT, change / _DOUBT)
+                is_asked &= (hopes + penalties <= ceiling) | np.isinf(minima.errors)
+            asked = penalties[is_asked]
+            floors[is_asked], ceilings = here.bounds(marks[is_asked], ceiling - asked) + asked
+            ceiling = ceilings.min(initial=ceiling)
+        contenders = [at for at in np.argsort(floors).tolist() if floors[at] <= ceiling + 1e-7]
+        if len(contenders) == 1:
+            return contenders[0]
+        scores = np.full(len(marks), np.inf)
+        for at in contenders:
+            if floors[at] <= scores.min() + 1e-7 and penalties[at] < np.inf:
+                scores[at] = self._space.fit(subset_of(marks[at])).score
+        return int((scores <= scores.min() + tie_width(scores.min())).argmax())
+
+    def _run_from(self, here: EngineExpansion) -> bool:
+        """Make the clear moves that one quadratic shows, or as many as a pass confirms."""
+        run: list[tuple[_Moves, int, float]] = []  # with the choice, and the error allowed there
+        subset, changed, least_gain = self.subset, 0.0, np.inf
+        while (moves := self._moves(here, subset)).forced != 0:
+            chosen = moves.forced or int(moves.estimates.argmin())
+            if moves.forced is None:
+                gain = moves.estimates[0] - moves.estimates[chosen]
+                changed += abs(moves.minima.deviances[chosen] - moves.minima.deviances[0])
+                if not gain > max(_CLEAR_SHARE * changed, _CLEAR_GAIN * here.is_rough):
+                    break
+                least_gain = min(least_gain, gain)
+            if not moves.minima.errors[chosen] < 1:
+                break
+            run.append((moves, chosen, min(least_gain, changed + 1) / 2 + changed / 10))
+            subset = subset_of(moves.marks[chosen])
+        while run:
+            moves, chosen, allowed = run[-1]
+            subset, start = subset_of(moves.marks[chosen]), moves.minima.start(chosen)
+            assert start is not None
+            there = EngineExpansion(self._loss, subset, start, self._spans.source, is_rough=True)
+            if abs(there.value - start.value) < allowed:
+                for moves, _, _ in run:
+                    self._note(moves)
+                self._start = there.estimate(there.marks[None]).start(0)
+                self.subset, self._rough = subset, there
+                self.met[subset] = there.value + self._spans.penalty(subset)
+                return True
+            del run[len(run) // 2 :]
+        return False
 
 
-def _lowest(problem: Problem, options: list[Model], floors: np.ndarray, ceiling: float) -> int:
-    """The first of the options with the lowest criterion, which is known to be under `ceiling`."""
-    contenders = [at for at in np.argsort(floors).tolist() if floors[at] <= ceiling]
-    if len(contenders) == 1:
-        return contenders[0]
-    values = np.full(len(options), np.inf)
-    for at in contenders:
-        if floors[at] <= values.min():
-            values[at] = problem.score(options[at]).value
-    return int((values <= values.min() + tie_width(values.min())).argmax())
+def best_finite(space: SearchSpace, winner: SubsetFit) -> SubsetFit | None:
+    """Drop units from a separated winner until it is finite, then make moves that keep it so."""
+    deadline, here = time.perf_counter() + _SECONDS_FOR_FINITE, winner
+    while True:
+        report_progress("Looking for a model that is not separated")
+        moves = space.neighbours(here.subset, removing=True, adding=not here.separated)
+        fits = [space.fit(subset_of(move)) for move in moves if time.perf_counter() < deadline]
+        finite = ranked(fit for fit in space.fits() if not fit.separated)
+        if here.separated and fits and all(fit.separated for fit in fits):
+            # Shed first the units that carry infinite estimates, then those that matter least.
+            here = min(fits, key=lambda fit: (_n_infinite(fit), fit.score))
+        elif finite and finite[0] is not here:
+            here = finite[0]
+        else:
+            return finite[0] if finite else None
+
+
+def _n_infinite(fit: SubsetFit) -> int:
+    return 0 if fit.separation is None else max(int(np.count_nonzero(fit.separation.limits)), 1)

@@ -15,7 +15,7 @@ from oddsmith.errors import OddsmithError, warn
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import Selected
-from oddsmith.selection.choosing import problem_of, search
+from oddsmith.selection.choosing import search, space_of
 from oddsmith.selection.scope import Scope
 
 
@@ -28,7 +28,7 @@ def inclusion_rates(
         raise OddsmithError(f"seed is {seed!r}, but it must be a whole number from 0 up.")
     rows.table.in_memory("The bootstrap")
     scope, request = Scope(full.schema), replace(selected.request, top=1)
-    problem, rng = problem_of(full, rows, scope, request), np.random.default_rng(seed)
+    problem, rng = space_of(full, rows, scope, request), np.random.default_rng(seed)
     whole, counts, n_cut_short = problem.source.sample(problem.source.n_rows), 0, 0
     for repeat in range(repeats):
         report_progress(f"Bootstrap sample {repeat + 1:,} of {repeats:,}", repeat / repeats)
@@ -40,7 +40,7 @@ def inclusion_rates(
         if outcome.stopped_by == "interrupt":
             raise KeyboardInterrupt
         n_cut_short += outcome.stopped_by is not None
-        counts += np.isin(np.arange(len(scope.units)), list(outcome.best[0].model))
+        counts += np.isin(np.arange(len(scope.units)), list(outcome.best[0].subset))
     if n_cut_short:
         warn(
             f"{n_cut_short:,} of the {repeats:,} searches reached the time limit, so their models "

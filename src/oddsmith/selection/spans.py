@@ -1,4 +1,8 @@
-"""The columns of a problem as vectors of a small space, which settles rank and conditioning."""
+"""The columns of a search as short vectors, which settle rank and conditioning without the rows.
+
+With weighted columns X = Q R and Q orthonormal, column j is the vector R[:, j]. Subsets of these
+vectors have the same ranks, lengths and angles as those of X.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,20 +17,20 @@ from oddsmith.engine.objective import PROBE_ROWS
 from oddsmith.engine.solvers.basis import Basis, choose_shift, is_small
 from oddsmith.engine.solvers.cholesky import factorise, invert_triangle
 from oddsmith.engine.solvers.rank import find_basis, gram_of, uncentred_norms
-from oddsmith.selection.problem import Model, Problem
+from oddsmith.selection.search_space import SearchSpace, Subset, subset_of
 
 _NEARLY_DEPENDENT = 1e-5  # a singular value below which pivoting would lose most digits
 
 
 @dataclass(frozen=True)
-class Space:
-    """The models between `forced` and `allowed`, in columns that are as independent as can be.
+class Region:
+    """The subsets with all forced units and any free ones, in columns as independent as can be.
 
-    Each unit is made orthonormal, and orthogonal to all that it always comes with. No model's
+    Each unit is made orthonormal, and orthogonal to all that it always comes with. No subset's
     span changes, and ladders of raw powers become as tame as orthogonal polynomials.
     """
 
-    forced: Model
+    forced: Subset
     units: list[int]  # the free ones
     base: np.ndarray  # (rank, forced columns), orthonormal
     free: np.ndarray  # (rank, free columns); a unit with nothing to add keeps one of zeros
@@ -49,7 +53,7 @@ class Space:
         by_unit = np.split(self._singular[1][self.rank :], self.starts[1:-1], axis=1)
         return widths - [np.linalg.matrix_rank(null, tol=1e-12) for null in by_unit]
 
-    def troublemaker(self) -> int | None:
+    def nearly_dependent_unit(self) -> int | None:
         """The unit most involved in a dependency that is nearly, but not quite, exact."""
         if self.rank < 2:
             return None
@@ -60,14 +64,14 @@ class Space:
         return self.units[int(loadings.argmax())]
 
 
-class Geometry:
-    def __init__(self, problem: Problem) -> None:
-        source = problem.source
-        self.problem = problem
+class ColumnSpans:
+    def __init__(self, space: SearchSpace) -> None:
+        source = space.source
+        self.space = space
         shift = None
-        if problem.intercept:
+        if space.intercept:
             shift = choose_shift(source.sample(PROBE_ROWS), source.n_rows)
-        gram = gram_of(Basis.whole(problem.n_columns, shift).view(source))
+        gram = gram_of(Basis.whole(space.n_columns, shift).view(source))
         basis = find_basis(source, gram, shift)
         self.norms = uncentred_norms(gram, shift)
         upper = basis.triangle
@@ -86,16 +90,16 @@ class Geometry:
         self.to_source = np.eye(len(upper)) if is_rotated else self._inverse
         self.rounding = EPS if is_rotated else EPS * max(magnified, 1)
 
-        self._vectors = np.zeros((len(upper), problem.n_columns))
+        self._vectors = np.zeros((len(upper), space.n_columns))
         self._vectors[:, basis.kept] = upper
-        if problem.intercept:
+        if space.intercept:
             self._vectors[0, 1:] = 0
         null = basis.null[:, basis.kept]
-        if problem.intercept:
+        if space.intercept:
             null[:, 0] = 0
         self._vectors[:, basis.aliased] = -self._vectors[:, basis.kept] @ null.T
-        self._widths = [len(columns) for columns in problem.columns]
-        self._ranks: dict[Model, int] = {}
+        self._aliased_sets = _overlapping(null != 0, basis)
+        self._aliased_among = {b"": np.zeros(0, int)}  # by the columns present, as bytes
 
     @property
     def is_aliased(self) -> bool:
@@ -107,41 +111,56 @@ class Geometry:
         return float(sizes.max(initial=1))
 
     def predictors(self, coef: np.ndarray) -> np.ndarray:
-        """The vectors, one row for each class, that the problem's own coefficients make."""
+        """The vectors, one row for each class, that the original coefficients make."""
         coef = self.basis.from_original(coef)
         return coef @ self._upper.T if self.basis.triangle is None else coef
 
     def _independent(self, columns: np.ndarray) -> np.ndarray:
         """The columns that are not aliased with those before them, by the solver's own rule."""
-        if not self.is_aliased or len(columns) == 0:
-            return columns
-        vectors = self._vectors[:, columns]
-        source = MemorySource(Block(DesignMatrix.of(vectors), np.zeros(len(vectors))))
-        return columns[find_basis(source, vectors.T @ vectors).kept]
+        for is_member in self._aliased_sets:
+            members = columns[is_member[columns]]
+            if (key := members.tobytes()) not in self._aliased_among:
+                vectors = self._vectors[:, members]
+                source = MemorySource(Block(DesignMatrix.of(vectors), np.zeros(len(vectors))))
+                self._aliased_among[key] = members[find_basis(source, vectors.T @ vectors).aliased]
+            if len(aliased := self._aliased_among[key]):
+                columns = columns[(columns[:, None] != aliased).all(axis=1)]
+        return columns
 
-    def rank(self, model: Model) -> int:
-        if not self.is_aliased:
-            return self.problem.intercept + sum(map(self._widths.__getitem__, model))
-        if model not in self._ranks:
-            self._ranks[model] = len(self._independent(self.problem.columns_of(model)))
-        return self._ranks[model]
+    def rank(self, subset: Subset) -> int:
+        return len(self._independent(self.space.columns_of(subset)))
 
-    def penalty(self, model: Model) -> float:
-        return float(self.problem.penalty(self.problem.family.n_predictors * self.rank(model)))
+    def ranks(self, marks: np.ndarray) -> np.ndarray:
+        if self.is_aliased:
+            return np.array([self.rank(subset_of(row)) for row in marks], dtype=int)
+        return self.space.intercept + marks @ self.space.widths
+
+    def penalties(self, marks: np.ndarray, ranks: np.ndarray | None = None) -> np.ndarray:
+        space, ranks = self.space, self.ranks(marks) if ranks is None else ranks
+        return space.penalty(space.family.n_predictors * ranks + marks @ space.extra_parameters)
+
+    def penalty(self, subset: Subset) -> float:
+        return float(self.penalties(self.space.marks([subset]))[0])
+
+    def lowest_score(self) -> float:
+        """No subset fits better than all units, or costs less than the forced ones."""
+        space = self.space
+        deviance = space.deviance(2 * space.fit(space.everything).loss)
+        return float(deviance) + self.penalty(space.forced)
 
     @cached_property
-    def whole(self) -> Space:
-        return self.space(self.problem.forced, self.problem.everything)
+    def whole(self) -> Region:
+        return self.region(self.space.forced, self.space.everything)
 
-    def space(self, forced: Model, allowed: Model) -> Space:
-        problem, units = self.problem, sorted(allowed - forced)
-        given = self._independent(problem.columns_of(forced))
+    def region(self, forced: Subset, allowed: Subset) -> Region:
+        space, units = self.space, sorted(allowed - forced)
+        given = self._independent(space.columns_of(forced))
         base = np.linalg.qr(self._vectors[:, given])[0]
         rest = _without(base, _without(base, self._vectors))
         blocks = [np.zeros((len(base), 0))]
         for unit in units:
-            own = problem.columns[unit]
-            needed = [problem.columns[other] for other in sorted(problem.requires[unit] - forced)]
+            own = space.columns[unit]
+            needed = [space.columns[other] for other in sorted(space.requires[unit] - forced)]
             columns = self._independent(np.concatenate([given, *needed, own]))[len(given) :]
             block = rest[:, columns]
             if len(columns) == 1:
@@ -152,8 +171,23 @@ class Geometry:
             blocks.append(block if block.size else np.zeros((len(base), 1)))
         starts = np.cumsum([block.shape[1] for block in blocks])
         rank = self.rank(allowed) - len(given)
-        return Space(forced, units, base, np.hstack(blocks), starts, rank)
+        return Region(forced, units, base, np.hstack(blocks), starts, rank)
 
 
 def _without(base: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return vectors - base @ (base.T @ vectors)
+
+
+def _overlapping(is_used: np.ndarray, basis: Basis) -> list[np.ndarray]:
+    """Merge the dependencies that share a column, and mark the columns of each set.
+
+    `is_used` says which kept columns each aliased one depends on.
+    """
+    sets: list[np.ndarray] = []
+    for used, aliased in zip(is_used, basis.aliased, strict=True):
+        is_member = np.zeros(basis.null.shape[1], dtype=bool)
+        is_member[[aliased, *basis.kept[used]]] = True
+        apart = [other for other in sets if not (other & is_member).any()]
+        joined = [other for other in sets if (other & is_member).any()]
+        sets = [*apart, np.any([is_member, *joined], axis=0)]
+    return sets

@@ -1,0 +1,1 @@
+"""The search that proves its answer: branch and bound, and what serves it."""
