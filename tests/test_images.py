@@ -36,7 +36,7 @@ def test_the_fit_and_its_scores_are_scikit_learns(digits):
     assert_array_equal(fit.test_confusion(), confusion_matrix(test_y, predicted))
     assert_allclose(fit.per_class()["recall"], recall_score(test_y, predicted, average=None))
     assert_allclose(fit.per_class()["precision"], precision_score(test_y, predicted, average=None))
-    scores = fit._model.pictures.test
+    scores = fit.model.pictures.test
     assert scores.log_loss == pytest.approx(log_loss(test_y, expected), rel=1e-4)
     wilson = binomtest(int((predicted == test_y).sum()), len(test_y)).proportion_ci(method="wilson")
     assert_allclose(scores.accuracy_interval, wilson)

@@ -1,9 +1,10 @@
 """Classify images with softmax regression, on their pixels or on a network's features."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,21 @@ from oddsmith.io.images.image_reader import read_set, read_test_images
 from oddsmith.io.images.judging import Judged, judge
 from oddsmith.io.images.network import extractor_of, named_network
 from oddsmith.io.images.sets import Images, ImageSet, labels_among, labels_of
+from oddsmith.io.training_files import protect
 from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.penalty import Strength, requested_penalty
 from oddsmith.model.pictures import Pictures
 from oddsmith.model.rows import Rows
+from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.progress_line import showing_progress
 from oddsmith.report.text.image_summary import class_table
 
 __all__ = ["ImageFit", "ImageSet", "Images", "fit", "load"]
 
 _HELD_OUT_SHARE = 0.2
+_BINARY_FILES = ("*ubyte*", "*.bin")
 
 
 class ImageFit(Fit):
@@ -38,6 +42,9 @@ class ImageFit(Fit):
         assert model.pictures is not None
         self._judged, self._scores = judged, judged.scores(is_held_out)
         super().__init__(replace(model, pictures=replace(model.pictures, test=self._scores)), rows)
+
+    def analysis(self, **options: Unpack[AnalysisOptions]) -> Analysis:
+        return replace(super().analysis(**options), test_images=self._judged)
 
     @property
     def test_accuracy(self) -> float:
@@ -51,16 +58,12 @@ class ImageFit(Fit):
 
     def per_class(self) -> pd.DataFrame:
         """`class, images, recall, precision, mistaken_for, mistakes`, on the test images."""
-        return class_table(self._model)
+        return class_table(self.model)
 
     def test_confusion(self) -> pd.DataFrame:
         """Counts of test images: a row for each true class, a column for each predicted one."""
         true, predicted = (pd.Index(self.classes, name=name) for name in ("true", "predicted"))
         return pd.DataFrame(self._scores.confusion, true, predicted)
-
-    @cached_property
-    def _described(self) -> Model:
-        return self._model  # nothing shows the range of each pixel, which takes long to find
 
 
 def load(data: Any, *, test: Any = None) -> ImageSet:
@@ -110,6 +113,7 @@ def fit(
     with showing_progress():
         found = load(data, test=test)
         train, tested = _parts(found, seed)
+        protect(_files_of(data, test, train, tested))
         network = None if features is None else extractor_of(named_network(features)).network
         pictures = Pictures(usual_shape(train, sides), network, found.names)
         X, kept = image_columns(train, pictures, threads)
@@ -120,6 +124,16 @@ def fit(
         model, rows = fit_table(given.formula, given.table, options)
         model = replace(model, pictures=pictures)
         return ImageFit(model, rows, judge(model, tested, threads), found.test is None)
+
+
+def _files_of(*sources: Any) -> Iterator[str | os.PathLike[str]]:
+    """The image files, archives and binary batches that were read."""
+    for source in sources:
+        if isinstance(source, Images) and source.is_files:
+            yield from source.stored
+        elif isinstance(source, str | os.PathLike):
+            yield source
+            yield from (file for kind in _BINARY_FILES for file in Path(source).glob(kind))
 
 
 def _sides(size: Any) -> tuple[int, int] | None:

@@ -92,7 +92,7 @@ def test_names_stay_text_in_plots(heart, report):
 def test_an_absurd_coefficient_does_not_stop_a_report(column, heart, report):
     for fit in om.linear("age ~ cholesterol", heart), om.logistic("disease ~ cholesterol", heart):
         loaded = pickle.loads(pickle.dumps(fit))
-        coef = loaded._model.solution.coef
+        coef = loaded.model.solution.coef
         coef.flags.writeable = True
         coef[0, column] = 1e308
         assert len(pictures(report(loaded))) == 2
@@ -150,7 +150,7 @@ def test_the_call_reproduces_the_fit(heart):
         om.select(full, "bic", keep="cholesterol", method="forward", time_limit=None).best.refit(),
     ]:
         names = {"data": data, "X": X, "y": y, "weights": weights}
-        exec(python_call(fit._model), names)
+        exec(python_call(fit.model), names)
         assert names["fit"].summary() == fit.summary()
         assert_allclose(names["fit"].coef, fit.coef)
 

@@ -11,12 +11,13 @@ from oddsmith.report.html.findings_section import finding_blocks
 
 
 def found(fit):
-    model = fit._described
-    return {f.name: f for f in findings(model, inputs_of(model), notable_variables(model), 0.95)}
+    model = fit.trained.described
+    every = findings(model, inputs_of(model), notable_variables(model), fit.analysis().combined, {})
+    return {finding.name: finding for finding in every}
 
 
 def sentences(fit):
-    statements = finding_blocks(fit._model, list(found(fit).values()), 0, 0.95)[1]
+    statements = finding_blocks(fit.model, list(found(fit).values()), 0, 0.95)[1]
     return {item.subject: list(item.sentences) for item in statements.items}
 
 

@@ -12,7 +12,7 @@ FIGURES = ["estimate", "se"]
 
 def by_differences(fit, after, before, step=1.0, weights=None):
     """An effect from predictions alone, and its error from a numerical Jacobian."""
-    model = fit._model
+    model = fit.model
 
     def effect(change):
         coef = model.solution.coef + change.reshape(model.solution.coef.shape)

@@ -43,7 +43,7 @@ def test_ranges_are_rounded_away_from_the_extremes(size):
 
 
 def test_a_private_roc_curve_has_no_step_of_a_single_row(heart):
-    assessment = om.logistic("disease ~ .", heart).evaluate()._assessment
+    assessment = om.logistic("disease ~ .", heart).evaluate().assessment
     metrics, (coarse,) = diagnostics.roc_curves(assessment, include_rows=False)
     _, (whole,) = diagnostics.roc_curves(assessment, include_rows=True)
 
@@ -59,7 +59,7 @@ def test_a_streamed_file_gives_the_sample_that_memory_does(heart, tmp_path):
     with pytest.raises(om.OddsmithError, match="streamed"):
         fits[1].influence()
 
-    whole, streamed = (in_memory(fit._rows, 0.2).source.sample(10**6) for fit in fits)
+    whole, streamed = (in_memory(fit.trained.rows, 0.2).source.sample(10**6) for fit in fits)
 
     assert 5_700 < whole.n_rows < 6_300
     assert_allclose(whole.matrix.dense(), streamed.matrix.dense())
@@ -71,5 +71,9 @@ def test_many_rows_are_sampled_unless_the_event_is_too_rare(monkeypatch):
     x = np.random.default_rng(0).logistic(size=(2, 10_000))
     common, rare = (om.logistic(x[0], x.sum(axis=0) > cut) for cut in (0, 6))
 
-    assert 900 < performance.performance(common._model, common._rows).sampled_rows < 1_100
-    assert performance.performance(rare._model, rare._rows).validated is None
+    assert (
+        900
+        < performance.validate_quickly(common.model, common.trained.rows, 0.5, 0).sampled_rows
+        < 1_100
+    )
+    assert performance.validate_quickly(rare.model, rare.trained.rows, 0.5, 0).validated is None

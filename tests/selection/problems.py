@@ -60,7 +60,7 @@ class Case:
 
 def space_for(fit):
     request = checked_request("aic", "exact", 1, (), None)
-    return space_of(fit._model, fit._rows, Scope(fit._model.schema), request)
+    return space_of(fit.model, fit.trained.rows, Scope(fit.model.schema), request)
 
 
 def criterion_of(fit, criterion):

@@ -96,17 +96,17 @@ def test_the_paths_pass_through_the_winner(heart):
 
 
 def test_reselecting_on_other_rows_is_a_whole_new_search(choice, heart):
-    table = choice.best._rows.table.changed(
+    table = choice.best.trained.rows.table.changed(
         lambda frame: frame.rows(frame.position_array() % 3 == 0)
     )
     direct = om.select(om.logistic(FORMULA, heart[::3]), "aic").best
     assert direct.formula != choice.best.formula
-    assert str(reselect(choice.best._model, table)[0].schema.formula) == direct.formula
+    assert str(reselect(choice.best.model, table)[0].schema.formula) == direct.formula
 
 
 def test_a_saved_winner_remembers_its_search(choice, tmp_path):
     choice.best.save(tmp_path / "best.json")
-    assert om.load(tmp_path / "best.json")._model.selected == choice.best._model.selected
+    assert om.load(tmp_path / "best.json").model.selected == choice.best.model.selected
 
 
 @pytest.mark.parametrize(

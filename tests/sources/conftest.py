@@ -110,7 +110,7 @@ def assert_same_fit():
         for name in ("formula", "dropped_rows", "aliased", "infinite"):
             assert getattr(found, name) == getattr(expected, name), name
         assert found.coef.index.equals(expected.coef.index)
-        model, truth = found._model, expected._model
+        model, truth = found.model, expected.model
         assert (model.classes is None) or model.classes.coded == truth.classes.coded
         scale = np.abs(expected.coef.to_numpy())
         slack = rtol * scale[np.isfinite(scale)].mean() * 1e-2  # for estimates near zero

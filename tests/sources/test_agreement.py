@@ -45,7 +45,7 @@ def test_a_fit_equals_the_one_in_memory(case, place, patients, assert_same_fit):
 
     found = fit_model(formula, data, **options, **where)
 
-    assert not isinstance(found._rows.table, MemoryTable)
+    assert not isinstance(found.trained.rows.table, MemoryTable)
     assert bool(found.aliased) == case.startswith("aliased")
     assert bool(found.infinite) == case.startswith("separated")
     assert_same_fit(found, fit_model(formula, patients, **options))
@@ -65,7 +65,7 @@ def test_tall_data_sorted_by_class_takes_the_sampled_path(model, place, assert_s
 
     found = fit_model("y ~ .", kept, **where)
 
-    assert not isinstance(found._rows.table, MemoryTable)
+    assert not isinstance(found.trained.rows.table, MemoryTable)
     assert_same_fit(found, fit_model("y ~ .", data))
 
 

@@ -139,7 +139,7 @@ def test_without_a_client_the_rows_are_spooled(patients, monkeypatch, assert_sam
     with dask.config.set(scheduler="sync"):
         fit = om.logistic(FORMULA, dd.from_pandas(patients, npartitions=3))
 
-    assert not isinstance(fit._rows.table.frames, ClusterPartitions)
+    assert not isinstance(fit.trained.rows.table.frames, ClusterPartitions)
     assert_same_fit(fit, om.logistic(FORMULA, patients))
 
 

@@ -57,7 +57,7 @@ def test_a_folder_and_a_glob_are_one_table(suffix, memory, patients, tmp_path, a
 
     for data in (folder, f"{tmp_path}/**/part*{suffix}"):
         fit = om.logistic(FORMULA, data, memory=memory)
-        assert isinstance(fit._rows.table, PartitionedTable if memory else MemoryTable)
+        assert isinstance(fit.trained.rows.table, PartitionedTable if memory else MemoryTable)
         assert_same_fit(fit, expected)
 
 
@@ -141,11 +141,11 @@ def test_no_files_is_an_error(pattern, tmp_path):
 def test_a_file_streams_by_itself_when_memory_is_short(patients, tmp_path, monkeypatch):
     path = tmp_path / "rows.csv.gz"
     path.write_bytes(gzip.compress(patients.to_csv(index=False).encode()))
-    assert isinstance(om.logistic(FORMULA, path)._rows.table, MemoryTable)
+    assert isinstance(om.logistic(FORMULA, path).trained.rows.table, MemoryTable)
 
     monkeypatch.setattr(streaming, "available_memory", lambda: 100_000)
 
-    assert isinstance(om.logistic(FORMULA, path)._rows.table, PartitionedTable)
+    assert isinstance(om.logistic(FORMULA, path).trained.rows.table, PartitionedTable)
 
 
 def test_text_is_parsed_once_and_progress_is_reported(patients, tmp_path, monkeypatch):
@@ -207,7 +207,9 @@ def test_threads_do_not_change_a_streamed_fit(patients, tmp_path):
 @pytest.mark.parametrize("reserve", [100, 1_450, 5_000])
 def test_samples_stand_for_all_rows(reserve, patients, tmp_path, monkeypatch):
     monkeypatch.setattr(partitions, "_MOST_RESERVE_ROWS", reserve)
-    source = om.logistic("ill ~ age", write_parts(tmp_path, [patients]), memory="20kB")._rows.source
+    source = om.logistic(
+        "ill ~ age", write_parts(tmp_path, [patients]), memory="20kB"
+    ).trained.rows.source
 
     some, whole = source.sample(500), source.sample(1_500)
 

@@ -36,7 +36,7 @@ def test_tensors_of_any_type_are_summed_in_float64(dtype, arrays, tensor, where,
 
     fit = om.logistic(tensor(X), tensor(y), weights=tensor(weights), device=where)
 
-    assert isinstance(fit._rows.source, DeviceSource)
+    assert isinstance(fit.trained.rows.source, DeviceSource)
     assert_same_fit(fit, om.logistic(X, y, weights=weights))
     pd.testing.assert_frame_equal(fit.predict_proba(tensor(X)), fit.predict_proba(X))
     assert fit.predict(tensor(X[0])).tolist() == fit.predict(X[:1]).tolist()
@@ -48,7 +48,7 @@ def test_tensors_choose_their_own_device(arrays, tensor, where, assert_same_fit)
 
     fit = om.logistic(tensor(X).requires_grad_(), tensor(y[:, None]))
 
-    assert isinstance(fit._rows.source, DeviceSource) == (where == "cuda")
+    assert isinstance(fit.trained.rows.source, DeviceSource) == (where == "cuda")
     assert str(fit) == str(om.logistic(X, y))
     assert_same_fit(om.logistic(tensor(X), tensor(y), device="cpu"), fit)
 
@@ -58,7 +58,7 @@ def test_many_blocks_give_what_one_does(patients, where, monkeypatch, assert_sam
 
     fit = om.logistic("grade ~ age * ward", patients, device=where)
 
-    assert fit._rows.source.map_reduce(lambda block: 1) > 5
+    assert fit.trained.rows.source.map_reduce(lambda block: 1) > 5
     assert_same_fit(fit, om.logistic("grade ~ age * ward", patients))
 
 

@@ -9,7 +9,7 @@ from oddsmith.validation.cross_validation import cross_validate
 
 
 def run(fit, **options):
-    return cross_validate(fit._model, fit._rows, **options)
+    return cross_validate(fit.model, fit.trained.rows, **options)
 
 
 def test_leaving_one_out_gives_the_press_statistic(heart):

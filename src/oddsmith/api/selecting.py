@@ -46,11 +46,11 @@ def select(
     _require_fits("select", [fit])
     request = checked_request(criterion, method, top, keep, time_limit)
     with showing_progress():
-        rows = fit._training_rows("Selection")
+        rows = fit.trained.rows_for("Selection")
         threads = Resources(threads).threads or default_threads(rows)
-        choice = Selection(fit, choose(fit._model, rows, request, threads), threads)
+        choice = Selection(fit, choose(fit.model, rows, request, threads), threads)
     selected = choice._selected
-    if fit._model.selected is not None:
+    if fit.model.selected is not None:
         warn(
             "This fit's terms were already chosen by a search. Cross-validation and stability "
             "will repeat only the new one, and so flatter the result. Search the full model."
@@ -72,7 +72,9 @@ def compare(*fits: Fit, criterion: str = "aic") -> pd.DataFrame:
         penalised or has robust errors.
     """
     _require_fits("compare", fits)
-    given = [Fitted(fit._model, fit._rows and fit._training_rows("Comparing")) for fit in fits]
+    given = [
+        Fitted(fit.model, fit.trained.rows and fit.trained.rows_for("Comparing")) for fit in fits
+    ]
     return comparison(given, checked_criterion(criterion))
 
 

@@ -1,191 +1,94 @@
-"""The flags that ask more of a fit than its summary: tests, effects, metrics and exports."""
+"""The flags that make an `Analysis`, and export its tables."""
 
 import os
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
-import pandas as pd
 
 from oddsmith.cli.flags import bundle
-from oddsmith.fit.effects import Method
 from oddsmith.fit.fit import Fit
-from oddsmith.fit.performance import Evaluation
-from oddsmith.inference.coefficients import odds_ratio_table, slope_names
+from oddsmith.inference.coefficients import slope_names
 from oddsmith.inference.wald import quantile_for
 from oddsmith.io.tables import open_table
-from oddsmith.report.document import Content
+from oddsmith.report.analysis import Analysis, AnalysisOptions
+from oddsmith.report.interval_methods import INTERVALS
+from oddsmith.report.tables.catalogue import TABLES, named_table
 from oddsmith.report.tables.export import checked_extension, export
-from oddsmith.report.text import table_summaries as shown
-
-_TABLES: dict[str, Callable[["_Results"], pd.DataFrame | pd.Series]] = {
-    "coefficients": lambda found: found.coefficients,
-    "odds-ratios": lambda found: odds_ratio_table(found.fit._model, found.coefficients),
-    "term-tests": lambda found: found.fit.term_tests(),
-    "contrasts": lambda found: found.fit.contrast(found.asked.contrast, found.asked.level),
-    "margins": lambda found: found.fit.marginal_effects(found.asked.level),
-    "importance": lambda found: found.fit.importance(),
-    "vif": lambda found: found.fit.vif(),
-    "influence": lambda found: _numbered(found.fit.influence()),
-    "residuals": lambda found: _numbered(found.fit.residuals()),
-    "metrics": lambda found: found.all_metrics(),
-    "confusion": lambda found: found.fairest.confusion_matrix(),
-    "roc": lambda found: found.fairest.roc(),
-    "calibration": lambda found: found.fairest.calibration(level=found.asked.level),
-}
-
-
-class Analysed(NamedTuple):
-    document: list[Content]  # the fit's summary, then each analysis
-    record: dict[str, Any]  # to add to its JSON
 
 
 @dataclass(frozen=True)
-class Analyses:
-    level: float
-    ci: Method
-    per: tuple[tuple[str, float], ...]
-    term_tests: bool
-    contrast: tuple[str, ...]
-    margins: bool
-    importance: bool
-    vif: bool
-    influence: bool
-    metrics: bool
-    test: str | None
-    cross_validate: bool
-    calibration: bool
-    folds: int | None
-    seed: int | None
-    threshold: float | None
-    export: tuple[tuple[str | None, str], ...]
+class AnalysisFlags:
+    options: AnalysisOptions
+    exports: tuple[tuple[str | None, str], ...]  # a table's name, or None for the main one; a file
 
-    def __post_init__(self) -> None:
-        quantile_for(self.level)
-        tables = {name for name, _ in self.export}
-        scores = self.metrics or self.test or self.cross_validate
+    def check(self, *, has_pictures: bool, has_draws: bool) -> None:
+        """Refuse flags that nothing would use.
+
+        `has_pictures` says that there is a report or a plot; `has_draws`, that one of those or a
+        bootstrap may take a seed.
+        """
+        asked, tables = self.options, {name for name, _ in self.exports}
+        is_scored = asked["test"] or asked["folds"] or "metrics" in asked["tables"]
+        takes_threshold = is_scored or has_pictures or tables & {"metrics", "confusion"}
         for flag, is_idle, remedy in [
-            ("--folds", self.folds and not self.cross_validate, "--cross-validate"),
-            ("--export contrasts", "contrasts" in tables and not self.contrast, "--contrast"),
+            ("--export contrasts", "contrasts" in tables and not asked["contrasts"], "--contrast"),
             (
                 "--threshold",
-                self.threshold is not None and not (scores or tables & {"metrics", "confusion"}),
+                asked["threshold"] is not None and not takes_threshold,
                 "--metrics, --test or --cross-validate",
+            ),
+            (
+                "--seed",
+                "seed" in asked and not (asked["folds"] or has_draws),
+                "--cross-validate or --stability",
             ),
         ]:
             if is_idle:
                 raise click.UsageError(f"{flag} needs {remedy}.")
-        for _, path in self.export:
-            checked_extension(path)
 
-    def check(self, full: Fit) -> None:
+    def try_on(self, full: Fit) -> None:
         """Try what is quick on the full model, so that a slip does not cost a whole search."""
-        if self.per:
-            full.table(per=dict(self.per))
-        if self.contrast:
-            full.contrast(self.contrast)
-        if self.test and not os.path.exists(os.path.expanduser(self.test)) and self.test != "-":
-            open_table(self.test).read([])  # for its message, which suggests a name
+        asked, test = self.options, self.options["test"]
+        full.analysis(threshold=asked["threshold"])
+        if asked["per"]:
+            full.table(per=asked["per"])
+        if asked["contrasts"]:
+            full.contrast(asked["contrasts"])
+        if test and not os.path.exists(os.path.expanduser(test)) and test != "-":
+            open_table(test).read([])  # for its message, which suggests a name
 
-    def apply(self, fit: Fit) -> Analysed:
-        """Run the analyses, and then write the exports."""
-        found = _Results(self, fit, {})
-        document = fit._document(self.level, self.ci, found.coefficients)
-        record: dict[str, Any] = {"table": found.coefficients, "level": self.level, "ci": self.ci}
-        for key, value, content in [*found.of_terms(), *found.of_predictions()]:
-            record[key] = value
-            document += content
-        main = "coefficients" if fit._model.classes is None else "odds-ratios"
-        for table, path in [(found.table(name or main), path) for name, path in self.export]:
-            export(table, path)
-        return Analysed(document, record)
-
-
-_Section = tuple[str, Any, list[Content]]  # a JSON key, its value, and the text
-
-
-@dataclass(frozen=True)
-class _Results:
-    """Each table is computed once, whether it is shown, exported or both."""
-
-    asked: Analyses
-    fit: Fit
-    tables: dict[str, Any]
-
-    def table(self, name: str) -> Any:
-        if name not in self.tables:
-            self.tables[name] = _TABLES[name](self)
-        return self.tables[name]
-
-    @cached_property
-    def coefficients(self) -> pd.DataFrame:
+    def analysis_of(self, fit: Fit, *, include_rows: bool) -> Analysis:
         # Nobody can know beforehand which terms a search will keep.
-        kept = slope_names(self.fit._model)
-        per = {name: step for name, step in self.asked.per if name in kept}
-        return self.fit.table(self.asked.level, self.asked.ci, per=per)
+        kept = slope_names(fit.model)
+        per = {name: step for name, step in (self.options["per"] or {}).items() if name in kept}
+        return fit.analysis(**self.options | {"per": per, "include_rows": include_rows})
 
-    @cached_property
-    def evaluations(self) -> dict[str, Evaluation]:
-        """Those asked for, the fairest last; with none, that of the training rows."""
-        asked, fit, found = self.asked, self.fit, {}
-        threshold = 0.5 if asked.threshold is None else asked.threshold
-        if asked.metrics or not (asked.cross_validate or asked.test):
-            found["metrics"] = fit.evaluate(threshold=threshold)
-        if asked.cross_validate:
-            folds, seed = asked.folds or 10, asked.seed or 0
-            found["cross_validation"] = fit.out_of_fold(folds, seed=seed, threshold=threshold)
-        if asked.test:
-            found["test_metrics"] = fit.evaluate(asked.test, threshold=threshold)
-        return found
-
-    @property
-    def fairest(self) -> Evaluation:
-        return [*self.evaluations.values()][-1]
-
-    def all_metrics(self) -> pd.DataFrame:
-        columns = [each.metrics(self.asked.level) for each in self.evaluations.values()]
-        return pd.concat(columns, axis=1).rename_axis("metric")
-
-    def of_terms(self) -> Iterator[_Section]:
-        asked, table = self.asked, self.table
-        if asked.term_tests:
-            yield "term_tests", table("term-tests"), shown.tests_summary(table("term-tests"))
-        if asked.contrast:
-            each = table("contrasts")
-            joint = self.fit.wald_test(asked.contrast) if len(each) > 1 else None
-            yield "contrasts", each, shown.contrast_summary(each, joint, asked.level)
-            if joint is not None:
-                yield "wald_test", joint, []
-        if asked.margins:
-            text = shown.margins_summary(self.fit._model, table("margins"), asked.level)
-            yield "marginal_effects", table("margins"), text
-        if asked.importance:
-            yield "importance", table("importance"), shown.importance_summary(table("importance"))
-        if asked.vif:
-            yield "vif", table("vif"), shown.vif_summary(table("vif"))
-        if asked.influence:
-            top = shown.most_influential(table("influence"))
-            yield "most_influential", top, shown.influence_summary(top)
-
-    def of_predictions(self) -> Iterator[_Section]:
-        asked = self.asked
-        if asked.metrics or asked.cross_validate or asked.test:
-            for key, evaluation in self.evaluations.items():
-                metrics = evaluation.metrics(asked.level)
-                record = metrics.to_dict() | {"rows": metrics.name, "notes": metrics.attrs["notes"]}
-                if self.fit._model.classes is not None:
-                    record["confusion"] = evaluation.confusion_matrix().to_numpy()
-                yield key, record, shown.assessment_summary(evaluation._assessment, asked.level)
-        if asked.calibration:
-            table, basis = self.table("calibration"), self.fairest._assessment.basis
-            yield "calibration", table, shown.calibration_summary(table, basis, asked.level)
+    def write(self, analysis: Analysis) -> None:
+        """Every table is computed before any is written."""
+        for table, path in [(named_table(analysis, name), path) for name, path in self.exports]:
+            export(table, path)
 
 
-def _numbered(table: pd.DataFrame) -> pd.DataFrame:
-    """Count the rows of a file from 1, as messages do."""
-    return table.set_axis(table.index + 1).reset_index(names="row")
+def _gathered(**flags: Any) -> AnalysisFlags:
+    quantile_for(flags["level"])
+    if flags["folds"] and not flags["cross_validate"]:
+        raise click.UsageError("--folds needs --cross-validate.")
+    for _, path in flags["export"]:
+        checked_extension(path)
+    options = AnalysisOptions(
+        level=flags["level"],
+        ci=flags["ci"],
+        per=dict(flags["per"]),
+        threshold=flags["threshold"],
+        test=flags["test"],
+        folds=(flags["folds"] or 10) if flags["cross_validate"] else None,
+        tables=[name for name in TABLES if flags.get(name.replace("-", "_"))],
+        contrasts=flags["contrast"] or None,
+    )
+    if flags["seed"] is not None:
+        options["seed"] = flags["seed"]
+    return AnalysisFlags(options, flags["export"])
 
 
 def _step(text: str) -> tuple[str, float]:
@@ -200,8 +103,8 @@ def _destination(text: str) -> tuple[str | None, str]:
     name, is_named, path = text.partition("=")
     if not is_named or "/" in name:
         return None, text
-    if name not in _TABLES:
-        raise click.BadParameter(f"There is no table {name!r}. Choose from {', '.join(_TABLES)}.")
+    if name not in TABLES:
+        raise click.BadParameter(f"There is no table {name!r}. Choose from {', '.join(TABLES)}.")
     return name, path
 
 
@@ -211,13 +114,12 @@ def _switch(text: str) -> dict[str, Any]:
 
 analysis_flags = bundle(
     "analyses",
-    Analyses,
+    _gathered,
     {
         "--level": {"type": float, "default": 0.95, "help": "The confidence level (0.95)."},
         "--ci": {
-            "type": click.Choice(["wald", "profile"], case_sensitive=False),
-            "default": "wald",
-            "help": "Wald intervals, or profile-likelihood ones with likelihood-ratio tests.",
+            "type": click.Choice(list(INTERVALS), case_sensitive=False),
+            "help": "Wald intervals (the default), or profile ones with likelihood-ratio tests.",
         },
         "--per": {
             "type": _step,
@@ -225,21 +127,15 @@ analysis_flags = bundle(
             "metavar": "TERM=STEP",
             "help": "Report a term per several units, as in age=10.",
         },
-        "--term-tests": _switch("Test each term as a whole."),
+        **{f"--{name}": _switch(table.help) for name, table in TABLES.items() if table.help},
         "--contrast": {
             "multiple": True,
             "metavar": "TEXT",
             "help": 'Test a combination of coefficients, as in "a - b". Several are also tested '
             "at once.",
         },
-        "--margins": _switch("Show average marginal effects."),
-        "--importance": _switch("Rank the terms, free of their units."),
-        "--vif": _switch("Show variance inflation factors."),
-        "--influence": _switch("Show the most influential rows."),
-        "--metrics": _switch("Show the performance on the training rows."),
         "--test": {"metavar": "FILE", "help": "Show the performance on the rows of this file."},
         "--cross-validate": _switch("Show cross-validated performance, repeating any search."),
-        "--calibration": _switch("Show observed against predicted risk, in ten groups."),
         "--folds": {"type": click.IntRange(2), "metavar": "N", "help": "Use N folds (10)."},
         "--seed": {
             "type": click.IntRange(0),
@@ -252,7 +148,7 @@ analysis_flags = bundle(
             "multiple": True,
             "metavar": "[TABLE=]FILE",
             "help": "Write the main table as .csv, .xlsx, .md or .tex; or one of "
-            f"{', '.join(_TABLES)}.",
+            f"{', '.join(TABLES)}.",
         },
     },
 )

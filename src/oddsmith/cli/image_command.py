@@ -8,10 +8,10 @@ import click
 import pyarrow as pa
 
 from oddsmith import images as image_models
-from oddsmith.cli.flags import bundle
+from oddsmith.cli.flags import SectionedCommand, bundle
 from oddsmith.cli.model_flags import strength
 from oddsmith.cli.outputs import check_outputs
-from oddsmith.cli.report_flags import Showing, showing_flags
+from oddsmith.cli.report_flags import ReportFlags, report_flags
 from oddsmith.cli.scoring import Scorer
 from oddsmith.io.images.image_columns import image_frame
 from oddsmith.model.prediction import predict_frame
@@ -42,14 +42,14 @@ _FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("path")
 @bundle("options", dict, _FLAGS)
-@showing_flags
+@report_flags
 @click.option("--save", metavar="FILE", help="Save the model as JSON, to predict with.")
 @click.option("--json", "wants_json", is_flag=True, help="Print one JSON object instead.")
 def images(
-    path: str, options: dict[str, Any], showing: Showing, save: str | None, wants_json: bool
+    path: str, options: dict[str, Any], showing: ReportFlags, save: str | None, wants_json: bool
 ) -> None:
     """Classify images, and test on images that took no part in the fit.
 
@@ -67,8 +67,8 @@ def images(
     fit = image_models.fit(path, **options)
     if save:
         fit.save(save)
-    showing.write(fit)
-    model = fit._model
+    showing.write(fit.analysis(include_rows=showing.include_rows))
+    model = fit.model
     click.echo(
         as_json(picture_record(model) | model_record(model)) if wants_json else fit.summary()
     )

@@ -2,17 +2,18 @@
 
 import warnings
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import click
 
 from oddsmith.api import models
-from oddsmith.cli.analysis_flags import Analyses, analysis_flags
+from oddsmith.cli.analysis_flags import AnalysisFlags, analysis_flags
 from oddsmith.cli.flags import Command, SectionedCommand
 from oddsmith.cli.model_flags import linear_flags, logistic_flags
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading_flags import reading_options
-from oddsmith.cli.report_flags import Showing, showing_flags
+from oddsmith.cli.report_flags import ReportFlags, report_flags
 from oddsmith.cli.scheduler_flag import Cluster, cluster_flags
 from oddsmith.cli.selection_flags import Choosing, choosing_flags
 from oddsmith.errors import AliasWarning, SeparationWarning
@@ -20,7 +21,9 @@ from oddsmith.fit.fit import Fit
 from oddsmith.io.files import paths_in
 from oddsmith.io.tables import TableFile
 from oddsmith.report.document import as_text
-from oddsmith.report.tables.records import as_json, model_record
+from oddsmith.report.tables.catalogue import shown_tables, table_text
+from oddsmith.report.tables.records import analysis_record, as_json
+from oddsmith.report.text.summary import summary
 
 
 def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[Command], Any]:
@@ -29,7 +32,7 @@ def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[
         model_flags,
         choosing_flags,
         analysis_flags,
-        showing_flags,
+        report_flags,
         click.option("--save", metavar="FILE", help="Save the model as JSON, to predict with."),
         click.option("--json", "wants_json", is_flag=True, help="Print one JSON object instead."),
         reading_options,
@@ -51,31 +54,37 @@ def _run(
     formula: str,
     options: dict[str, Any],
     choosing: Choosing,
-    analyses: Analyses,
-    showing: Showing,
+    analyses: AnalysisFlags,
+    showing: ReportFlags,
     workers: Cluster,
     save: str | None,
     wants_json: bool,
 ) -> None:
-    inputs = [*paths_in(data.path), analyses.test]
-    if analyses.seed is not None and not (analyses.cross_validate or choosing.stability):
-        raise click.UsageError("--seed needs --cross-validate or --stability.")
+    inputs = [*paths_in(data.path), analyses.options["test"]]
+    analyses.check(
+        has_pictures=any(showing.files), has_draws=bool(choosing.stability or showing.report)
+    )
     showing.check()
-    check_outputs([save, *showing.files, *(path for _, path in analyses.export)], inputs)
+    check_outputs([save, *showing.files, *(path for _, path in analyses.exports)], inputs)
     with workers.holding(data) as held:
         with warnings.catch_warnings():
             if choosing.select:  # the full model is only the scope; the search warns of its winner
                 warnings.simplefilter("ignore", SeparationWarning)
                 warnings.simplefilter("ignore", AliasWarning)
             fit = fit_model(formula, held, **options)
-        analyses.check(fit)
-        fit, search, search_record = choosing.apply(fit, analyses.seed or 0)
-        results, results_record = analyses.apply(fit)
+        analyses.try_on(fit)
+        fit, search, search_record = choosing.apply(fit, analyses.options.get("seed", 0))
+        analysis = analyses.analysis_of(fit, include_rows=showing.include_rows)
+        if wants_json:
+            printed = as_json(analysis_record(analysis) | search_record)
+        else:
+            tables = (table_text(analysis, name) for name in shown_tables(analysis))
+            printed = as_text([*search, *summary(analysis), *chain.from_iterable(tables)])
+        analyses.write(analysis)
         if save:
             fit.save(save)
-        showing.write(fit)
-        record = model_record(fit._described) | search_record | results_record
-    click.echo(as_json(record) if wants_json else as_text([*search, *results]))
+        showing.write(analysis)
+    click.echo(printed)
 
 
 @_regression_command(logistic_flags)

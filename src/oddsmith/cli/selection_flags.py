@@ -48,7 +48,7 @@ class Choosing:
         given: dict[str, Any] = {name: v for name, v in options.items() if v is not None}
         choice = select_terms(fit, self.select, keep=self.keep, **given)
         best = choice.best.refit() if self.refit else choice.best
-        document, record = selection_summary(best._model), selection_record(best._model)
+        document, record = selection_summary(best.model), selection_record(best.model)
         if self.stability:
             record["stability"] = choice.stability(self.stability, seed=seed)
             document += stability_summary(record["stability"])

@@ -1,86 +1,507 @@
-"""The fit that `logistic` and `linear` return."""
+"""The fit that `logistic` and `linear` return. Each method hands its work to a lower layer."""
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from oddsmith.design.columns import Level
-from oddsmith.fit.effects import Effects, Method
-from oddsmith.fit.figures import Figures
-from oddsmith.fit.performance import Performance
-from oddsmith.fit.predicting import Predicting
+from oddsmith.fit.performance import Evaluation
+from oddsmith.fit.predicting import intervals_for, tabulated
 from oddsmith.inference.baseline import recoded, with_baseline
+from oddsmith.inference.coefficients import (
+    affine_map,
+    by_column,
+    covariance_table,
+)
+from oddsmith.inference.collinearity import vif_table
+from oddsmith.inference.contrasts import wald_test
+from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.hypotheses import read_hypotheses
+from oddsmith.inference.importance import importance_table
+from oddsmith.inference.influence import influence_table, residual_table
+from oddsmith.inference.prediction_intervals import IntervalKind
+from oddsmith.inference.shrinkage import path_table, penalty_strengths
+from oddsmith.inference.term_tests import term_tests
+from oddsmith.io.training_files import protect
 from oddsmith.model.cautions import warn_of_faults
-from oddsmith.report.document import Content, as_html, as_text
-from oddsmith.report.text.image_summary import picture_summary
+from oddsmith.model.model import Model
+from oddsmith.model.prediction import (
+    Unseen,
+    predicted_values,
+    probability_table,
+)
+from oddsmith.model.response import Classes
+from oddsmith.model.rows import Rows
+from oddsmith.model.trained import Trained
+from oddsmith.report.analysis import Analysis, AnalysisOptions
+from oddsmith.report.document import as_html, as_text
+from oddsmith.report.interval_methods import IntervalName
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.report.tables import effect_tables
 from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
+from oddsmith.validation.assessment import Assessment
+from oddsmith.validation.cross_validation import cross_validate
+from oddsmith.validation.new_data import (
+    assess,
+    warn_of_unscored,
+)
 
 if TYPE_CHECKING:
     from oddsmith.fit.plots import FitPlots
 
 
-class Fit(Figures, Effects, Predicting, Performance):
+class Fit:
     """A fitted model. Print it for a summary.
 
     It refers to its training rows without copying them. A loaded or unpickled fit has none.
+    With over two classes, its tables have a `class` column.
     """
 
-    def summary(
-        self, level: float = 0.95, ci: Method = "wald", *, per: Mapping[str, float] | None = None
-    ) -> str:
-        """The text that printing the fit shows. The arguments are those of `table`."""
-        return as_text(self._document(level, ci, self.table(level, ci, per=per)))
+    def __init__(self, model: Model, rows: Rows | None = None) -> None:
+        self.model, self.trained = model, Trained(model, rows)
+        if rows is not None and rows.given.origin.paths:
+            protect(rows.given.origin.paths)
+
+    def analysis(self, **options: Unpack[AnalysisOptions]) -> Analysis:
+        asked: dict[str, Any] = dict(options)
+        if isinstance(asked.get("test"), Evaluation):
+            asked["test"] = asked["test"].assessment
+        if asked.get("threshold") is None:
+            is_made = isinstance(asked.get("test"), Assessment)
+            asked["threshold"] = asked["test"].threshold if is_made else 0.5
+        return Analysis(self.trained, **asked)
+
+    # Plain values
+
+    @property
+    def coef(self) -> pd.Series | pd.DataFrame:
+        """Estimates by column, and by class if there are over two. NaN if aliased."""
+        estimates = Estimates.of(self.model)
+        return by_column(estimates, estimates.values)
+
+    @property
+    def se(self) -> pd.Series | pd.DataFrame:
+        """Standard errors, shaped as `coef`."""
+        estimates = Estimates.of(self.model)
+        return by_column(estimates, estimates.errors)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates, by column; or by (class, column)."""
+        return covariance_table(Estimates.of(self.model))
+
+    @property
+    def formula(self) -> str:
+        """The formula, with `.` and products written out."""
+        return str(self.model.schema.formula)
+
+    @property
+    def n(self) -> float:
+        """The number of observations: rows, or the total of frequency weights and trials."""
+        n = self.model.census.n
+        return int(n) if n.is_integer() else n
+
+    @property
+    def k(self) -> float:
+        """The number of estimated parameters, with a linear model's variance."""
+        return self.model.k
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; under separation, its limit."""
+        return self.model.loglik
+
+    @property
+    def null_loglik(self) -> float:
+        """The log-likelihood of the intercept and the offset alone."""
+        return self.model.null_loglik
+
+    @property
+    def aic(self) -> float:
+        """`2 k - 2 loglik`, as in R. NaN for clustered, sampling-weighted and Firth fits."""
+        return self.model.aic
+
+    @property
+    def bic(self) -> float:
+        """`k log(n) - 2 loglik`, as in R. NaN where `aic` is."""
+        return self.model.bic
+
+    @property
+    def r_squared(self) -> float:
+        """R squared for a linear model, and McFadden's for a logistic one."""
+        return self.model.r_squared
+
+    @property
+    def adj_r_squared(self) -> float:
+        """A linear model's adjusted R squared."""
+        return self._linear("adj_r_squared").adj_r_squared
+
+    @property
+    def sigma(self) -> float:
+        """A linear model's residual standard deviation."""
+        return self._linear("sigma").sigma
+
+    @property
+    def rss(self) -> float:
+        """A linear model's residual sum of squares."""
+        return 2 * self._linear("rss").solution.loss
+
+    @property
+    def classes(self) -> list[Level]:
+        """The classes, in the order of the columns of `predict_proba`."""
+        return list(self._classes("classes").labels)
+
+    @property
+    def baseline(self) -> Level:
+        """The class that the others are compared with."""
+        return self._classes("baseline").coded[0]
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that earlier ones explain exactly."""
+        return self.model.aliased
+
+    @property
+    def infinite(self) -> list[str]:
+        """The columns that separation leaves without a finite estimate."""
+        return self.model.infinite
+
+    @property
+    def dropped_rows(self) -> int:
+        """How many rows were left out for missing values."""
+        return self.model.census.dropped_rows
+
+    @property
+    def penalty(self) -> dict[str, float]:
+        """The strengths that were used, as `{"ridge": …, "lasso": …}`; zeros without a penalty."""
+        return penalty_strengths(self.model)
+
+    def penalty_path(self) -> pd.DataFrame:
+        """The strengths that were tried: `ridge` or `lasso`, then `df, score, se, chosen`."""
+        return path_table(self.model)
+
+    def affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return `(A, b)` such that `softmax(A x + b)` is `predict_proba`, leaving out any offset.
+
+        A has a row for each of `classes` (one for a linear model, which has no softmax), and
+        a column for each column of the design but the intercept.
+        """
+        return affine_map(self.model)
+
+    # Estimates, intervals and tests
+
+    def table(
+        self,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+        *,
+        per: Mapping[str, float] | None = None,
+    ) -> pd.DataFrame:
+        """The coefficients: `term, estimate, se, statistic, p, low, high`.
+
+        Args:
+            level: The confidence level of the intervals.
+            ci: By default "wald". "profile" gives profile-likelihood intervals and
+                likelihood-ratio p-values; `statistic` is then the signed root of the chi-square.
+            per: Steps other than 1 unit, as in `{"age": 10}`.
+        """
+        return self.analysis(level=level, ci=ci, per=per).coefficients
+
+    def odds_ratios(
+        self,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+        *,
+        per: Mapping[str, float] | None = None,
+    ) -> pd.DataFrame:
+        """`term, odds_ratio, low, high, p`; with over two classes, of each against the baseline.
+
+        The arguments are those of `table`.
+        """
+        return effect_tables.odds_ratios(self.analysis(level=level, ci=ci, per=per))
+
+    def term_tests(self) -> pd.DataFrame:
+        """One type II test for each term, over all its columns and classes.
+
+        The columns are `term, df, statistic, p`. The test is by likelihood ratio, F for a linear
+        model, or Wald's if errors are robust or clustered; `attrs["test"]` says which.
+        """
+        with showing_progress():
+            return term_tests(self.trained)
+
+    def contrast(self, combinations: Any, level: float = 0.95) -> pd.DataFrame:
+        """Estimate and test linear combinations of the coefficients, one by one.
+
+        Args:
+            combinations: A text such as `"thal[T.fixed] - thal[T.reversible]"` or
+                `"2 * age = 0.1"`; a dict of weights by name; a row of weights in the order of
+                `table()`; or a list of these. With over two classes, `"b: age"` is the
+                coefficient of class b, and a combination with no class is made in each.
+            level: The confidence level of the intervals.
+
+        Returns:
+            The columns of `table`; for a logistic model also `odds_ratio, odds_low, odds_high`.
+        """
+        return effect_tables.contrasts(self.analysis(level=level, contrasts=combinations))
+
+    def wald_test(self, hypotheses: Any) -> pd.Series:
+        """Test several combinations at once, written as for `contrast`: `df, statistic, p`.
+
+        The statistic is chi-square; or F, for a linear model or clustered errors.
+        """
+        return wald_test(Estimates.of(self.model), read_hypotheses(self.model, hypotheses))
+
+    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """The mean change in each probability, or in a linear model's value, for each variable.
+
+        A number's effect is its slope through every term that holds it; a factor's is the change
+        from its reference level. The columns are `term, estimate, se, p, low, high`.
+        """
+        return self.analysis(level=level).once(effect_tables.margins)
+
+    def importance(self) -> pd.DataFrame:
+        """Rank the terms, free of their units: `term, importance, share`.
+
+        Importance is the chi-square of `term_tests` less its degrees of freedom. For a penalised
+        fit it is the standard deviation of the term's part in the linear predictor.
+        """
+        with showing_progress():
+            return importance_table(self.trained)
+
+    def vif(self) -> pd.DataFrame:
+        """How collinearity inflates each term's variance: `term, df, gvif, se_inflation`.
+
+        `se_inflation` is `gvif ** (1 / (2 df))`, which compares terms of any size.
+        """
+        return vif_table(self.model)
+
+    # Predictions: one row out for each row in, with its index
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        threshold: float = 0.5,
+        offset: Any = None,
+        unseen: Unseen = "error",
+    ) -> pd.Series:
+        """Predict a class, or a linear model's value, for each row.
+
+        Args:
+            data: A path, a table, an array, a dict, a list of dicts, or one row of a data frame.
+                By default, the training rows. Dask data gives a lazy Dask result.
+            threshold: Of two classes, the probability above which the event is predicted.
+            offset: The new rows' offsets, if the fit's were an array.
+            unseen: "nan" leaves a row with a new label unpredicted, in place of an error.
+        """
+        tabulate = partial(predicted_values, self.model, threshold=threshold)
+        return tabulated(self.trained, data, offset, unseen, tabulate)
+
+    def predict_proba(
+        self, data: Any = None, *, offset: Any = None, unseen: Unseen = "error"
+    ) -> pd.DataFrame:
+        """Predict the probability of every class. The arguments are those of `predict`."""
+        return tabulated(self.trained, data, offset, unseen, partial(probability_table, self.model))
+
+    def predict_interval(
+        self,
+        data: Any = None,
+        level: float = 0.95,
+        kind: IntervalKind = "confidence",
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        unseen: Unseen = "error",
+    ) -> pd.DataFrame:
+        """`estimate, low, high`: of the event's probability, or of a linear model's value.
+
+        With over two classes, these columns stand under each class.
+
+        Args:
+            data: As for `predict`, as are `offset` and `unseen`.
+            level: The confidence level.
+            kind: "confidence" bounds the mean; "prediction" bounds a linear model's new value.
+            weights: The rows' precisions, or the name of their column, for prediction intervals
+                under precision weights.
+        """
+        return intervals_for(self.trained, data, level, kind, offset, weights, unseen)
+
+    # Performance and diagnostics
+
+    def evaluate(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        threshold: float = 0.5,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> Evaluation:
+        """Compare predictions with outcomes, for metrics, a confusion matrix and curves.
+
+        Args:
+            data: New rows, with the response. By default the training rows, which flatter.
+            y: The new rows' response, if `data` lacks it.
+            threshold: Of two classes, the probability above which the event is predicted.
+            offset: The new rows' offsets, if the fit's were an array.
+            weights: The new rows' weights. By default, their column of the fit's weights, if any.
+        """
+        with showing_progress():
+            found = assess(self.trained, data, y, threshold, offset=offset, weights=weights)
+        return Evaluation(found)
+
+    def metrics(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        threshold: float = 0.5,
+        level: float = 0.95,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.Series:
+        """Accuracy, log loss, Brier score, AUC, calibration and more; or `rmse, mae, r_squared`.
+
+        The arguments are those of `evaluate`. The series is named for the rows that it describes.
+        """
+        found = self.evaluate(data, y, threshold=threshold, offset=offset, weights=weights)
+        return found.metrics(level)
+
+    def confusion_matrix(
+        self, data: Any = None, y: Any = None, *, threshold: float = 0.5
+    ) -> pd.DataFrame:
+        """Observations by observed class (rows) and predicted class (columns)."""
+        return self.evaluate(data, y, threshold=threshold).confusion_matrix()
+
+    def out_of_fold(
+        self,
+        folds: int = 10,
+        *,
+        seed: int = 0,
+        threshold: float = 0.5,
+        time_limit: float | None = None,
+    ) -> Evaluation:
+        """Evaluate each row's prediction by a fit that has not seen it.
+
+        Each fold learns its own transforms, and repeats any choice of terms or of a penalty.
+
+        Args:
+            folds: How many parts to deal the rows into, stratified by class, with clusters whole.
+            seed: The same seed deals the same folds.
+            threshold: Of two classes, the probability above which the event is predicted.
+            time_limit: Seconds for each fold's search; by default, those of the original one.
+        """
+        with showing_progress():
+            rows = self.trained.rows_for("Cross-validation")
+            found = cross_validate(
+                self.model,
+                rows,
+                folds=folds,
+                seed=seed,
+                threshold=threshold,
+                time_limit=time_limit,
+            )
+        warn_of_unscored(found.assessment)
+        return Evaluation(found.assessment)
+
+    def cross_validate(
+        self,
+        folds: int = 10,
+        *,
+        seed: int = 0,
+        threshold: float = 0.5,
+        level: float = 0.95,
+        time_limit: float | None = None,
+    ) -> pd.Series:
+        """The `metrics` of the pooled predictions of `out_of_fold`, whose arguments it takes."""
+        found = self.out_of_fold(folds, seed=seed, threshold=threshold, time_limit=time_limit)
+        return found.metrics(level)
+
+    def residuals(self) -> pd.DataFrame:
+        """`observed, fitted, residual, pearson, deviance` for each row used, with its index."""
+        with showing_progress():
+            rows = self.trained.rows_for("A table of residuals")
+            return residual_table(self.model, rows)
+
+    def influence(self) -> pd.DataFrame:
+        """The residuals, with each row's `hat`, `cooks` distance and `standardized` residual."""
+        with showing_progress():
+            rows = self.trained.rows_for("A table of influence")
+            return influence_table(self.model, rows)
+
+    # Other fits
 
     def with_baseline(self, baseline: Level) -> "Fit":
         """The same model, with every class compared with this one. Nothing is fitted again."""
-        model = with_baseline(self._model, baseline)
-        return Fit(model, self._rows and recoded(model, self._rows))
+        model = with_baseline(self.model, baseline)
+        rows = self.trained.rows and self.trained.rows_for("Changing the baseline")
+        return Fit(model, rows and recoded(model, rows))
 
     def refit(self) -> "Fit":
         """Fit the same formula to every row that has values for it.
 
         After `select`, that brings back the rows that were dropped only for rejected variables.
         """
-        with self._working("Refitting") as rows:
-            model, rows = refit(self._model, rows.given)
+        with showing_progress():
+            model, rows = refit(self.model, self.trained.rows_for("Refitting").given)
         warn_of_faults(model)
         return Fit(model, rows)
+
+    # Outputs
+
+    def summary(
+        self,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+        *,
+        per: Mapping[str, float] | None = None,
+    ) -> str:
+        """The text that printing the fit shows. The arguments are those of `table`."""
+        return as_text(summary(self.analysis(level=level, ci=ci, per=per)))
 
     @property
     def plot(self) -> "FitPlots":
         """The plots of this fit, as in `fit.plot.odds_ratios()`."""
-        from oddsmith.fit.plots import FitPlots
+        from oddsmith.fit.plots import FitPlots  # loads matplotlib
 
-        return FitPlots(self)
+        return FitPlots(self.analysis)
 
-    def report(self, path: str | os.PathLike[str], *, include_rows: bool = False) -> None:
+    def report(self, path: str | os.PathLike[str], **options: Unpack[AnalysisOptions]) -> None:
         """Write one HTML file that explains the model and holds a risk calculator.
 
-        It shows nothing about individual rows unless `include_rows` is set.
+        The options are `level, ci, per, threshold, test, folds, seed, tables, contrasts` and
+        `include_rows`, without which it shows nothing about individual rows.
         """
-        from oddsmith.fit.reporting import write_report
+        from oddsmith.report.html.page import write_report
 
-        write_report(self, path, include_rows=include_rows)
+        write_report(self.analysis(**options), path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, as JSON that `oddsmith.load` reads."""
         from oddsmith.io.model_file import save_model
 
-        save_model(self._described, path)
+        save_model(self.trained.described, path)
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return as_html(self._document(0.95, "wald", self.table()))
+        return as_html(summary(self.analysis()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._described,)
+        return Fit, (self.trained.described,)
 
-    def _document(self, level: float, ci: Method, table: pd.DataFrame) -> list[Content]:
-        if self._model.pictures:
-            return picture_summary(self._model)
-        return summary(self._described, table, level, ci)
+    def _linear(self, name: str) -> Model:
+        if not self.model.family.n_dispersions:
+            raise AttributeError(f"Only a linear model has {name}.")
+        return self.model
+
+    def _classes(self, name: str) -> Classes:
+        if not self.model.response.has_classes:
+            raise AttributeError(f"Only a logistic model has {name}.")
+        return self.model.response.classes

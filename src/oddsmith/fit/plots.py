@@ -1,36 +1,56 @@
 """`fit.plot` and `choice.plot`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Unpack, cast
 
 from matplotlib.figure import Figure
 
 from oddsmith.errors import OddsmithError
-from oddsmith.fit.fit import Fit
-from oddsmith.fit.performance import Evaluation
-from oddsmith.fit.plotter import At, Plotter, Variable
+from oddsmith.report.analysis import Analysis, AnalysisOptions
+from oddsmith.report.plots import (
+    boundary_plot,
+    class_plots,
+    degree_plot,
+    effect_plots,
+    forest,
+    image_plots,
+    residual_plots,
+    search_plots,
+)
+from oddsmith.report.plots.effect_plots import At, Variable
 from oddsmith.report.plots.plot import Target
-from oddsmith.validation.assessment import Assessment
+
+
+def _for_a_plot(analyse: Callable[..., Analysis], options: AnalysisOptions, data: Any) -> Analysis:
+    """Unlike a report, a plot shows single rows unless it is told not to."""
+    if data is not None and options.get("test") is not None:
+        raise OddsmithError("The rows are given twice, as data and as test. Leave one out.")
+    return analyse(**{"include_rows": True, **options} | ({} if data is None else {"test": data}))
 
 
 class FitPlots:
-    """The plots of a fit. Each returns a matplotlib figure.
+    """The plots of a fit. Each returns a matplotlib figure, and takes the options of a report.
 
     `ax` is the axes to draw on. A plot of several panels divides it, or takes one for each.
     With `include_rows=False`, a plot shows groups of rows and never a single one.
     """
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+    def __init__(self, analyse: Callable[..., Analysis]) -> None:
+        self._analyse = analyse
 
-    def odds_ratios(self, level: float = 0.95, *, ax: Target = None) -> Figure:
+    def odds_ratios(  # type: ignore[misc]
+        self, level: float = 0.95, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
         """A forest plot on a log scale, with reference levels, and a panel for each class."""
-        if self._fit._model.classes is None:
-            raise OddsmithError("A linear model has no odds ratios. Use plot.coefficients().")
-        return Plotter(self._fit, True, level).forest().figure(ax)
+        asked = cast(AnalysisOptions, options | {"level": level})
+        return forest.odds_ratios(self._analysis(asked)).figure(ax)
 
-    def coefficients(self, level: float = 0.95, *, ax: Target = None) -> Figure:
+    def coefficients(  # type: ignore[misc]
+        self, level: float = 0.95, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
         """A linear model's forest plot. For a logistic model, the same as `odds_ratios`."""
-        return Plotter(self._fit, True, level).forest().figure(ax)
+        asked = cast(AnalysisOptions, options | {"level": level})
+        return forest.coefficients(self._analysis(asked)).figure(ax)
 
     def effect(
         self,
@@ -38,9 +58,8 @@ class FitPlots:
         by: Variable | None = None,
         *,
         at: At = None,
-        level: float = 0.95,
-        include_rows: bool = True,
         ax: Target = None,
+        **options: Unpack[AnalysisOptions],
     ) -> Figure:
         """The predicted probability or value against one variable, with its band and the data.
 
@@ -49,11 +68,9 @@ class FitPlots:
             by: Draw a curve for each level of this variable, or for three of its values.
             at: Where to hold other variables, as in `{"sex": "male"}`. By default a number is
                 held near its mean, and a label at its commonest.
-            level: Of the band.
-            include_rows: Whether single rows are marked.
             ax: The axes to draw on.
         """
-        return Plotter(self._fit, include_rows, level).effect(x, by, at).figure(ax)
+        return effect_plots.effect(self._analysis(options), x, by, at).figure(ax)
 
     def boundary(
         self,
@@ -61,72 +78,90 @@ class FitPlots:
         y: Variable,
         *,
         at: At = None,
-        include_rows: bool = True,
         ax: Target = None,
+        **options: Unpack[AnalysisOptions],
     ) -> Figure:
-        """The rows, the probabilities, and the line where classes tie. See `effect` for `at`."""
-        return Plotter(self._fit, include_rows).boundary(x, y, at).figure(ax)
+        """The rows, the probabilities, and where the prediction changes. See `effect` for `at`."""
+        return boundary_plot.boundary(self._analysis(options), x, y, at).figure(ax)
 
-    def roc(self, data: Any = None, *, include_rows: bool = True, ax: Target = None) -> Figure:
+    def roc(
+        self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
         """The ROC curve of the event, or of each class against the rest.
 
         `data` is new rows with their response, or what `fit.out_of_fold()` or `fit.evaluate()`
         returns. By default, the training rows are used.
         """
-        return Plotter(self._fit, include_rows).roc(self._assessed(data)).figure(ax)
+        return class_plots.roc(self._analysis(options, data)).figure(ax)
 
-    def calibration(self, data: Any = None, *, groups: int = 10, ax: Target = None) -> Figure:
+    def calibration(
+        self,
+        data: Any = None,
+        *,
+        groups: int = 10,
+        ax: Target = None,
+        **options: Unpack[AnalysisOptions],
+    ) -> Figure:
         """Observed shares against predicted risk, in groups. See `roc` for `data`."""
-        return Plotter(self._fit, True).calibration(self._assessed(data), groups).figure(ax)
+        return class_plots.calibration(self._analysis(options, data), groups).figure(ax)
 
-    def confusion(self, data: Any = None, *, ax: Target = None) -> Figure:
+    def confusion(
+        self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
         """Observed against predicted classes. See `roc` for `data`; images use their test set."""
-        plotter, pictures = Plotter(self._fit, True), self._fit._model.pictures
-        if data is None and pictures and pictures.test:
-            return plotter.test_confusion().figure(ax)
-        return plotter.confusion(self._assessed(data)).figure(ax)
+        return class_plots.confusion(self._analysis(options, data)).figure(ax)
 
-    def residuals(self, *, include_rows: bool = True, ax: Target = None) -> Figure:
+    def residuals(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """Residuals against fitted values: binned for classes, and with a Q-Q plot for values."""
-        return Plotter(self._fit, include_rows).residuals().figure(ax)
+        return residual_plots.residuals(self._analysis(options)).figure(ax)
 
-    def influence(self, *, include_rows: bool = True, ax: Target = None) -> Figure:
+    def influence(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """Residuals against leverage, with the rows of greatest Cook's distance named."""
-        return Plotter(self._fit, include_rows).influence().figure(ax)
+        return residual_plots.influence(self._analysis(options)).figure(ax)
 
-    def path(self, *, ax: Target = None) -> Figure:
+    def path(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """The estimates and the score at each strength that a chosen penalty tried."""
-        return Plotter(self._fit, True).path().figure(ax)
+        return search_plots.path(self._analysis(options)).figure(ax)
 
-    def weights(self, *, ax: Target = None) -> Figure:
+    def weights(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """For a model of images, each class's weights as a picture."""
-        return Plotter(self._fit, True).weights().figure(ax)
+        return image_plots.weights(self._analysis(options)).figure(ax)
 
-    def mistakes(self, data: Any = None, *, count: int = 15, ax: Target = None) -> Figure:
+    def mistakes(
+        self,
+        data: Any = None,
+        *,
+        count: int = 15,
+        ax: Target = None,
+        **options: Unpack[AnalysisOptions],
+    ) -> Figure:
         """For a model of images, its most confident mistakes; by default, on its test images."""
-        return Plotter(self._fit, True).mistakes(data, count).figure(ax)
+        data = options.pop("test", None) if data is None else data
+        return image_plots.mistakes(self._analysis(options), data, count).figure(ax)
 
-    def _assessed(self, data: Any) -> Assessment:
-        evaluation = data if isinstance(data, Evaluation) else self._fit.evaluate(data)
-        return evaluation._assessment
+    def _analysis(self, options: AnalysisOptions, data: Any = None) -> Analysis:
+        return _for_a_plot(self._analyse, options, data)
 
 
 class SelectionPlots:
-    """The plots of a search. Each returns a matplotlib figure, and takes `ax` as a fit's do."""
+    """The plots of a search. Each returns a matplotlib figure, and takes what a fit's plots do."""
 
-    def __init__(self, best: Fit) -> None:
-        self._best = best
+    def __init__(self, analyse: Callable[..., Analysis]) -> None:
+        self._analyse = analyse
 
-    def criterion(self, *, ax: Target = None) -> Figure:
+    def criterion(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """The criterion against the number of parameters."""
-        return Plotter(self._best, True).criterion().figure(ax)
+        return search_plots.criterion(self._analysis(options)).figure(ax)
 
-    def terms(self, *, ax: Target = None) -> Figure:
+    def terms(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
         """A grid of which terms the top models hold."""
-        return Plotter(self._best, True).terms().figure(ax)
+        return search_plots.terms(self._analysis(options)).figure(ax)
 
     def degree(
-        self, variable: str | None = None, *, include_rows: bool = True, ax: Target = None
+        self, variable: str | None = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]
     ) -> Figure:
         """RSS, AIC and BIC by degree, above the under-fitted, chosen and over-fitted curves."""
-        return Plotter(self._best, include_rows).degree(variable).figure(ax)
+        return degree_plot.degree(self._analysis(options), variable).figure(ax)
+
+    def _analysis(self, options: AnalysisOptions) -> Analysis:
+        return _for_a_plot(self._analyse, options, None)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from oddsmith.design.formula import Formula
 from oddsmith.fit.fit import Fit
+from oddsmith.fit.predicting import prediction_for
 from oddsmith.model.prediction import Prediction, Unseen, predicted_values, probability_table
 from oddsmith.model.selected import Selected
 from oddsmith.report.document import as_html, as_text
@@ -43,7 +44,7 @@ class Selection:
         The columns are `terms, k, loglik, criterion, delta, weight`, then `deviance` or `rss`,
         and `separated`. The Akaike weights add up to 1 over these models.
         """
-        return contender_table(self.best._model, self._selected.contenders)
+        return contender_table(self.best.model, self._selected.contenders)
 
     @property
     def proven(self) -> bool:
@@ -91,8 +92,8 @@ class Selection:
             asked = checked_request(asked.criterion, asked.method, 1, asked.keep, time_limit)
         with showing_progress():
             return inclusion_rates(
-                self.full._model,
-                self.full._training_rows("The bootstrap"),
+                self.full.model,
+                self.full.trained.rows_for("The bootstrap"),
                 replace(selected, request=asked),
                 repeats=repeats,
                 seed=seed,
@@ -101,11 +102,11 @@ class Selection:
 
     def by_degree(self) -> pd.DataFrame:
         """The winner with each degree of each polynomial in turn, from 0 up."""
-        return paths.by_degree(self.best._model, self.best._training_rows("Refitting"))
+        return paths.by_degree(self.best.model, self.best.trained.rows_for("Refitting"))
 
     def by_size(self) -> pd.DataFrame:
         """The winner, and the models reached from it by up to ten greedy removals or additions."""
-        return paths.by_size(self.best._model, self.best._training_rows("Refitting"))
+        return paths.by_size(self.best.model, self.best.trained.rows_for("Refitting"))
 
     def predict(
         self,
@@ -116,24 +117,24 @@ class Selection:
         unseen: Unseen = "error",
     ) -> pd.Series:
         """As `Fit.predict`, averaged over the models of the table by their weights."""
-        return predicted_values(self.best._model, self._average(data, offset, unseen), threshold)
+        return predicted_values(self.best.model, self._average(data, offset, unseen), threshold)
 
     def predict_proba(
         self, data: Any = None, *, offset: Any = None, unseen: Unseen = "error"
     ) -> pd.DataFrame:
         """As `Fit.predict_proba`, averaged over the models of the table by their weights."""
-        return probability_table(self.best._model, self._average(data, offset, unseen))
+        return probability_table(self.best.model, self._average(data, offset, unseen))
 
     def summary(self) -> str:
         """The text that printing the selection shows."""
-        return as_text(selection_summary(self.best._model))
+        return as_text(selection_summary(self.best.model))
 
     @property
     def plot(self) -> "SelectionPlots":
         """The plots of this selection."""
         from oddsmith.fit.plots import SelectionPlots
 
-        return SelectionPlots(self.best)
+        return SelectionPlots(self.best.analysis)
 
     if not TYPE_CHECKING:  # which would then accept any name
 
@@ -145,20 +146,20 @@ class Selection:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return as_html(selection_summary(self.best._model))
+        return as_html(selection_summary(self.best.model))
 
     @property
     def _selected(self) -> Selected:
-        assert self.best._model.selected is not None
-        return self.best._model.selected
+        assert self.best.model.selected is not None
+        return self.best.model.selected
 
     def _fit(self, formula: Formula) -> Fit:
-        rows = self.full._training_rows("Fitting the runners-up")
-        model, rows = fit_on_same_rows(self.full._model, rows, formula)
+        rows = self.full.trained.rows_for("Fitting the runners-up")
+        model, rows = fit_on_same_rows(self.full.model, rows, formula)
         return Fit(model, rows)
 
     def _average(self, data: Any, offset: Any, unseen: Unseen) -> Prediction:
         weights = np.array([contender.weight for contender in self._selected.contenders])
         fits = [fit for fit, weight in zip(self.fits, weights, strict=True) if weight > 0]
-        predictions = [fit._prediction(data, offset, unseen) for fit in fits]
+        predictions = [prediction_for(fit.trained, data, offset, unseen) for fit in fits]
         return averaged(predictions, weights[weights > 0])

@@ -5,7 +5,7 @@ it is given at several of their values.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
 from math import ceil, floor, log10
@@ -38,6 +38,8 @@ from oddsmith.model.encoder import offset_of, offset_terms
 from oddsmith.model.model import Model
 
 Kind = Literal["step", "doubling", "between", "levels", "condition"]
+# `estimate, low, high` for rows of weights on the coefficients
+Intervals = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 _MOST_CONTEXTS = 6
 _MOST_LEVELS = 12
@@ -90,8 +92,13 @@ def notable_variables(model: Model) -> list[str]:
 
 
 def findings(
-    model: Model, inputs: Mapping[str, Input], names: list[str], level: float
+    model: Model,
+    inputs: Mapping[str, Input],
+    names: list[str],
+    intervals: Intervals,
+    steps: Mapping[str, float],
 ) -> list[Finding]:
+    """`steps` are those asked for, by column of the design; others are chosen to suit."""
     terms_with = defaultdict(list)
     offsets = [(term,) for term in offset_terms(model.schema, model.options)]
     for term in [*model.schema.formula.terms, *offsets]:
@@ -102,9 +109,11 @@ def findings(
         (term, *others) = terms_with[name]
         is_apart = all(terms_with[other] == [term] for other in columns_in(*term))
         if not others and is_apart and len(term) == 1 and _is_own_variable(term[0]):
-            found[label(term[0])] = _of_term(model, term, level)
+            found[label(term[0])] = _of_term(model, term, intervals, steps)
         else:
-            found[name] = _of_variable(model, inputs, inputs[name], terms_with[name], level)
+            found[name] = _of_variable(
+                model, inputs, inputs[name], terms_with[name], intervals, steps.get(name)
+            )
     return list(found.values())
 
 
@@ -117,15 +126,16 @@ def _has_comparison(part: Expression) -> bool:
     return any(isinstance(at, Chain) and at.operators[0] in COMPARISONS for at in walk(part))
 
 
-def _of_term(model: Model, term: Term, level: float) -> Finding:
+def _of_term(model: Model, term: Term, intervals: Intervals, steps: Mapping[str, float]) -> Finding:
     (part,), columns = term, model.schema.term_columns[term]
     inner = part.arguments[0] if isinstance(part, Call) and part.function in ("I", "C") else part
     factor = model.schema.factor_of(part)
     kind: Kind
     if factor is None:
-        changes: list[tuple[Level, Level]] = [(0, 1)]
+        step = float(steps.get(label(part), 1))
+        changes: list[tuple[Level, Level]] = [(0, step)]
         is_condition = isinstance(inner, Chain) and inner.operators[0] in (*COMPARISONS, "&", "|")
-        kind, codes = "condition" if is_condition else "step", np.ones((1, 1))
+        kind, codes = "condition" if is_condition else "step", np.full((1, 1), step)
     else:
         others = [at for at in range(len(factor.levels)) if at != factor.reference]
         kind, codes = "levels", np.eye(len(factor.levels))[others]
@@ -135,21 +145,26 @@ def _of_term(model: Model, term: Term, level: float) -> Finding:
     weights = np.zeros((len(changes), model.schema.n_columns))
     weights[:, columns] = codes
     cases = [(start, end, dict[str, Level]()) for start, end in changes]
-    return Finding(label(inner), kind, _compared(model, cases, weights, 0.0, level), [])
+    return Finding(label(inner), kind, _compared(model, cases, weights, 0.0, intervals), [])
 
 
 def _of_variable(
-    model: Model, inputs: Mapping[str, Input], found: Input, terms: list[Term], level: float
+    model: Model,
+    inputs: Mapping[str, Input],
+    found: Input,
+    terms: list[Term],
+    intervals: Intervals,
+    step: float | None,
 ) -> Finding:
     partners = [name for name in columns_in(*sum(terms, ())) if name != found.name]
-    kind, changes = _changes(found, terms)
+    kind, changes = _changes(found, terms, step)
     more_levels, changes = max(0, len(changes) - _MOST_LEVELS), changes[:_MOST_LEVELS]
     cases = list(product(changes, _contexts([inputs[name] for name in partners])))
     try:
         weights, shift = _differences(model, inputs, found.name, terms, cases)
     except OddsmithError:
         return Finding(found.name, kind, [], partners)
-    if kind == "step" and model.response.has_ratios:
+    if kind == "step" and step is None and model.response.has_ratios:
         # Outliers or a steep slope would otherwise make for odds ratios of a million.
         largest = np.abs(weights @ model.solution.coef.T).max() / _LARGEST_LOG_ODDS
         shrink = 10.0 ** -ceil(log10(np.clip(largest, 1, 1e300)))
@@ -159,7 +174,7 @@ def _of_variable(
         (as_read(found, start), as_read(found, end), {n: as_read(inputs[n], at[n]) for n in at})
         for (start, end), at in cases
     ]
-    comparisons = _compared(model, described, weights, shift, level)
+    comparisons = _compared(model, described, weights, shift, intervals)
     return Finding(found.name, kind, comparisons, partners, more_levels)
 
 
@@ -186,7 +201,9 @@ def _differences(
     return after - before, 0.0 if offsets is None else offsets[len(cases) :] - offsets[: len(cases)]
 
 
-def _changes(found: Input, terms: list[Term]) -> tuple[Kind, list[tuple[float, float]]]:
+def _changes(
+    found: Input, terms: list[Term], step: float | None
+) -> tuple[Kind, list[tuple[float, float]]]:
     if isinstance(found, Categories):
         values = found.values
         reference = values.pop(found.reference)
@@ -196,7 +213,7 @@ def _changes(found: Input, terms: list[Term]) -> tuple[Kind, list[tuple[float, f
     if all(len(some) == 1 for some in own):
         straight = {Call(function, (name,)) for function in ("scale", "center", "I")}
         if parts <= {name, Call("poly", (name, Constant(1))), *straight}:
-            return "step", [(0.0, _step(found))]
+            return "step", [(0.0, float(step or _step(found)))]
         if parts <= {Call(function, (name,)) for function in ("log", "log2", "log10")}:
             return "doubling", [(1.0, 2.0)]
     stops = found.landmarks
@@ -230,13 +247,13 @@ def _compared(
     cases: list[tuple[Level, Level, dict[str, Level]]],
     weights: np.ndarray,
     shift: np.ndarray | float,
-    level: float,
+    intervals: Intervals,
 ) -> list[Comparison]:
     """`weights` has a row for each case, to multiply each class's coefficients."""
     m, p = model.solution.coef.shape
     by_class = np.kron(np.eye(min(m, _MOST_CLASSES), m), weights[:, None]).reshape(-1, m * p)
     estimates = Estimates.of(model)
-    found = estimates.combined(by_class, level)
+    found = intervals(by_class)
     # A column that others follow exactly has an estimate, but not one with those held fixed.
     is_entangled = estimates.is_aliased(by_class, model.solution.dependencies)
     estimate, low, high = (

@@ -16,18 +16,20 @@ from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.term_tests import term_tests
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
+from oddsmith.model.trained import Trained
 
 
-def importance_table(model: Model, rows: Rows | None) -> pd.DataFrame:
+def importance_table(trained: Trained) -> pd.DataFrame:
     """`term, importance, share`, the most important first. `attrs["measure"]` says what it is."""
+    model = trained.model
     if model.penalised is None:
-        tests = term_tests(model, rows)
+        tests = term_tests(trained)
         is_chi_square = np.isinf(Estimates.of(model).least_df)
         chi_square = tests["statistic"] * (1 if is_chi_square else tests["df"])
         table = tests[["term"]].assign(importance=chi_square - tests["df"])
         table, meaning = table.join(tests[["df", "p"]]), "chi-square beyond its degrees of freedom"
     else:
-        assert rows is not None
+        rows = trained.rows_for("Ranking the terms")
         terms = list(map(term_label, model.schema.formula.terms))
         table = pd.DataFrame({"term": terms, "importance": _spreads(model, rows)})
         meaning = "standard deviation of the term's part in the linear predictor"

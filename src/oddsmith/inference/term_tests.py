@@ -18,12 +18,13 @@ from oddsmith.inference.profile import about_estimate
 from oddsmith.inference.wald import whitened
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
+from oddsmith.model.trained import Trained
 
 _Columns = tuple[int, ...]
 _Test = Callable[[_Columns, _Columns], tuple[float, int]]  # (above, own) -> chi-square and df
 
 
-def needs_refits(model: Model) -> bool:
+def _needs_refits(model: Model) -> bool:
     """Whether the tests need the training rows. A linear model's follow from its covariance."""
     if model.options.is_robust or model.root is None:
         return False
@@ -38,16 +39,16 @@ def statistic_name(model: Model) -> str:
     return f"{'penalised ' * model.options.firth}likelihood-ratio chi-square"
 
 
-def term_tests(model: Model, rows: Rows | None) -> pd.DataFrame:
+def term_tests(trained: Trained) -> pd.DataFrame:
     """`term, df, statistic, p`; `attrs["test"]` names the statistic."""
-    estimates = Estimates.of(model)
+    model, estimates = trained.model, Estimates.of(trained.model)
     estimates.require_root("A test of terms")
     records, terms = list[dict[str, object]](), model.schema.formula.terms
     with steady_arithmetic():
-        if not needs_refits(model):
+        if not _needs_refits(model):
             test = _by_covariance(estimates)
         else:
-            assert rows is not None
+            rows = trained.rows_for("A test of terms")
             test = _by_firth(model, rows) if model.options.firth else _by_refits(model, rows)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))

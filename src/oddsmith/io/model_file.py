@@ -10,6 +10,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.io.atomic import atomic_write
 from oddsmith.io.codec import decode, encode
 from oddsmith.io.model_checks import check_model
+from oddsmith.io.training_files import refuse_protected
 from oddsmith.model.model import Model
 
 FORMAT = "oddsmith-model"
@@ -19,6 +20,7 @@ MOST_BYTES = 1 << 30
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model, replacing any old file only once the new one is complete."""
+    refuse_protected(path)
     roots = (root for root in (model.solution.root, model.robust_root) if root is not None)
     _check_size(sum(root.nbytes for root in roots) * 4 // 3)
     body = encode(model)

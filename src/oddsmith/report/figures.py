@@ -2,6 +2,8 @@
 
 from math import floor, isfinite, isnan, log10
 
+from oddsmith.design.columns import Level
+
 
 def figure(value: float, digits: int = 3) -> str:
     """Show this many significant digits, and an exponent only for very large or small values."""
@@ -39,3 +41,8 @@ def count(value: float) -> str:
 
 def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun}{'' if value == 1 else 's'}"
+
+
+def value_text(value: Level) -> str:
+    """A label as it is, and a number with all the digits that it was given."""
+    return f"{value + 0:.12g}" if isinstance(value, float) else str(value)

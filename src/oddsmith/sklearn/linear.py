@@ -72,7 +72,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 fit_arrays(self, X, target, "linear", weights=weights, intercept=self.fit_intercept)
                 for target in targets.T
             ]
-            parts = [slopes_and_intercepts(fit._model, fit._model.solution.coef) for fit in fits]
+            parts = [slopes_and_intercepts(fit.model, fit.model.solution.coef) for fit in fits]
             coef, intercept = map(np.concatenate, zip(*parts, strict=True))
             self.fit_ = fits[0] if y.ndim == 1 else fits
         self.coef_: np.ndarray = coef[0] if y.ndim == 1 else coef

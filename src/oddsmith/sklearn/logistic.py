@@ -115,7 +115,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             intercept=self.fit_intercept,
             penalty=self._penalty(float(totals.sum())),
         )
-        model = self.fit_._model
+        model = self.fit_.model
         self.coef_, self.intercept_ = slopes_and_intercepts(model, _by_class(model))
         self.n_iter_ = np.array([max(1, model.penalised.iterations if model.penalised else 1)])
         return self

@@ -62,7 +62,7 @@ class BestSubsetSelector(SelectorMixin, BaseEstimator):
             full = fit_arrays(self, X, pd.Categorical(y), "logistic")
         else:
             full = fit_arrays(self, X, y, "linear")
-        terms = full._model.schema.formula.terms
+        terms = full.model.schema.formula.terms
         keep = [self.keep] if isinstance(self.keep, str) else self.keep
         if strays := [at for at in keep if not isinstance(at, str) and at not in range(len(terms))]:
             raise OddsmithError(f"keep has {strays[0]}, but X has columns 0 to {len(terms) - 1}.")
@@ -74,7 +74,7 @@ class BestSubsetSelector(SelectorMixin, BaseEstimator):
             time_limit=self.time_limit,
         )
         self.fit_ = self.selection_.best
-        chosen = set(self.fit_._model.schema.formula.terms)
+        chosen = set(self.fit_.model.schema.formula.terms)
         self.support_ = np.array([term in chosen for term in terms])
         return self
 

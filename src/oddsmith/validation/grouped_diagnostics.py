@@ -47,12 +47,14 @@ def _fewest_observations(assessment: Assessment) -> float:
     return SMALLEST_GROUP * max(1.0, census.n / census.n_rows)
 
 
-def roc_curves(assessment: Assessment, include_rows: bool) -> tuple[pd.DataFrame, list[np.ndarray]]:
+def roc_curves(
+    assessment: Assessment, include_rows: bool, level: float = 0.95
+) -> tuple[pd.DataFrame, list[np.ndarray]]:
     """The metrics of each class, and its curve as rates of false and true positives, (2, points).
 
     The steps of a whole curve give the outcomes of single rows, so they may be taken in groups.
     """
-    metrics, curves = class_metrics(assessment), []
+    metrics, curves = class_metrics(assessment, level), []
     smallest = 1e-9 if include_rows else _fewest_observations(assessment)
     for cases, table in zip(metrics["n"], _by_class(roc_table(assessment)), strict=True):
         rates = np.array([1 - table["specificity"], table["sensitivity"]])
@@ -61,13 +63,15 @@ def roc_curves(assessment: Assessment, include_rows: bool) -> tuple[pd.DataFrame
     return metrics, curves
 
 
-def risk_groups(assessment: Assessment, groups: int, include_rows: bool) -> list[pd.DataFrame]:
+def risk_groups(
+    assessment: Assessment, groups: int, include_rows: bool, level: float = 0.95
+) -> list[pd.DataFrame]:
     """A calibration table for the event, or for each class."""
     if include_rows:
-        return _by_class(calibration_table(assessment, groups))
+        return _by_class(calibration_table(assessment, groups, level))
     fewest = _fewest_observations(assessment)
     groups = int(np.clip(assessment.n // (fewest + 1), 2, groups))
-    tables = _by_class(calibration_table(assessment, groups))
+    tables = _by_class(calibration_table(assessment, groups, level))
     return [table[table["n"] >= fewest * (1 - 1e-9)] for table in tables]
 
 

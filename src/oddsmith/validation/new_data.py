@@ -1,6 +1,8 @@
 """Assess a model on rows that it was not fitted to."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,46 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded, match_names
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError, listing, warn
+from oddsmith.io.files import paths_in
+from oddsmith.io.tables import TableFile
+from oddsmith.io.training_files import protect
 from oddsmith.io.user_data import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
-from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Assessor, predicted_scores
+from oddsmith.model.trained import Trained
+from oddsmith.validation.assessment import (
+    OWN_WEIGHTS,
+    Assessment,
+    Assessor,
+    assess_training,
+    predicted_scores,
+)
 
 
-def assess_new(
+def assess(
+    trained: Trained,
+    data: Any = None,
+    y: Any = None,
+    threshold: float = 0.5,
+    *,
+    offset: Any = None,
+    weights: Any = None,
+) -> Assessment:
+    """Score new rows; without any, the training rows."""
+    if data is not None:
+        protect_files_of(data)
+        return _assess_new(trained.model, data, y, threshold, offset=offset, weights=weights)
+    require_no_new_values(y=y, offset=offset, weights=weights)
+    return assess_training(trained.model, trained.rows_for("Scoring without data"), threshold)
+
+
+def protect_files_of(data: Any) -> None:
+    if isinstance(data, str | os.PathLike | TableFile):
+        protect(paths_in(Path(data.path if isinstance(data, TableFile) else data)))
+
+
+def _assess_new(
     model: Model, data: Any, y: Any, threshold: float, *, offset: Any, weights: Any
 ) -> Assessment:
     """Rows with a missing value are counted as `unscored`."""

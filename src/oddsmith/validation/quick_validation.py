@@ -8,7 +8,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.inference.row_groups import in_memory
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
-from oddsmith.validation.assessment import Assessment, assess_training
+from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.cross_validation import cross_validate
 
 # The effort is set by the size of the problem, not by a clock, so that a report can be repeated.
@@ -23,17 +23,16 @@ SECONDS_PER_SEARCH = 1.0
 
 @dataclass(frozen=True)
 class QuickValidation:
-    training: Assessment
     validated: Assessment | None = None
     folds: int = 0
     sampled_rows: int | None = None  # if not all were cross-validated
     has_failed: bool = False  # without `validated`: whether it was tried
 
 
-def performance(model: Model, rows: Rows) -> QuickValidation:
-    training, share = assess_training(model, rows), _affordable_share(model, rows)
+def validate_quickly(model: Model, rows: Rows, threshold: float, seed: int) -> QuickValidation:
+    share = _affordable_share(model, rows)
     if share == 0:
-        return QuickValidation(training)
+        return QuickValidation()
     selected = model.selected
     is_tuned = model.options.penalty and model.options.penalty.criterion
     folds = 5 if is_tuned or (selected and len(selected.scope.terms) > _FEW_TERMS) else 10
@@ -41,11 +40,13 @@ def performance(model: Model, rows: Rows) -> QuickValidation:
     some = in_memory(rows, share)
     limit = SECONDS_PER_SEARCH if selected else None
     try:
-        validated = cross_validate(model, some, folds=folds, time_limit=limit).assessment
+        validated = cross_validate(
+            model, some, folds=folds, seed=seed, threshold=threshold, time_limit=limit
+        ).assessment
     except OddsmithError:
-        return QuickValidation(training, has_failed=True)
+        return QuickValidation(has_failed=True)
     return QuickValidation(
-        training, validated, folds, some.table.in_memory("A sample").n_rows if share < 1 else None
+        validated, folds, some.table.in_memory("A sample").n_rows if share < 1 else None
     )
 
 

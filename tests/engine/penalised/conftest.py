@@ -34,7 +34,7 @@ def violation():
         if len(A) == 2:
             A, errors = A[1:], errors[:, 1:]
         elif len(A) > 2:
-            A = A + fit._model.penalised.baseline_coef[1:]
+            A = A + fit.model.penalised.baseline_coef[1:]
         centred = X - shares @ X
         spreads = np.sqrt(shares @ centred**2)
         coef, slopes = A * spreads, (errors.T * shares) @ centred / np.where(spreads, spreads, 1)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
+from oddsmith.fit.predicting import prediction_for
 from oddsmith.inference.prediction_intervals import prediction_bounds
 from oddsmith.inference.predictors import inputs_of
 from oddsmith.report.html.calculator import calculator
@@ -83,7 +84,7 @@ def results(page):
 
 
 def expected(fit, new):
-    model, prediction = fit._model, fit._prediction(new, None, "error")
+    model, prediction = fit.model, prediction_for(fit.trained, new, None, "error")
     if model.classes is None:
         kinds = ["confidence", "prediction"]
         return np.hstack([prediction_bounds(model, prediction, kind=kind) for kind in kinds]).T
@@ -96,7 +97,7 @@ def expected(fit, new):
 
 
 def calculator_page(fit, folder):
-    block = calculator(fit._described, inputs_of(fit._described), 0.95)
+    block = calculator(fit.trained.described, inputs_of(fit.trained.described), 0.95)
     path = folder / "page.html"
     path.write_text(page_html("Title", "", [Section("calculator", "Form", [block])], ""), "utf-8")
     return path

@@ -104,8 +104,8 @@ def image_columns(
 
 def image_frame(model: Model, data: Any, *, with_outcome: bool = False) -> Frame:
     """A row for every image in `data`; that of an unreadable file is missing."""
-    pictures, classes = model.pictures, model.classes
-    assert pictures is not None and classes is not None
+    pictures, classes = model.pictures, model.response.classes
+    assert pictures is not None
     images = read_test_images(data) if with_outcome else read_new_images(data, pictures.shape)
     outcome = {}
     if with_outcome:

@@ -38,8 +38,8 @@ class Judged:
 
 def judge(model: Model, data: Any, threads: int | None = None) -> Judged:
     """`data` is what `read_set` takes; of a set with two parts, the test part is used."""
-    pictures, classes = model.pictures, model.classes
-    assert pictures is not None and classes is not None
+    pictures, classes = model.pictures, model.response.classes
+    assert pictures is not None
     images = read_test_images(data)
     truth = labels_among(images, classes.labels, pictures.names).codes.astype(np.intp)
     X, kept = image_columns(images, pictures, threads or available_cores())

@@ -30,8 +30,9 @@ from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.predictors import Categories, Input, held_values
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
-from oddsmith.report.html.page_blocks import Block, Calculator, Omission
-from oddsmith.report.naming import class_name, outcome
+from oddsmith.report.analysis import Analysis
+from oddsmith.report.html.findings_section import report_inputs
+from oddsmith.report.html.page_blocks import Block, Calculator, Omission, Section
 
 _MOST_INPUTS = 300
 _MOST_NUMBERS = 500_000  # in one array, which then takes 5 MB of the page
@@ -58,17 +59,24 @@ def _why_no_interval(model: Model) -> str | None:
     return None
 
 
+def calculator_section(analysis: Analysis) -> Section:
+    model = analysis.model
+    block = calculator(model, analysis.once(report_inputs), analysis.level)
+    title = "Risk calculator" if model.response.has_classes else "Calculator"
+    return Section("calculator", title, [block])
+
+
 def calculator(model: Model, inputs: Mapping[str, Input], level: float) -> Block:
     if reason := _why_no_calculator(model):
         return Omission(reason)
-    data, classes = _model_data(model, inputs, level), model.classes
-    if classes is None:
+    data, response = _model_data(model, inputs, level), model.response
+    if not response.has_classes:
         results = [(0, f"Mean {model.response}"), (1, "For one individual")]
         results = results[: 1 if data["sigma"] is None else 2]
-    elif len(classes.labels) == 2:
-        results = [(1, f"Probability of {outcome(model)}")]
+    elif response.has_event:
+        results = [(1, f"Probability of {model.response.event()}")]
     else:
-        results = [(classes.coded.index(at), class_name(model, at)) for at in classes.labels]
+        results = [(at, response.class_titles[at]) for at in response.reported]
     notes = [
         "The form starts at typical values. Under each number is the range of the training rows, "
         "rounded outwards. Nothing that you enter leaves this page.",
@@ -77,7 +85,7 @@ def calculator(model: Model, inputs: Mapping[str, Input], level: float) -> Block
         "Predictions hold for cases like the training rows.",
     ]
     fields, interval_name = _form_fields(model, inputs), f"{level * 100:g}% interval"
-    return Calculator(fields, results, classes is not None, interval_name, " ".join(notes), data)
+    return Calculator(fields, results, response.has_classes, interval_name, " ".join(notes), data)
 
 
 def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node:
@@ -86,7 +94,7 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
     part_at = {part: at for at, part in enumerate(schema.formula.parts)}
     root = None if _why_no_interval(model) else model.root
     null = np.zeros(0) if separation is None or root is None else separation.null
-    has_spread = model.classes is None and model.options.weight_kind != "precision"
+    has_spread = model.family.n_dispersions and model.options.weight_kind != "precision"
 
     def placed(part: Part) -> Node:
         left_out = part.factor.reference if part.factor and part.is_reduced else None
@@ -98,7 +106,7 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
         "groups": [{"start": g.start, "parts": list(map(placed, g.parts))} for g in schema.groups],
         "intercept": schema.formula.intercept,
         "columns": schema.n_columns,
-        "isLinear": model.classes is None,
+        "isLinear": not model.response.has_classes,
         "coef": _packed(solution.coef),
         "root": None if root is None else _packed(root.T),
         "dependencies": [_nonzero(row) for row in solution.dependencies],

@@ -1,17 +1,81 @@
-"""Findings in plain sentences."""
+"""A report's findings: plain sentences, and curves for the first few variables."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
-from oddsmith.inference.findings import Comparison, Finding
+from oddsmith.design.expressions import columns_in
+from oddsmith.inference.findings import Comparison, Finding, findings, notable_variables
+from oddsmith.inference.predictors import Categories, Input, Quantity, held_values, inputs_of
 from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Paragraph
-from oddsmith.report.figures import counted, figure, interval, ratio
-from oddsmith.report.html.page_blocks import Block, Statement, Statements
-from oddsmith.report.naming import class_names, outcome, value_text
+from oddsmith.report.figures import counted, figure, interval, ratio, value_text
+from oddsmith.report.html.page_blocks import (
+    Block,
+    Gallery,
+    Omission,
+    Section,
+    Statement,
+    Statements,
+)
+from oddsmith.report.plots.boundary_plot import boundary
+from oddsmith.report.plots.effect_plots import effect, held_note
 
+_MOST_FINDINGS = 20
 _MOST_CLASSES = 4  # in one sentence
+_MOST_EFFECTS = 4
+_MOST_AROUND_BOUNDARY = 6  # variables
+_WIDEST_DRAWN = 2_000  # variables
+
+
+def ranked_variables(analysis: Analysis) -> list[str]:
+    return notable_variables(analysis.model)
+
+
+def report_inputs(analysis: Analysis) -> dict[str, Input]:
+    shown = analysis.once(ranked_variables)[:_MOST_FINDINGS]
+    return inputs_of(analysis.model, analysis.rows, shown)
+
+
+def findings_section(analysis: Analysis) -> Section:
+    model, variables = analysis.model, analysis.once(ranked_variables)
+    inputs, shown = analysis.once(report_inputs), variables[:_MOST_FINDINGS]
+    found = findings(model, inputs, shown, analysis.combined, analysis.per or {})
+    blocks = finding_blocks(model, found, len(variables) - len(shown), analysis.level)
+    if found and analysis.interval != "wald":
+        others = "Curves, the calculator and effects through several coefficients have Wald's."
+        blocks.append(Paragraph([f"These intervals are the table's. {others}"]))
+    return Section("findings", "Findings", [*blocks, *_curves(analysis, inputs, shown)])
+
+
+def _curves(analysis: Analysis, every: dict[str, Input], names: list[str]) -> list[Block]:
+    if len(every) > _WIDEST_DRAWN:
+        return [Omission("With so many variables, the curve of any one of them is left out.")]
+    model = analysis.model
+    # A variable in an exact relation cannot move while the others are held.
+    tied = set(compress(model.schema.names, np.any(model.solution.dependencies, axis=0)))
+    inputs = [every[name] for name in names if name not in tied]
+    numeric = [each for each in inputs if isinstance(each, Quantity) and each.low < each.high]
+    plotted = [each for each in inputs if isinstance(each, Categories) or each in numeric]
+    most = _MOST_EFFECTS if len(model.response.reported) < 5 else _MOST_EFFECTS // 2
+    plots = [effect(analysis, x.name, _partner(model, x)) for x in plotted[:most]]
+    held = held_note(every, held_values(model, every, {}), []) if len(every) > 1 else ""
+    fullest = max((plot.note for plot in plots), key=len, default="")
+    blocks: list[Block] = [Gallery(plots, f"{fullest} {held}")] * bool(plots)
+    continuous = [each.name for each in numeric if not each.few_values]
+    # Among many variables, a boundary over two says little about the rows drawn on it.
+    if model.response.has_classes and len(continuous) >= 2 and len(inputs) <= _MOST_AROUND_BOUNDARY:
+        blocks.append(Gallery([boundary(analysis, continuous[0], continuous[1])]))
+    return blocks
+
+
+def _partner(model: Model, found: Input) -> str | None:
+    """The first variable that this one interacts with, where a curve for each can be drawn."""
+    terms = model.schema.formula.terms if len(model.response.reported) == 1 else ()
+    together = (columns_in(*term) for term in terms if found.name in columns_in(*term))
+    return next((name for names in together for name in names if name != found.name), None)
 
 
 def finding_blocks(
@@ -26,11 +90,12 @@ def finding_blocks(
 
 
 def _preface(model: Model) -> Iterator[str]:
-    names = class_names(model)
-    if len(names) == 2:
-        yield f"The odds are the probability of {outcome(model)}, divided by that of its opposite."
-    elif names:
-        yield f"The odds of a class are its probability, divided by that of {outcome(model, 0)}."
+    if model.response.has_event:
+        event = model.response.event()
+        yield f"The odds are the probability of {event}, divided by that of its opposite."
+    elif model.response.predictor_labels:
+        baseline = model.response.event(0)
+        yield f"The odds of a class are its probability, divided by that of {baseline}."
     yield "Each comparison holds the other variables fixed, and shows an association, not a cause."
     if model.root is None:
         yield "The penalty shrinks these effects, and they have no intervals."
@@ -74,7 +139,10 @@ def _subject(finding: Finding, comparison: Comparison) -> str:
 
 
 def _predicate(model: Model, comparison: Comparison, level: float) -> str:
-    estimates, what = comparison.estimate, "the odds" if model.classes else model.response.name
+    estimates, what = (
+        comparison.estimate,
+        "the odds" if model.response.has_ratios else model.response.name,
+    )
     if (estimates == 0).all():
         return f"leaves {what} unchanged" + " under this penalty" * (model.root is None)
     if comparison.is_entangled:
@@ -84,11 +152,11 @@ def _predicate(model: Model, comparison: Comparison, level: float) -> str:
             model.solution.separation is not None
         )
         return f"has an effect with no finite estimate{cause}"
-    if model.classes is None:
+    if not model.response.has_ratios:
         return f"changes {what} by {_amount(model, comparison, 0, level)}"
     if len(estimates) == 1:
         return f"multiplies the odds by {_amount(model, comparison, 0, level)}"
-    names = [at if isinstance(at, str) else f"class {at}" for at in model.classes.modelled]
+    names = [at if isinstance(at, str) else f"class {at}" for at in model.response.predictor_labels]
     largest = np.sort(np.argsort(-np.abs(estimates))[:_MOST_CLASSES])
     clauses = [
         f"of {names[at]} by {_amount(model, comparison, at, None if number else level)}"
@@ -104,11 +172,10 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
     values = np.array([comparison.estimate[at], comparison.low[at], comparison.high[at]])
     if np.isnan(values[0]):
         return "no finite amount"
-    with np.errstate(over="ignore"):
-        shown = np.exp(values) if model.classes else values
+    shown = model.response.as_effects(values)
     # A narrow interval needs more digits, or its ends would read the same.
     digits = next((d for d in range(3, 9) if figure(shown[1], d) != figure(shown[2], d)), 3)
-    estimate, low, high = (_spelled(value, digits, model.classes is not None) for value in shown)
+    estimate, low, high = (_spelled(value, digits, model.response.has_ratios) for value in shown)
     if not low:
         return estimate
     named = "" if level is None else f"{level * 100:g}% interval "

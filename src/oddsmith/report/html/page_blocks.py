@@ -1,9 +1,10 @@
 """What a page is made of, beyond the headings, paragraphs and grids of a summary."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from oddsmith.errors import OddsmithError
 from oddsmith.report.document import Content
 from oddsmith.report.plots.plot import Plot
 
@@ -63,3 +64,21 @@ class Section:
     anchor: str
     title: str
     blocks: Sequence[Block]
+
+
+NO_ROWS = Omission("This needs the training rows, which a saved model does not hold.")
+TOO_FEW = Omission(
+    "With so few rows, these plots would show single ones. include_rows=True (--include-rows) "
+    "adds them."
+)
+
+
+def drawn(*makers: Callable[[], Plot]) -> list[Block]:
+    """The plots that apply, and the reason for each that does not."""
+    plots, omissions = [], []
+    for make in makers:
+        try:
+            plots.append(make())
+        except OddsmithError as error:
+            omissions.append(Omission(str(error)))
+    return [*[Gallery(plots)] * bool(plots), *omissions]

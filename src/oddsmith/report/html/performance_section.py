@@ -1,24 +1,46 @@
 """The words and the table of a report's section on performance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import isnan
 
 import pandas as pd
 
-from oddsmith.model.model import Model
+from oddsmith.inference.row_groups import SMALLEST_GROUP
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Grid, Paragraph
-from oddsmith.report.figures import counted, figure, interval, p_value
-from oddsmith.report.html.page_blocks import Block, Caution
-from oddsmith.validation.quick_validation import SECONDS_PER_SEARCH, QuickValidation
+from oddsmith.report.figures import count, counted, figure, interval, p_value
+from oddsmith.report.html.page_blocks import (
+    NO_ROWS,
+    TOO_FEW,
+    Block,
+    Caution,
+    Gallery,
+    Section,
+)
+from oddsmith.report.plots.class_plots import calibration, confusion, roc
+from oddsmith.validation.assessment import Assessment
+from oddsmith.validation.curves import confusion_table
+from oddsmith.validation.metrics import metric_series
+from oddsmith.validation.quick_validation import (
+    SECONDS_PER_SEARCH,
+    QuickValidation,
+    validate_quickly,
+)
 
+_BASES = {  # a column's heading, and the start of a sentence
+    "new data": ("New data", "On new data"),
+    "cross-validation": ("Cross-validated", "In cross-validation"),
+    "training rows": ("Training rows", "On its training rows"),
+}
 _SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 _NAMES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
-    "auc_low": "  95% interval",
+    "auc_low": "  {interval}",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Accuracy, averaged over classes",
-    "sensitivity": "Sensitivity, at a threshold of 0.5",
-    "specificity": "Specificity, at a threshold of 0.5",
+    "sensitivity": "Sensitivity, at a threshold of {threshold:g}",
+    "specificity": "Specificity, at a threshold of {threshold:g}",
     "brier": "Brier score (0 is perfect)",
     "log_loss": "Log loss (0 is perfect)",
     "rmse": "Root mean squared error",
@@ -30,53 +52,98 @@ _NAMES = {
 }
 
 
-def performance_blocks(
-    model: Model, found: QuickValidation, columns: list[pd.Series]
-) -> list[Block]:
-    """`columns` are the metrics: cross-validated, if they are, then on the training rows."""
-    if found.validated is not None:
-        opening: Block = Paragraph([" ".join([*_method(model, found), *found.validated.notes])])
-    elif found.has_failed:
-        opening = Caution(
-            "These figures are from the training rows, which flatter the model: it could not be "
-            "fitted again with part of them left out. cross_validate() gives the reason."
-        )
-    else:
-        opening = Caution(
-            "These figures are from the training rows, which flatter the model. At this size "
-            "cross-validation takes too long for a report; cross_validate() runs it."
-        )
+def performance_section(analysis: Analysis) -> Section:
+    assessments = analysis.once(_assessments)
+    if not assessments:
+        return Section("performance", "Performance", [NO_ROWS])
+    columns, fairest = analysis.once(_metrics), assessments[0]
+    asked = {"interval": analysis.interval_header, "threshold": analysis.threshold}
     rows = [
-        [name, *(_cell(key, metrics) for metrics in columns)]
+        [name.format(**asked), *(_cell(key, metrics) for metrics in columns)]
         for key, name in _NAMES.items()
         if key in columns[0] and not all(isnan(metrics[key]) for metrics in columns)
     ]
-    header = ["Measure", "Cross-validated", "Training rows"]
-    return [opening, Grid(header if len(columns) == 2 else header[::2], rows)]
+    header = ["Measure", *(_BASES[each.basis][0] for each in assessments)]
+    blocks: list[Block] = [*_opening(analysis), Grid(header, rows)]
+    if analysis.model.response.has_classes:
+        fewest = min(analysis.model.census.n_rows, fairest.n)
+        if analysis.include_rows or fewest >= 2 * SMALLEST_GROUP:
+            shown = replace(analysis, test=fairest)
+            blocks.append(Gallery([roc(shown), calibration(shown), confusion(shown)]))
+        else:
+            blocks.append(TOO_FEW)
+    return Section("performance", "Performance", blocks)
 
 
-def verdict(model: Model, metrics: pd.Series) -> str:
-    """One sentence for the top of the page."""
-    basis = "In cross-validation" if metrics.name == "cross-validation" else "On its training rows"
-    if model.classes is None:
+def verdict(analysis: Analysis) -> str:
+    """One sentence for the top of the page, or none if there are no rows to assess."""
+    if not (columns := analysis.once(_metrics)):
+        return ""
+    metrics = columns[0]
+    basis, assessment = _BASES[str(metrics.name)][1], analysis.once(_assessments)[0]
+    if not analysis.model.response.has_classes:
         error, explained = figure(metrics["rmse"]), metrics["r_squared"]
         share = "" if isnan(explained) else f", and R-squared is {explained:.2f}"
         return f"{basis}, its root mean squared error is {error}{share}."
     area = "" if isnan(metrics["auc"]) else f", with an AUC of {metrics['auc']:.2f}"
-    guess = max(model.classes.totals) / sum(model.classes.totals)
+    totals = confusion_table(assessment).sum(axis=1)
     return (
         f"{basis}, it classifies {metrics['accuracy']:.1%} correctly{area}; always naming the "
-        f"commonest class gets {guess:.1%}."
+        f"commonest class gets {totals.max() / totals.sum():.1%}."
     )
 
 
-def _method(model: Model, found: QuickValidation) -> Iterator[str]:
+def _validation(analysis: Analysis) -> QuickValidation:
+    """The cross-validation that was asked for; else as much as a report can afford."""
+    if analysis.folds is not None:
+        return QuickValidation(analysis.cross_validated, analysis.folds)
+    is_given = analysis.tested is not None and analysis.tested.basis == "cross-validation"
+    if analysis.rows is None or is_given:
+        return QuickValidation()
+    return validate_quickly(analysis.model, analysis.rows, analysis.threshold, analysis.seed)
+
+
+def _assessments(analysis: Analysis) -> list[Assessment]:
+    """One for each kind of rows, the fairest first."""
+    found = [analysis.rows and analysis.training, analysis.once(_validation).validated]
+    by_basis = {each.basis: each for each in [*found, analysis.tested] if each}
+    return sorted(by_basis.values(), key=lambda each: list(_BASES).index(each.basis))
+
+
+def _metrics(analysis: Analysis) -> list[pd.Series]:
+    return [metric_series(each, analysis.level) for each in analysis.once(_assessments)]
+
+
+def _opening(analysis: Analysis) -> Iterator[Block]:
+    found, tested = analysis.once(_validation), analysis.tested
+    is_tested = tested is not None and tested.basis != "training rows"
+    if tested is not None and is_tested:
+        size = f"{_BASES[tested.basis][0]}: {counted(tested.n, 'observation')}."
+        unscored = f"Another {count(tested.unscored)} have no value or no prediction."
+        yield Paragraph([" ".join([size, *[unscored] * bool(tested.unscored), *tested.notes])])
+    if found.validated is not None:
+        yield Paragraph([" ".join([*_method(analysis, found), *found.validated.notes])])
+    elif found.has_failed and not is_tested:
+        yield Caution(
+            "These figures are from the training rows, which flatter the model: it could not be "
+            "fitted again with part of them left out. cross_validate() gives the reason."
+        )
+    elif not is_tested:
+        yield Caution(
+            "These figures are from the training rows, which flatter the model. At this size "
+            "cross-validation is slow, so a report runs it only with folds (--cross-validate)."
+        )
+
+
+def _method(analysis: Analysis, found: QuickValidation) -> Iterator[str]:
+    model = analysis.model
     yield (
         f"In {found.folds}-fold cross-validation, each row is predicted by a model that was fitted "
         "without it. That estimates how the model does on new cases like these."
     )
     if model.selected is not None:
-        yield f"The search was repeated in each fold, for up to {SECONDS_PER_SEARCH:g} s."
+        limit = f", for up to {SECONDS_PER_SEARCH:g} s" if analysis.folds is None else ""
+        yield f"The search was repeated in each fold{limit}."
     if model.options.penalty and model.options.penalty.criterion:
         yield "The penalty was chosen again in each fold."
     if model.options.cluster:

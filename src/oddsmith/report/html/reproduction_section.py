@@ -1,16 +1,46 @@
-"""The Python that fits a model again."""
+"""A report's last section: the command, or the Python, that makes it again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from oddsmith.design.expressions import Name
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.pictures import LOCAL_PREFIX
+from oddsmith.report.analysis import Analysis, AnalysisOptions
+from oddsmith.report.document import Paragraph
+from oddsmith.report.html.page_blocks import Code, Section
 
 _LONGEST_FORMULA = 5_000  # characters
+
+
+def reproduction_section(analysis: Analysis, command: str | None) -> Section:
+    """`command` is the command line that made the fit, if one did."""
+    where = "In the folder that holds the data:" if command else "In Python, with the same data:"
+    code = command or f"{python_call(analysis.trained.model)}\n{_report_call(analysis)}"
+    return Section("reproduce", "To reproduce", [Paragraph([where]), Code(code)])
+
+
+def _report_call(analysis: Analysis) -> str:
+    usual = Analysis(analysis.trained)
+    asked = {name: getattr(analysis, name) for name in AnalysisOptions.__annotations__}
+    asked["test"] = None if analysis.test is None else "(test)"
+    asked = {name: _plain(value) for name, value in asked.items()}
+    changed = {name: v for name, v in asked.items() if v != _plain(getattr(usual, name))}
+    return f"fit.report({_arguments([repr('report.html')], changed)})"
+
+
+def _plain(value: Any) -> Any:
+    """The same value in types whose `repr` is Python that needs no import."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, str | np.generic) or not np.iterable(value):
+        return value.item() if isinstance(value, np.generic) else value
+    return list(map(_plain, value))
 
 
 def python_call(model: Model) -> str:

@@ -6,11 +6,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import count
-from oddsmith.report.naming import class_name, outcome, predicted
 from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker
+from oddsmith.validation.curves import confusion_table
+from oddsmith.validation.grouped_diagnostics import risk_groups, roc_curves
 
 _SOURCES = {
     "training rows": "On the training rows, which flatter the model.",
@@ -24,16 +26,15 @@ _MOST_NUMBERED = 15  # classes whose cells are printed
 
 def class_keys(model: Model) -> list[tuple[int, str]]:
     """For each curve, in the order of the labels: the number of its colour, and its name."""
-    classes = model.classes
-    assert classes is not None
+    classes = model.response.classes
     if len(classes.labels) == 2:
-        return [(0, outcome(model))]
+        return [(0, model.response.event())]
     shown = classes.labels[:MOST_CLASSES]
-    return [(classes.coded.index(label), class_name(model, label)) for label in shown]
+    return [(classes.coded.index(label), model.response.class_title(label)) for label in shown]
 
 
 def class_note(model: Model) -> str:
-    n_classes = len(model.classes.labels) if model.classes else 0
+    n_classes = len(model.response.classes.labels)
     first = f" The first {MOST_CLASSES} are shown." if n_classes > MOST_CLASSES else ""
     return f" Each class is set against all the others.{first}" if n_classes > 2 else ""
 
@@ -50,7 +51,9 @@ def _square(ax: Axes, top: float) -> None:
     ax.grid(color=style.PALE, linewidth=0.6)
 
 
-def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: str) -> Plot:
+def roc(analysis: Analysis) -> Plot:
+    model, basis = analysis.fairest.model, analysis.fairest.basis
+    metrics, curves = roc_curves(analysis.fairest, analysis.include_rows, analysis.level)
     numbers, names = zip(*class_keys(model), strict=True)
     keys = list(zip(numbers, style.told_apart(names, 23), strict=True))
 
@@ -67,14 +70,18 @@ def roc(model: Model, metrics: pd.DataFrame, curves: list[np.ndarray], basis: st
             style.legend(ax, entries, "Class (AUC)")
             return
         area, low, high = metrics.loc[0, ["auc", "auc_low", "auc_high"]]
-        text = f"AUC {area:.3f}" + (f"\n95% interval {low:.3f} to {high:.3f}" * (low <= high))
+        text = f"AUC {area:.3f}" + (
+            f"\n{analysis.interval_header} {low:.3f} to {high:.3f}" * (low <= high)
+        )
         ax.text(0.97, 0.04, text * (area >= 0), ha="right", transform=ax.transAxes)
 
     size = (3.8 + class_key_width(model, " (0.000)"), 3.6)
     return Plot("ROC curve", draw, size, _SOURCES[basis] + class_note(model))
 
 
-def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
+def calibration(analysis: Analysis, groups: int = 10) -> Plot:
+    model, basis = analysis.fairest.model, analysis.fairest.basis
+    tables = risk_groups(analysis.fairest, groups, analysis.include_rows, analysis.level)
     keys = class_keys(model)
     has_bars = len(keys) == 1 and any(table["low"].notna().any() for table in tables)
     reached = np.nan_to_num(pd.concat(tables)[["predicted", "observed", "high"]]).max(initial=0)
@@ -92,18 +99,30 @@ def calibration(model: Model, tables: list[pd.DataFrame], basis: str) -> Plot:
             entries.append((ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1)[0], name))
         if len(keys) > 1:
             style.legend(ax, entries, model.response.name)
-        what = "probability" if len(keys) > 1 else predicted(model)
+        what = "probability" if len(keys) > 1 else model.response.predicted
         style.name_axes(ax, f"Predicted {what}", "Observed share")
 
-    bars = ", with 95% intervals" if has_bars else ""
+    bars = f", with {analysis.interval_header}s" if has_bars else ""
     note = (
         f"{_SOURCES[basis]} Rows are grouped by predicted risk{bars}; the dotted line is perfect."
     )
     return Plot("Calibration", draw, (3.8 + class_key_width(model), 3.6), note + class_note(model))
 
 
-def confusion(model: Model, table: pd.DataFrame, basis: str, threshold: float = 0.5) -> Plot:
-    names, counts = [class_name(model, label) for label in table.index], table.to_numpy(float)
+def confusion(analysis: Analysis) -> Plot:
+    model = analysis.trained.model
+    if model.pictures and model.pictures.test and analysis.test is None and analysis.folds is None:
+        table = pd.DataFrame(model.pictures.test.confusion, model.response.classes.labels)
+        return _confusion_plot(model, table, "test images", 0.5)
+    found = analysis.fairest
+    return _confusion_plot(found.model, confusion_table(found), found.basis, found.threshold)
+
+
+def _confusion_plot(model: Model, table: pd.DataFrame, basis: str, threshold: float) -> Plot:
+    names, counts = (
+        [model.response.class_title(label) for label in table.index],
+        table.to_numpy(float),
+    )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
     def draw(axes: list[Axes]) -> None:
@@ -129,7 +148,11 @@ def confusion(model: Model, table: pd.DataFrame, basis: str, threshold: float = 
 
     side = float(np.clip(0.42 * len(names), 2.7, 6.0))
     margin = style.text_width(names, style.TICK_CHARACTERS)
-    rule = f" The threshold for {predicted(model)} is {threshold:g}." if len(names) == 2 else ""
+    rule = (
+        f" The threshold for {model.response.predicted} is {threshold:g}."
+        if len(names) == 2
+        else ""
+    )
     note = f"{_SOURCES[basis]}{rule} Shading is the share of each observed class."
     return Plot(
         "Confusion matrix",

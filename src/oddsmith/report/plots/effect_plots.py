@@ -1,4 +1,4 @@
-"""The fitted model against one variable, and its decision boundary over two."""
+"""The fitted model against one variable."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,24 +7,37 @@ from itertools import cycle
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from oddsmith.design.columns import Level
-from oddsmith.inference.effect_curves import Curve, Observed, ProbabilityGrid
-from oddsmith.inference.predictors import Categories, Input, Setting, as_read
-from oddsmith.inference.row_groups import SMALLEST_GROUP
+from oddsmith.errors import OddsmithError
+from oddsmith.inference import effect_curves
+from oddsmith.inference.effect_curves import Curve, Observed
+from oddsmith.inference.predictors import (
+    Categories,
+    Input,
+    Quantity,
+    Setting,
+    as_read,
+    find_input,
+    held_values,
+    inputs_of,
+    widened,
+)
+from oddsmith.inference.row_groups import SMALLEST_GROUP, Sample, sample_of
 from oddsmith.model.model import Model
-from oddsmith.report.naming import class_names, predicted, value_text
+from oddsmith.report.analysis import Analysis
+from oddsmith.report.figures import value_text
 from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import DIVERGING, GREY, INK, colour, marker, plain
+from oddsmith.report.plots.style import GREY, INK, colour, marker, plain
+
+Variable = str | int  # a name, or the position of an array's column
+At = Mapping[str, Level] | None
 
 _MOST_HELD = 14
 _MOST_OVERLAID = 4  # curves; more get a panel each
 _MARGIN = 0.03  # below and above the probabilities
-_LONGEST_IN_REGION = 14  # characters
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,51 @@ def held_note(inputs: Mapping[str, Input], held: Setting, varied: Sequence[str])
     return f"{subject} are held at {', '.join(values)}{more}." if others else ""
 
 
-def effect(
+def input_names(model: Model, *wanted: Variable) -> list[str]:
+    names = [find_input(model, name) for name in wanted]
+    if len(set(names)) < len(names):
+        raise OddsmithError(f"{names[0]!r} is given twice. Name two different variables.")
+    return names
+
+
+def effect(analysis: Analysis, x: Variable, by: Variable | None = None, at: At = None) -> Plot:
+    model = analysis.model
+    names = input_names(model, x) if by is None else input_names(model, x, by)
+    inputs = inputs_of(model, analysis.rows, names)
+    return effect_of(analysis, model, inputs, held_values(model, inputs, at or {}), names)
+
+
+def effect_of(
+    analysis: Analysis, model: Model, inputs: dict[str, Input], held: Setting, names: list[str]
+) -> Plot:
+    """The effect of the first name, by any second, in a model of the analysis's rows."""
+    along, *others = (inputs[name] for name in names)
+    response, include_rows = model.response, analysis.include_rows
+    sample = sample_of(model, analysis.rows, [along, *others]) if analysis.rows else None
+    if not others:
+        cases: list[tuple[Level, Setting, Sample | None]] = [("", held, sample)]
+    elif len(response.reported) > 1:
+        raise OddsmithError("With over two classes each has a curve already. Use at, not by.")
+    else:
+        cases = effect_curves.split_by(others[0], held, sample, style.MOST_CLASSES)
+    groups = [effect_curves.groups_along(model, s, along) if s else None for _, _, s in cases]
+    if isinstance(along, Quantity) and not include_rows:
+        along = widened(along, np.hstack([[], *(g.coordinates[0] for g in groups if g)]))
+    traces = []
+    for (name, setting, rows), grouped in zip(cases, groups, strict=True):
+        curve = effect_curves.curve(model, inputs, setting, along, analysis.level)
+        if len(response.reported) > 1:
+            titles = response.class_titles[: style.MOST_CLASSES]
+            traces += [Trace(title, curve, at, grouped, None) for at, title in enumerate(titles)]
+            continue
+        marks = effect_curves.single_rows(model, rows) if rows and include_rows else None
+        grouped = None if marks and not response.has_classes else grouped
+        traces.append(Trace(name, curve, response.reported[0], grouped, marks))
+    title = names[1] if others else response.name if len(traces) > 1 else None
+    return _effect_plot(model, along, traces, title, held_note(inputs, held, names), analysis.level)
+
+
+def _effect_plot(
     model: Model, along: Input, traces: list[Trace], title: str | None, held: str, level: float
 ) -> Plot:
     """`title` heads the key when there are several traces."""
@@ -60,7 +117,7 @@ def effect(
     columns = min(panels, 3 if panels in (5, 6, 9) else 4)
     has_groups = any(trace.groups and trace.groups.outcomes.size for trace in traces)
     names, room = [value_text(trace.name) for trace in traces], 48 if panels == 1 else 20
-    are_classes = model.family.n_predictors > 1
+    are_classes = len(model.response.reported) > 1
     keys = names if are_classes else [f"{style.shortened(title, 18)} = {name}" for name in names]
     is_key_beside = panels > 1 or (len(keys) > 2 and max(map(len, keys)) > 23)
 
@@ -70,7 +127,7 @@ def effect(
             place = (0, 1) if len(axes) > 1 else (number, len(traces))
             lines.append(_draw_trace(ax, model, along, trace, number, place))
         for number, ax in enumerate(axes):
-            if number and model.classes is None:
+            if number and not model.response.has_classes:
                 ax.sharey(axes[0])
             _frame(ax, model, along, traces, 48 if len(axes) == 1 else 20)
         if len(axes) > 1:
@@ -82,14 +139,14 @@ def effect(
 
     notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
     if has_groups:
-        what = "shares" if model.classes else "means"
+        what = "shares" if model.response.has_classes else "means"
         adjusted = ", not adjusted for the other variables" if held else ""
         notes.append(
             f"Hollow marks: observed {what} in groups of {SMALLEST_GROUP} rows or more{adjusted}."
         )
     if marked := [trace.rows for trace in traces if trace.rows]:
         ticks = "Ticks are rows, with the events at the top."
-        notes += [ticks if model.classes else "Dots are rows.", _rows_note(marked)]
+        notes += [ticks if model.response.has_classes else "Dots are rows.", rows_note(marked)]
     if np.isnan([trace.curve.values for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
     notes.append(f"There is a panel for each {title}." if panels > 1 else "")
@@ -101,7 +158,10 @@ def effect(
             2.0 * columns,
             1.75 * -(-panels // columns) + 0.4 + slant * (1 + bool(panels % columns)),
         )
-    description, note = f"{predicted(model)} against {along.name}", " ".join(filter(None, notes))
+    description, note = (
+        f"{model.response.predicted} against {along.name}",
+        " ".join(filter(None, notes)),
+    )
     return Plot(description, draw, size, note, panels, columns, held)
 
 
@@ -120,13 +180,13 @@ def _frame(ax: Axes, model: Model, along: Input, traces: list[Trace], room: int)
         ax.set_xlim(-0.5, len(along.levels) - 0.5)
     elif along.few_values:
         ax.set_xticks(along.few_values)
-    if model.classes is not None:
+    if model.response.has_classes:
         _scale_probabilities(ax, traces)
     ax.grid(axis="y", color=style.PALE, linewidth=0.6)
-    style.name_axes(ax, along.name, predicted(model))
+    style.name_axes(ax, along.name, model.response.predicted)
 
 
-def _rows_note(marked: Sequence[Observed]) -> str:
+def rows_note(marked: Sequence[Observed]) -> str:
     shown, out_of = sum(m.outcomes.shape[1] for m in marked), sum(m.out_of for m in marked)
     return "Only a sample of the rows is marked." if shown < out_of else ""
 
@@ -156,10 +216,10 @@ def _draw_trace(
         edge = INK if n_traces == 1 else shade
         ax.plot(x, y, shape, mec=edge, mfc="white", markersize=4.5, mew=0.9, zorder=3)
     if trace.rows is not None:
-        x = _jittered(along, trace.rows.coordinates[0], 0.3 / n_traces) + dodge
+        x = jittered(along, trace.rows.coordinates[0], 0.3 / n_traces) + dodge
         y, dim = trace.rows.outcomes[trace.row], GREY if n_traces == 1 else shade
         opacity = 0.45 if len(x) < 1_000 else 0.2
-        if model.classes is None:
+        if not model.response.has_classes:
             ax.plot(x, y, "o", ms=3, color=dim, alpha=opacity, mew=0)
         else:  # along the edges, since for a rare event the axis stops short of 1
             y, edges = (y + _MARGIN) / (1 + 2 * _MARGIN), ax.get_xaxis_transform()
@@ -178,119 +238,7 @@ def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
     ax.set_ylim(-_MARGIN * top, (1 + _MARGIN) * top)
 
 
-def _jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
+def jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:
     if not isinstance(found, Categories):
         return places
     return places + np.random.default_rng(len(found.levels)).uniform(-reach, reach, len(places))
-
-
-def boundary(
-    model: Model,
-    sides: tuple[Input, Input],
-    surface: ProbabilityGrid,
-    observed: Observed | None,
-    are_groups: bool,
-    held: str,
-) -> Plot:
-    names = class_names(model)
-    is_binary, tags = len(names) == 2, names
-    if len(names) > 4 and max(map(len, names)) > _LONGEST_IN_REGION:
-        tags = [str(number) for number in range(1, len(names) + 1)]
-        names = [f"{tag}: {name}" for tag, name in zip(tags, names, strict=True)]
-
-    def draw(axes: list[Axes]) -> None:
-        (ax,) = axes
-        if is_binary:
-            _shade_probability(ax, model, surface)
-        else:
-            _shade_regions(ax, tags, surface)
-        for lead in surface.leads[1:] if is_binary else surface.leads:
-            if (lead > 0).any() and (lead < 0).any():
-                ax.contour(surface.x, surface.y, lead, [0], colors=INK, linewidths=1.3, zorder=4)
-        entries: list[tuple[Artist, object]]
-        entries = [(Patch(color=colour(k), alpha=0.6), name) for k, name in enumerate(names)]
-        if observed is not None and are_groups:
-            _mark_groups(ax, observed, is_binary)
-        elif observed is not None:
-            entries = list(zip(_mark_rows(ax, sides, observed), names, strict=True))
-        if not is_binary:
-            style.legend(ax, entries[: 2 * style.MOST_CLASSES], model.response.name)
-        elif observed is not None and not are_groups:
-            style.legend(ax, [(mark, f"{model.response} = {name}") for mark, name in entries])
-        if isinstance(sides[0], Categories):
-            style.name_ticks(ax, sides[0].levels)
-        if isinstance(sides[1], Categories):
-            ax.set_yticks(
-                range(len(sides[1].levels)), style.labels(sides[1].levels, style.TICK_CHARACTERS)
-            )
-        ax.set(xlim=surface.x[[0, -1]], ylim=surface.y[[0, -1]])
-        style.name_axes(ax, sides[0].name, sides[1].name)
-
-    notes = ["The line is where P = 1/2."]
-    if not is_binary:
-        notes = ["Each region has its likeliest class's colour, deeper where it is surer."]
-    if ((surface.leads > 0).any(axis=(1, 2))).sum() < 2:
-        notes = ["One class is the likeliest everywhere in this view, so there is no boundary."]
-    if np.isnan(surface.probabilities).any():
-        notes.append("The model has no prediction where the plot is blank.")
-    if observed is not None and are_groups and observed.outcomes.size:
-        what = "observed share" if is_binary else "commonest class"
-        notes.append(f"Discs are groups of {SMALLEST_GROUP} rows or more, coloured by {what}.")
-    elif observed is not None:
-        notes.append(_rows_note([observed]) * (not are_groups))
-    description = f"Decision boundary over {sides[0].name} and {sides[1].name}"
-    width = 5.8 if is_binary else 4.8 + style.key_width([*names, model.response.name])
-    return Plot(description, draw, (width, 4.3), " ".join(filter(None, notes)), held=held)
-
-
-def _shade(probabilities: np.ndarray) -> np.ndarray:
-    """Pale enough for marks to stand out."""
-    return DIVERGING(0.5 + 0.6 * (probabilities - 0.5))
-
-
-def _shade_probability(ax: Axes, model: Model, surface: ProbabilityGrid) -> None:
-    shares = np.ma.masked_invalid(surface.probabilities[1])
-    # The steps reach just past 0 and 1, which a separated fit predicts exactly.
-    steps = np.linspace(-1e-9, 1 + 1e-9, 11)
-    shades = _shade(np.linspace(0.05, 0.95, 10))
-    filled = ax.contourf(surface.x, surface.y, shares, steps, colors=shades)
-    bar = ax.figure.colorbar(filled, ax=ax, ticks=[0, 0.5, 1], fraction=0.05, pad=0.03, aspect=28)
-    bar.set_label(plain(predicted(model), 44), color=INK)
-    bar.outline.set_visible(False)
-    bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
-
-
-def _shade_regions(ax: Axes, tags: list[str], surface: ProbabilityGrid) -> None:
-    shares, n_classes = np.nan_to_num(surface.probabilities), len(surface.probabilities)
-    picture = to_rgba_array([colour(k) for k in range(n_classes)])[shares.argmax(axis=0)]
-    picture[..., 3] = np.where(shares.any(axis=0), 0.14 + 0.36 * shares.max(axis=0) ** 2, 0)
-    extent = (surface.x[0], surface.x[-1], surface.y[0], surface.y[-1])
-    ax.imshow(picture, extent=extent, origin="lower", aspect="auto", interpolation="none")
-    # So many pale colours cannot be told apart, so each region is named near its middle.
-    for name, lead in zip(tags, surface.leads * (n_classes > 4), strict=True):
-        cells = np.argwhere(lead > 0)
-        if len(cells) > lead.size / 100:
-            row, column = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
-            backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
-            x, y, text = surface.x[column], surface.y[row], plain(name)
-            ax.text(x, y, text, ha="center", va="center", weight="bold", bbox=backing, zorder=5)
-
-
-def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
-    shares = observed.outcomes
-    if shares.size:
-        shades = _shade(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
-        x, y = observed.coordinates
-        ax.scatter(x, y, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
-
-
-def _mark_rows(ax: Axes, sides: tuple[Input, Input], observed: Observed) -> list[Artist]:
-    x, y = (_jittered(*pair, 0.3) for pair in zip(sides, observed.coordinates, strict=True))
-    size = 4.6 if len(x) < 1_000 else 3.0
-    # In a crowd the classes take turns, so that none is buried under another.
-    turns = np.arange(len(x)) % (1 if len(x) < 1_000 else 10)
-    for turn in np.unique(turns):
-        marks: list[Artist] = []
-        for k, own in enumerate((observed.outcomes > 0) & (turns == turn)):
-            marks += ax.plot(x[own], y[own], marker(k), c=colour(k), ms=size, mec="white", mew=0.3)
-    return marks

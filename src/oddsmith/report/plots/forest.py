@@ -1,17 +1,20 @@
 """The forest plot: each estimate with its interval, and a panel for each class."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from oddsmith.design.expressions import label
 from oddsmith.design.schema import Group
 from oddsmith.errors import OddsmithError
+from oddsmith.inference.findings import notable_columns
 from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import figure, interval, ratio
+from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, plain
@@ -30,20 +33,28 @@ class _Row:
     is_basis: bool = False
 
 
-def forest(model: Model, table: pd.DataFrame, level: float, chosen: np.ndarray) -> Plot:
-    """`table` holds the coefficients, and `chosen` the design's columns, most notable first."""
+def odds_ratios(analysis: Analysis) -> Plot:
+    response = analysis.trained.model.response
+    response.require(response.has_ratios, "odds ratios", "Use plot.coefficients().")
+    return coefficients(analysis)
+
+
+def coefficients(analysis: Analysis) -> Plot:
+    model, table, chosen = analysis.model, analysis.coefficients, notable_columns(analysis.model)
     if len(chosen) == 0:
         raise OddsmithError("The model has no terms, so there are no estimates to plot.")
-    classes, m = model.classes, model.family.n_predictors
+    response, m = model.response, model.family.n_predictors
     rows, panels = _rows(model, set(chosen[:_MOST_COLUMNS].tolist())), min(m, style.MOST_CLASSES)
-    values = table[["estimate", "low", "high"]].to_numpy().reshape(m, -1, 3)[:panels]
-    limits = _limits(values, rows, is_ratio=classes is not None)
+    steps = analysis.per or {}
+    rows = [_with_step(row, model, steps) for row in rows]
+    values = table[["estimate", "low", "high"]].to_numpy()[: model.solution.coef.size]
+    values = values.reshape(m, -1, 3)[:panels]
+    limits = _limits(values, rows, is_ratio=response.has_ratios)
     columns = panels if panels <= 5 else -(-panels // -(-panels // 5))
-    quantity = "Odds ratio" if m == 1 else "Relative-risk ratio"
-    quantity = f"Change in {model.response}" if classes is None else quantity
-    band = f" ({level * 100:g}% interval)" if model.root is not None else ""
+    quantity = response.effect_name if response.has_ratios else f"Change in {response}"
+    band = f" ({analysis.interval_header})" if model.root is not None else ""
 
-    modelled = classes.modelled[:panels] if classes else []
+    modelled = response.predictor_labels[:panels]
     titles = [name if isinstance(name, str) else f"{model.response} = {name}" for name in modelled]
 
     def draw(axes: list[Axes]) -> None:
@@ -62,22 +73,29 @@ def forest(model: Model, table: pd.DataFrame, level: float, chosen: np.ndarray) 
         names + (4.6 if m == 1 else max(1.7 * columns, 4.2)),
         (len(rows) * _ROW_HEIGHT + (0.85 if m == 1 else 1.1)) * -(-panels // columns),
     )
-    note = _note(model, len(chosen), band)
+    note = _note(analysis, len(chosen), band)
     drawn = values[:, [row.column for row in rows if row.column is not None]]
     if ((drawn < limits[0]) | (drawn > limits[1])).any():
         note += " An arrow marks what runs off the axis."
     return Plot(f"Forest plot: {quantity.lower()} of each term", draw, size, note, panels, columns)
 
 
-def _note(model: Model, n_columns: int, band: str) -> str:
-    classes, notes = model.classes, []
-    if classes is not None and len(classes.labels) == 2:
-        notes.append(f"Odds of {model.response} = {classes.modelled[0]}, on a log scale.")
-    elif classes is not None:
-        notes.append(f"Each class against {classes.coded[0]}{band}, on a log scale.")
-        if len(classes.modelled) > style.MOST_CLASSES:
+def _with_step(row: _Row, model: Model, steps: Mapping[str, float]) -> _Row:
+    step = 1 if row.column is None else steps.get(model.schema.names[row.column], 1)
+    return row if step == 1 else replace(row, text=f"{row.text} (per {step:g})")
+
+
+def _note(analysis: Analysis, n_columns: int, band: str) -> str:
+    model, response, notes = analysis.model, analysis.model.response, []
+    if response.predictor_labels:
+        notes.append(f"Each class against {response.classes.coded[0]}{band}, on a log scale.")
+        if len(response.predictor_labels) > style.MOST_CLASSES:
             notes.append(f"The first {style.MOST_CLASSES} classes are shown.")
-    notes.append("Numeric terms are per 1 unit.")
+    elif response.has_event:
+        notes.append(f"Odds of {response.event()}, on a log scale.")
+    notes.append(f"Numeric terms are per 1 unit{', or the step shown' * bool(analysis.per)}.")
+    if analysis.interval != "wald":
+        notes.append(f"Intervals: {INTERVALS[analysis.interval].describe(model)}.")
     if any(part.is_basis for group in model.schema.groups for part in group.parts):
         notes.append("The columns of a polynomial or a spline have meaning only together.")
     if any(len(term) > 1 for term in model.schema.formula.terms):
@@ -131,11 +149,11 @@ def _limits(values: np.ndarray, rows: list[_Row], is_ratio: bool) -> tuple[float
 def _draw_panel(
     ax: Axes, model: Model, rows: list[_Row], values: np.ndarray, limits: tuple[float, float]
 ) -> None:
-    on_axis = np.exp if model.classes is not None else np.asarray
+    on_axis = model.response.as_effects
     at = np.array([number for number, row in enumerate(rows) if row.column is not None])
     exact = values[[row.column for row in rows if row.column is not None]].T
     estimate, low, high = on_axis(np.clip(exact, *limits))
-    ax.axvline(float(on_axis(0.0)), color=GREY, linewidth=0.8)
+    ax.axvline(float(on_axis(np.zeros(()))), color=GREY, linewidth=0.8)
     starts = [number for number, row in enumerate(rows) if not row.is_level]
     for start, end in list(zip(starts, [*starts[1:], len(rows)], strict=True))[::2]:
         ax.axhspan(start - 0.5, end - 0.5, color="#f3f5f8", linewidth=0, zorder=0)
@@ -144,17 +162,17 @@ def _draw_panel(
     ax.plot(estimate[inside], at[inside], "s", color=BLUE, markersize=4.2)
     for arrow, edge, overruns in ("<", limits[0], np.less), (">", limits[1], np.greater):
         beyond = at[overruns(exact, edge).any(axis=0)]
-        ends = np.full(len(beyond), on_axis(edge))
+        ends = np.full(len(beyond), on_axis(np.array(edge)))
         ax.plot(ends, beyond, arrow, color=BLUE, markersize=5, clip_on=False, in_layout=False)
     references = [number for number, row in enumerate(rows) if row.is_reference]
-    nothing = np.full(len(references), on_axis(0.0))
+    nothing = np.full(len(references), on_axis(np.zeros(())))
     ax.plot(nothing, references, "o", color=GREY, markerfacecolor="white", markersize=4)
     for number, value in zip(at, exact[0], strict=True):
         if not np.isfinite(value):
             _explain_gap(ax, model, rows[number], number, value)
-    if model.classes is not None:
+    if model.response.has_ratios:
         _use_log_scale(ax, (limits[1] - limits[0]) / np.log(10), model.family.n_predictors > 1)
-    ax.set(xlim=on_axis(limits), ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xlim=on_axis(np.array(limits)), ylim=(len(rows) - 0.5, -0.5))
     ax.spines["left"].set_visible(False)
 
 
@@ -192,9 +210,7 @@ def _name_rows(ax: Axes, rows: list[_Row]) -> None:
 
 
 def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray) -> None:
-    with np.errstate(over="ignore"):
-        shown = values if model.classes is None else np.exp(values)
-    spell = figure if model.classes is None else ratio
+    shown, spell = model.response.as_effects(values), ratio if model.response.has_ratios else figure
     for number, row in enumerate(rows):
         text = "reference" if row.is_reference else ""
         if row.column is not None:

@@ -1,14 +1,15 @@
 """Plots for a model of images: its weights, and its most confident mistakes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.images.judging import Judged
+from oddsmith.io.images.judging import Judged, judge
 from oddsmith.model.model import Model
-from oddsmith.report.naming import class_name
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import DIVERGING, SMALL, labels, percent
 
@@ -27,8 +28,8 @@ class Mistake:
 
 def class_weights(model: Model) -> np.ndarray:
     """Each class's weights less the mean of all, of shape (K, height, width, channels)."""
-    pictures, classes = model.pictures, model.classes
-    if pictures is None or classes is None:
+    pictures, classes = model.pictures, model.response.classes
+    if pictures is None:
         raise OddsmithError("Only a model from oddsmith.images has weights to show as pictures.")
     if pictures.network is not None:
         raise OddsmithError("The model weighs a network's features, which do not form a picture.")
@@ -53,8 +54,7 @@ def confident_mistakes(judged: Judged, most: int) -> list[Mistake]:
 
 
 def _titles(model: Model) -> list[str]:
-    assert model.classes is not None
-    return [class_name(model, label) for label in model.classes.labels]
+    return [model.response.class_title(label) for label in model.response.classes.labels]
 
 
 def _unframe(ax: Axes) -> None:
@@ -62,7 +62,8 @@ def _unframe(ax: Axes) -> None:
     ax.spines[:].set_visible(False)
 
 
-def weights(model: Model, pictures: np.ndarray) -> Plot:
+def weights(analysis: Analysis) -> Plot:
+    model, pictures = analysis.trained.model, class_weights(analysis.trained.model)
     shown, is_grey = pictures[:_MOST_PICTURES], pictures.shape[-1] == 1
     # A few extreme pixels would otherwise leave all the others pale.
     reach = np.quantile(np.abs(shown), 0.99) or np.abs(shown).max() or 1.0
@@ -84,7 +85,17 @@ def weights(model: Model, pictures: np.ndarray) -> Plot:
     return Plot("The weights of each class, as a picture", draw, size, note, len(shown), columns)
 
 
-def mistakes(model: Model, found: list[Mistake]) -> Plot:
+def mistakes(analysis: Analysis, data: Any = None, count: int = 15) -> Plot:
+    model = analysis.trained.model
+    if model.pictures is None:
+        raise OddsmithError("Only a model from oddsmith.images has mistakes to show.")
+    if not isinstance(count, int) or not 1 <= count <= 100:
+        raise OddsmithError(f"count is {count!r}, but it must be a whole number, 1 to 100.")
+    judged = analysis.test_images if data is None else judge(model, data)
+    if judged is None:
+        raise OddsmithError("A saved model holds no images. Pass some, with their classes.")
+    if not (found := confident_mistakes(judged, count)):
+        raise OddsmithError("The model classifies all of these images correctly.")
     truths, guesses = labels(_titles(model), 20), labels(_titles(model), 14)
 
     def draw(axes: list[Axes]) -> None:

@@ -6,20 +6,51 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from oddsmith.inference.row_groups import SMALLEST_GROUP
+from oddsmith.errors import OddsmithError
+from oddsmith.inference.influence import influence_table
+from oddsmith.inference.row_groups import SMALLEST_GROUP, in_memory, marked_rows
 from oddsmith.model.model import Model
-from oddsmith.report.naming import predicted
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.plots import style
 from oddsmith.report.plots.class_plots import class_key_width, class_keys, class_note
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker
-from oddsmith.validation.grouped_diagnostics import Residuals
+from oddsmith.validation.grouped_diagnostics import (
+    Residuals,
+    influence_groups,
+    linear_residuals,
+    risk_groups,
+)
 
+_MOST_GROUPED = 100_000  # rows, of which only means are shown
 _NAMED_ROWS = 5
 _LINE = 0.06  # the height of a row's name, as a share of the axes
 
 
-def linear_residuals(model: Model, found: Residuals) -> Plot:
+def residuals(analysis: Analysis) -> Plot:
+    model, rows = analysis.model, analysis.rows_for("This plot")
+    if not model.response.has_classes:
+        return _residual_plot(model, linear_residuals(model, rows, analysis.include_rows))
+    groups = int(np.clip(np.sqrt(model.census.n_rows / model.family.n_predictors), 2, 40))
+    return _binned_plot(model, risk_groups(analysis.training, groups, analysis.include_rows))
+
+
+def influence(analysis: Analysis) -> Plot:
+    model = analysis.model
+    if model.root is None:
+        raise OddsmithError("A penalised fit has no measure of each row's influence.")
+    rows = analysis.rows_for("This plot")
+    if not analysis.include_rows:
+        cooks = influence_table(model, in_memory(rows, _MOST_GROUPED / model.census.n_rows))[
+            "cooks"
+        ]
+        return _grouped_influence_plot(*influence_groups(cooks.to_numpy()))
+    table = influence_table(model, rows)
+    marked = marked_rows(len(table), table["cooks"].to_numpy())
+    return _influence_plot(table.iloc[marked], len(table))
+
+
+def _residual_plot(model: Model, found: Residuals) -> Plot:
     def draw(axes: list[Axes]) -> None:
         against_fit, against_normal = axes
         against_fit.axhline(0, color=GREY, linewidth=0.8)
@@ -53,7 +84,7 @@ def linear_residuals(model: Model, found: Residuals) -> Plot:
     )
 
 
-def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
+def _binned_plot(model: Model, tables: list[pd.DataFrame]) -> Plot:
     keys = class_keys(model)
 
     def draw(axes: list[Axes]) -> None:
@@ -68,7 +99,7 @@ def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
             entries.append((marks, name))
         if len(keys) > 1:
             style.legend(ax, entries, model.response.name)
-        what = "probability" if len(keys) > 1 else predicted(model)
+        what = "probability" if len(keys) > 1 else model.response.predicted
         style.name_axes(ax, f"Fitted {what}", "Observed − fitted")
 
     note = (
@@ -79,7 +110,7 @@ def binned_residuals(model: Model, tables: list[pd.DataFrame]) -> Plot:
     return Plot("Binned residuals", draw, size, note + class_note(model))
 
 
-def influence(table: pd.DataFrame, out_of: int) -> Plot:
+def _influence_plot(table: pd.DataFrame, out_of: int) -> Plot:
     """`table` has `hat, cooks, standardized` for the rows to mark."""
     known = table.dropna(subset=["hat", "cooks", "standardized"]).sort_values("cooks")
     cooks = known["cooks"].to_numpy()
@@ -134,7 +165,7 @@ def _name_points(ax: Axes, names: list[str], x: np.ndarray, y: np.ndarray) -> No
         )
 
 
-def grouped_influence(shares: np.ndarray, means: np.ndarray) -> Plot:
+def _grouped_influence_plot(shares: np.ndarray, means: np.ndarray) -> Plot:
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
         ax.bar(np.cumsum(shares) - shares / 2, means, shares, color=BLUE, edgecolor="white")

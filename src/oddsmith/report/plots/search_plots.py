@@ -1,52 +1,56 @@
-"""How a model was chosen: by size, by terms, by degree, or along a penalty's path."""
-
-from collections.abc import Sequence
+"""How a model was chosen: by size, by terms, or along a penalty's path."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from oddsmith.design.formula import term_label
-from oddsmith.model.model import Model
-from oddsmith.model.penalty import Path
+from oddsmith.errors import OddsmithError
+from oddsmith.inference.shrinkage import path_of
 from oddsmith.model.selected import Selected
-from oddsmith.report.naming import class_names
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.plots import style
-from oddsmith.report.plots.degree_plot import Ladder
 from oddsmith.report.plots.plot import Plot
-from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour, plain
+from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour
+from oddsmith.selection import paths
 
 _MOST_MODELS = 20
 _MOST_TERMS = 80
 _NAMED_PATHS = 8
 
 
-def _ring(ax: Axes, x: float, y: float) -> Artist:
+def ring(ax: Axes, x: float, y: float) -> Artist:
     return ax.plot(x, y, "o", color=VERMILION, mfc="none", markersize=10, mew=1.6, zorder=4)[0]
 
 
-def _count_along(ax: Axes) -> None:
+def count_along(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.grid(axis="y", color=style.PALE, linewidth=0.6)
 
 
-def criterion(selected: Selected, by_size: pd.DataFrame | None) -> Plot:
+def search_of(analysis: Analysis) -> Selected:
+    if (selected := analysis.trained.model.selected) is None:
+        raise OddsmithError("This plot shows a search. Choose the terms with select (--select).")
+    return selected
+
+
+def criterion(analysis: Analysis, with_other_sizes: bool = True) -> Plot:
+    selected, rows = search_of(analysis), analysis.rows if with_other_sizes else None
+    by_size = paths.by_size(analysis.model, rows) if rows else None
     winner, *others = selected.contenders
 
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
-        entries = [(_ring(ax, winner.k, winner.criterion), "Chosen")]
+        entries = [(ring(ax, winner.k, winner.criterion), "Chosen")]
         sizes, values = np.array([(model.k, model.criterion) for model in [winner, *others]]).T
         entries += [(ax.plot(sizes, values, "o", color=BLUE, ms=4.5, zorder=3)[0], "Top models")]
         if by_size is not None:
             path = by_size["k"], by_size["criterion"]
             entries += [(ax.plot(*path, ".-", color=GREY, lw=1)[0], "Other sizes")]
-        _count_along(ax)
+        count_along(ax)
         ax.margins(0.06, 0.08)
         style.name_axes(ax, "Parameters, k", f"{selected.label} (lower is better)")
         style.legend(ax, entries)
@@ -62,7 +66,8 @@ def criterion(selected: Selected, by_size: pd.DataFrame | None) -> Plot:
     return Plot(f"{selected.label} against model size", draw, (4.4, 3.4), " ".join(notes))
 
 
-def terms(selected: Selected) -> Plot:
+def terms(analysis: Analysis) -> Plot:
+    selected = search_of(analysis)
     models = selected.contenders[:_MOST_MODELS]
     used = dict.fromkeys(term for model in models for term in model.terms)
     offered = [term_label(term) for term in selected.scope.terms]
@@ -95,46 +100,12 @@ def terms(selected: Selected) -> Plot:
     return Plot("The terms of the top models", draw, size, note)
 
 
-def degree(model: Model, ladder: Ladder, curves: Sequence[Plot]) -> Plot:
-    """`curves` has an effect plot for each of the ladder's fits."""
-    # Without the variable, the scores are usually so high that they would flatten the rest.
-    scores = ladder.scores[ladder.scores["degree"] >= min(1, ladder.chosen - 1)]
-    titles = {"misfit": "Deviance" if model.classes else "RSS", "aic": "AIC", "bic": "BIC"}
-
-    def draw(axes: list[Axes]) -> None:
-        for ax, (column, title) in zip(axes, titles.items(), strict=False):
-            ax.plot(scores["degree"], scores[column], "o-", color=BLUE, markersize=3.5, lw=1.2)
-            best = scores.loc[scores[column].idxmin()]
-            if column != "misfit":
-                _ring(ax, best["degree"], best[column])
-                title += f": lowest at {best['degree']:g}"
-            _count_along(ax)
-            ax.margins(0.07, 0.1)
-            ax.set(title=title, xlabel=plain(f"Degree in {ladder.variable}", 28, 2))
-        for ax, power, curve in zip(axes[3:], ladder.fits, curves, strict=True):
-            curve.draw([ax])
-            verdict = ["Under-fitted", "Chosen", "Over-fitted"][np.sign(power - ladder.chosen) + 1]
-            ax.set_title(f"{verdict}: degree {power}")
-            if ax is not axes[3]:
-                ax.sharey(axes[3])
-                ax.set_ylabel("")
-            if key := ax.get_legend():
-                key.remove()
-        if len(names := class_names(model)[: style.MOST_CLASSES]) > 2:
-            lines = [Line2D([], [], color=colour(number)) for number in range(len(names))]
-            style.legend(axes[-1], list(zip(lines, names, strict=True)), model.response.name)
-
-    assert model.selected is not None
-    note = f"The degree was chosen by {model.selected.label}. {curves[-1].caption}"
-    width = 7.6 + 1.2 * (model.family.n_predictors > 1)
-    return Plot("Fit against polynomial degree", draw, (width, 5.2), note, 3 + len(curves), 3)
-
-
-def path(model: Model, found: Path) -> Plot:
+def path(analysis: Analysis) -> Plot:
+    model, found = analysis.trained.model, path_of(analysis.trained.model)
     sizes = (found.coef * found.spreads).reshape(len(found.strengths), -1)
     names = [model.schema.names[at].replace("[T.", "[") for at in found.columns]
     if found.coef.shape[1] > 1:
-        names = [f"{label}: {name}" for label in class_names(model)[1:] for name in names]
+        names = [f"{label}: {name}" for label in model.response.class_titles[1:] for name in names]
     order = np.lexsort([-np.abs(sizes[-1]), -np.abs(sizes[found.chosen])])
 
     def draw_estimates(estimates: Axes) -> None:
@@ -156,7 +127,7 @@ def path(model: Model, found: Path) -> Plot:
             low, high = found.scores - found.score_errors, found.scores + found.score_errors
             scores.fill_between(found.strengths, low, high, color=BLUE, alpha=0.15, linewidth=0)
         scores.plot(found.strengths, found.scores, color=BLUE)
-        _ring(scores, found.strengths[found.chosen], found.scores[found.chosen])
+        ring(scores, found.strengths[found.chosen], found.scores[found.chosen])
         for ax in axes:
             ax.set_xscale("log")
             ax.axvline(found.strengths[found.chosen], color=GREY, linestyle=":", linewidth=1)

@@ -14,6 +14,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.atomic import atomic_write
 from oddsmith.io.table_writer import csv_blocks, write_table
 from oddsmith.io.tables import Dialect
+from oddsmith.io.training_files import refuse_protected
 from oddsmith.model.options import require_choice
 from oddsmith.report.document import printable
 from oddsmith.report.figures import count, figure, p_value, ratio
@@ -46,6 +47,7 @@ def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str], digits
         digits: How many significant digits the rounded formats show.
     """
     style = _STYLES.get(checked_extension(path))
+    refuse_protected(path)
     if style is None:
         write_table([_as_arrow(_flat(table))], path, Dialect())
         return

@@ -12,16 +12,27 @@ from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.shrinkage import penalty_strengths
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
+from oddsmith.report.tables.catalogue import shown_tables, table_record
+
+
+def analysis_record(analysis: Analysis) -> dict[str, Any]:
+    record = model_record(analysis.model)
+    record |= {"table": analysis.coefficients, "level": analysis.level, "ci": analysis.interval}
+    for name in shown_tables(analysis):
+        record |= table_record(analysis, name)
+    return record
 
 
 def model_record(model: Model) -> dict[str, Any]:
-    classes, census = model.classes, model.census
+    classes, census, estimates = model.response.classes, model.census, Estimates.of(model)
     record: dict[str, Any] = {"formula": str(model.schema.formula)}
-    if classes is None:
+    if model.response.has_classes:
+        record |= {"classes": classes.labels, "baseline": classes.coded[0]}
+    if model.family.n_dispersions:
         record |= {"sigma": model.sigma, "r_squared": model.r_squared}
         record |= {"adj_r_squared": model.adj_r_squared}
     else:
-        record |= {"classes": classes.labels, "baseline": classes.coded[0]}
         record |= {"mcfadden_r_squared": model.r_squared}
     return record | {
         "n": int(census.n) if census.n.is_integer() else census.n,
@@ -32,12 +43,12 @@ def model_record(model: Model) -> dict[str, Any]:
         "null_loglik": model.null_loglik,
         "aic": model.aic,
         "bic": model.bic,
-        "coef": by_column(estimates := Estimates.of(model), estimates.values).to_dict(),
-        "se": by_column(estimates := Estimates.of(model), estimates.errors).to_dict(),
+        "coef": by_column(estimates, estimates.values).to_dict(),
+        "se": by_column(estimates, estimates.errors).to_dict(),
         "penalty": penalty_strengths(model),
         "aliased": model.aliased,
         "infinite": model.infinite,
-        "notes": cautions(model),
+        "notes": [*census.notes, *cautions(model)],
     }
 
 

@@ -15,8 +15,8 @@ _MOST_CLASSES_SHOWN = 40
 
 def class_table(model: Model) -> pd.DataFrame:
     """`class, images, recall, precision, mistaken_for, mistakes`, on the test images."""
-    assert model.classes and model.pictures and model.pictures.test
-    labels, confusion = model.classes.labels, np.array(model.pictures.test.confusion)
+    assert model.pictures and model.pictures.test
+    labels, confusion = model.response.classes.labels, np.array(model.pictures.test.confusion)
     right, sizes = pd.Series(confusion.diagonal()), confusion.sum(axis=1)
     wrong = confusion - np.diag(right)
     likeliest = [labels[row.argmax()] if row.any() else None for row in wrong]
@@ -33,8 +33,8 @@ def class_table(model: Model) -> pd.DataFrame:
 
 
 def picture_summary(model: Model) -> list[Content]:
-    pictures, classes = model.pictures, model.classes
-    assert pictures and classes
+    pictures, classes = model.pictures, model.response.classes
+    assert pictures
     height, width, channels = pictures.shape
     columns = f"{height} × {width} {'grey' if channels == 1 else 'colour'} pixels"
     if pictures.network:

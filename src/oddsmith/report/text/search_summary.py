@@ -25,7 +25,7 @@ def selection_summary(model: Model) -> list[Content]:
     return [
         Heading(heading),
         Paragraph(list(_standing(selected))),
-        _ranking(selected, is_linear=model.classes is None),
+        _ranking(selected, model.response.misfit_name),
         Paragraph(list(_how_to_read(selected))),
         *notes,
     ]
@@ -60,7 +60,7 @@ def selection_record(model: Model) -> dict[str, Any]:
 def contender_table(model: Model, contenders: tuple[Contender, ...]) -> pd.DataFrame:
     table = pd.DataFrame(map(asdict, contenders))
     misfit = table.pop("misfit")
-    table.insert(len(table.columns) - 1, "deviance" if model.classes else "rss", misfit)
+    table.insert(len(table.columns) - 1, model.response.misfit_name.lower(), misfit)
     return table
 
 
@@ -115,7 +115,7 @@ def _changes(terms: tuple[str, ...], winner: tuple[str, ...]) -> str:
     return "; ".join(parts + [f"without {', '.join(dropped)}"] * bool(dropped))
 
 
-def _ranking(selected: Selected, is_linear: bool) -> Grid:
+def _ranking(selected: Selected, misfit: str) -> Grid:
     winner, *others = shown = selected.contenders[:_MOST_SHOWN]
     names = [_spelled(winner.terms), *(_changes(other.terms, winner.terms) for other in others)]
     listed = list(zip(names, shown, strict=True))
@@ -125,14 +125,13 @@ def _ranking(selected: Selected, is_linear: bool) -> Grid:
         [
             name + " (separated)" * contender.separated,
             str(contender.k),
-            figure(contender.misfit, 6) if is_linear else f"{contender.misfit:.2f}",
+            figure(contender.misfit, 6) if misfit == "RSS" else f"{contender.misfit:.2f}",
             f"{contender.criterion:.2f}",
             f"{contender.delta:.2f}",
             f"{contender.weight:.2f}" if isfinite(contender.weight) else "",
         ]
         for name, contender in listed
     ]
-    misfit = "RSS" if is_linear else "Deviance"
     return Grid(["Terms", "k", misfit, selected.label, "Delta", "Weight"], rows)
 
 

@@ -5,44 +5,33 @@ from math import isfinite, isnan
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from oddsmith.design.expressions import label
-from oddsmith.inference.estimates import Estimates
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
 from oddsmith.report.figures import count, counted, figure, interval, p_value, ratio
+from oddsmith.report.interval_methods import INTERVALS
+from oddsmith.report.text.image_summary import picture_summary
 
 _MOST_ROWS = 120  # of coefficients, in all
 _MOST_FORMULA = 600  # characters
 
 
-def summary(
-    model: Model, table: pd.DataFrame, level: float = 0.95, ci: str = "wald"
-) -> list[Content]:
-    """`table` holds the coefficients, with intervals of this level and method."""
-    document: list[Content] = [Heading(title(model)), Paragraph(list(about_rows(model)))]
-    document += coefficient_grids(model, table, level)
-    document.append(Paragraph(list(how_to_read(model, ci, "per" in table))))
+def summary(analysis: Analysis) -> list[Content]:
+    model = analysis.model
+    if model.pictures:
+        return picture_summary(model)
+    document: list[Content] = [Heading(model.response.title), Paragraph(list(about_rows(model)))]
+    document += coefficient_grids(analysis)
+    document.append(Paragraph(list(how_to_read(analysis))))
     document.append(Paragraph(list(quality(model))))
     return document + [Paragraph([f"Note: {caution}"]) for caution in cautions(model)]
 
 
-def title(model: Model) -> str:
-    classes, response = model.classes, model.response.name
-    if classes is None:
-        return f"Linear regression of {response}"
-    if model.options.trials:
-        return f"Logistic regression of P(success), with {response} out of {model.options.trials}"
-    baseline, *others = classes.coded
-    if len(others) == 1:
-        return f"Logistic regression of P({response} = {others[0]}), against {baseline}"
-    return f"Multinomial regression of {response}: each class against {baseline}"
-
-
 def about_rows(model: Model) -> Iterator[str]:
-    census, options, classes = model.census, model.options, model.classes
+    census, options, classes = model.census, model.options, model.response.classes
     formula = str(model.schema.formula)
     yield f"Formula: {formula[:_MOST_FORMULA]}{' ...' if formula[_MOST_FORMULA:] else ''}"
     used = f"Used {counted(census.n_rows, 'row')}"
@@ -50,7 +39,7 @@ def about_rows(model: Model) -> Iterator[str]:
         used += f" with {options.weight_kind} weights"
     elif census.n != census.n_rows:
         used += f", standing for {counted(census.n, 'observation')}"
-    if classes is not None and len(classes.labels) <= 12:
+    if 0 < len(classes.labels) <= 12:
         totals = zip(classes.labels, classes.totals, strict=True)
         used += ": " + ", ".join(
             f"{count(total)} {name}" if isinstance(name, str) else f"{count(total)} of class {name}"
@@ -62,6 +51,7 @@ def about_rows(model: Model) -> Iterator[str]:
         yield f"Dropped {dropped} for missing values in {census.describe_missing()}."
     if census.weightless_rows:
         yield f"Left out {counted(census.weightless_rows, 'row')} of weight zero."
+    yield from census.notes
     if options.offset:
         yield f"Offset: {options.offset}."
     for note in (model.penalised, model.selected):
@@ -69,21 +59,20 @@ def about_rows(model: Model) -> Iterator[str]:
             yield note.describe()
 
 
-def coefficient_grids(model: Model, table: pd.DataFrame, level: float) -> Iterator[Content]:
-    classes, p = model.classes, model.schema.n_columns
-    header = ["Term", "Estimate", "Std. error", f"{level * 100:g}% interval", "p"]
-    if classes is not None:
-        ratio_name = "Odds ratio" if len(classes.labels) == 2 else "Risk ratio"
-        header = ["Term", ratio_name, header[3], "p", "Log-odds", "Std. error"]
-    shown = [at for at, name in enumerate(header) if model.root is not None or name in _ALWAYS]
+def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
+    model, table = analysis.model, analysis.coefficients
+    response, p, name = model.response, model.schema.n_columns, model.response.effect_name
+    header = ["Term", name, "Std. error", analysis.interval_header, "p"]
+    if response.has_ratios:
+        header = ["Term", name, analysis.interval_header, "p", "Log-odds", "Std. error"]
+    always = ("Term", name, "Log-odds")
+    shown = [at for at, text in enumerate(header) if model.root is not None or text in always]
     lines, m = list(layout(model)), model.family.n_predictors
     n_classes = m if m * p <= 4 * _MOST_ROWS else min(m, 2)
     most = _MOST_ROWS if n_classes == m else _MOST_ROWS // 4
     for number in range(n_classes):
-        if classes is not None and m > 1:
-            yield Heading(
-                f"{model.response} = {classes.modelled[number]}, against {classes.coded[0]}"
-            )
+        if labels := response.predictor_labels:
+            yield Heading(f"{response} = {labels[number]}, against {response.classes.coded[0]}")
         records = table.iloc[number * p : number * p + min(p, most)].to_dict("records")
         rows = []
         for text, at in lines:
@@ -95,9 +84,6 @@ def coefficient_grids(model: Model, table: pd.DataFrame, level: float) -> Iterat
         yield Grid([header[at] for at in shown], rows)
     if n_classes < m:
         yield Paragraph([f"The other {m - n_classes} classes are in table()."])
-
-
-_ALWAYS = ("Term", "Estimate", "Odds ratio", "Risk ratio", "Log-odds")
 
 
 def layout(model: Model) -> Iterator[tuple[str, int | None]]:
@@ -131,7 +117,7 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     estimate, error, p = figure(row["estimate"]), figure(row["se"]), p_value(row["p"])
     is_aliased = column in model.solution.aliased
     absent = "" if not isnan(row["estimate"]) else "aliased" if is_aliased else "not finite"
-    if model.classes is None:
+    if not model.response.has_ratios:
         bounds = interval(figure(row["low"], 4), figure(row["high"], 4))
         return [absent or figure(row["estimate"], 4), figure(row["se"], 4), bounds, p]
     if column == 0 and model.schema.formula.intercept:
@@ -141,26 +127,16 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     return [absent or odds, interval(low, high), p, estimate, error]
 
 
-def how_to_read(model: Model, ci: str, has_steps: bool = False) -> Iterator[str]:
-    classes, formula = model.classes, model.schema.formula
-    step = "for 1 more unit of the term" + " (or the step shown)" * has_steps
+def how_to_read(analysis: Analysis) -> Iterator[str]:
+    model, formula = analysis.model, analysis.model.schema.formula
+    step = "for 1 more unit of the term" + " (or the step shown)" * bool(analysis.per)
     if model.schema.factors:
         step += ", or for a level against its reference"
-    if classes is None:
-        meaning = f"An estimate is the change in {model.response}"
-    elif len(classes.labels) == 2:
-        meaning = "An odds ratio multiplies the odds"
-    else:
-        meaning = f"A (relative) risk ratio multiplies P(class) / P({classes.coded[0]})"
-    yield f"{meaning} {step}, with the other terms held fixed."
+    yield f"{model.response.effect_meaning} {step}, with the other terms held fixed."
     if any(len(term) > 1 for term in formula.terms):
         yield "A term in an interaction holds where its partners are 0 or at their reference."
     if model.root is not None:
-        method = "Wald" if classes else "t"
-        if model.options.cluster:
-            method = f"t, with {counted(Estimates.of(model).least_df, 'degree')} of freedom"
-        elif ci == "profile" and classes:
-            method = f"{'penalised ' * model.options.firth}profile likelihood and likelihood ratio"
+        method = INTERVALS[analysis.interval].describe(model)
         yield f"Standard errors: {_kind_of_errors(model)}. Intervals and p-values: {method}."
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
@@ -185,7 +161,7 @@ def quality(model: Model) -> Iterator[str]:
         yield f"{fit} AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
     if not isfinite(model.r_squared):
         return
-    if model.classes is not None:
+    if not model.family.n_dispersions:
         yield f"McFadden's R-squared {model.r_squared:.3f}."
     else:
         yield (

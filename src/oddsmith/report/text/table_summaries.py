@@ -1,44 +1,18 @@
-"""Tests, effects, diagnostics and metrics, laid out for a terminal or a page."""
+"""Tests, effects and diagnostics, laid out for a terminal or a page."""
 
 from collections.abc import Mapping
-from math import isnan
 from typing import Any
 
 import pandas as pd
 
-from oddsmith.model.model import Model
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
-from oddsmith.report.figures import count, counted, figure, interval, p_value
+from oddsmith.report.figures import counted, figure, interval, p_value
+from oddsmith.report.tables.effect_tables import joint_contrast
 from oddsmith.report.tables.export import cell_text
-from oddsmith.validation.assessment import Assessment
-from oddsmith.validation.curves import confusion_table
-from oddsmith.validation.metrics import class_metrics, metric_series
 
 _MOST_ROWS = 200
-_MOST_CONFUSED_CLASSES = 8  # more do not fit across a terminal
 _MOST_INFLUENTIAL = 5
-
-_BASES = {
-    "training rows": "on the training rows, which flatter the model",
-    "new data": "on new data",
-    "cross-validation": "by cross-validation",
-}
-_METRICS = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "Positive predictive value",
-    "npv": "Negative predictive value",
-    "auc": "AUC",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "rmse": "Root mean squared error",
-    "mae": "Mean absolute error",
-    "r_squared": "R-squared",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-}
 
 
 def grid(table: pd.DataFrame, headers: Mapping[str, str], by_class: bool = True) -> Grid:
@@ -63,21 +37,22 @@ def grid(table: pd.DataFrame, headers: Mapping[str, str], by_class: bool = True)
     return Grid([headers[name] for name in shown], rows)
 
 
-def _interval_header(level: float) -> str:
+def interval_header(level: float) -> str:
     return f"{level * 100:g}% interval"
 
 
-def tests_summary(table: pd.DataFrame) -> list[Content]:
+def tests_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"term": "Term", "df": "df", "statistic": "Statistic", "p": "p"}
     return [Heading(f"Tests of terms: type II, {table.attrs['test']}"), grid(table, headers)]
 
 
-def contrast_summary(table: pd.DataFrame, joint: pd.Series | None, level: float) -> list[Content]:
+def contrast_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
+    joint, level = analysis.once(joint_contrast), analysis.level
     headers = {"term": "Combination", "estimate": "Estimate", "se": "Std. error"}
     if "odds_ratio" in table:
-        headers |= {"odds_ratio": "Ratio", "odds_low": _interval_header(level), "p": "p"}
+        headers |= {"odds_ratio": "Ratio", "odds_low": interval_header(level), "p": "p"}
     else:
-        headers |= {"low": _interval_header(level), "p": "p"}
+        headers |= {"low": interval_header(level), "p": "p"}
     document: list[Content] = [Heading("Combinations of coefficients: Wald"), grid(table, headers)]
     if joint is None:
         return document
@@ -85,15 +60,14 @@ def contrast_summary(table: pd.DataFrame, joint: pd.Series | None, level: float)
     return [*document, Paragraph([f"All at once: {test}."])]
 
 
-def margins_summary(model: Model, table: pd.DataFrame, level: float) -> list[Content]:
-    classes = model.classes
-    outcome = model.response.name if classes is None else "the probability of each class"
-    if classes is not None and len(classes.labels) == 2:
-        event = "success" if model.options.trials else f"{model.response} = {classes.coded[1]}"
-        outcome = f"P({event})"
+def margins_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
+    model, level = analysis.trained.model, analysis.level
+    outcome = model.response.predicted
+    if len(model.response.reported) > 1:
+        outcome = "the probability of each class"
     headers = {"term": "Variable", "estimate": "Effect"}
     if model.root is not None:
-        headers |= {"se": "Std. error", "low": _interval_header(level), "p": "p"}
+        headers |= {"se": "Std. error", "low": interval_header(level), "p": "p"}
     lines = ["A number's effect is per unit; a level's is the change from its reference."]
     if table["estimate"].isna().any():
         lines.append("An effect is blank where aliasing, separation or an infinite slope hides it.")
@@ -101,12 +75,12 @@ def margins_summary(model: Model, table: pd.DataFrame, level: float) -> list[Con
     return [title, grid(table, headers), Paragraph(lines)]
 
 
-def importance_summary(table: pd.DataFrame) -> list[Content]:
+def importance_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"term": "Term", "importance": "Importance", "share": "Share", "df": "df", "p": "p"}
     return [Heading(f"Importance: {table.attrs['measure']}"), grid(table, headers)]
 
 
-def vif_summary(table: pd.DataFrame) -> list[Content]:
+def vif_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"term": "Term", "df": "df", "gvif": "GVIF", "se_inflation": "Std. error times"}
     return [Heading("Variance inflation"), grid(table, headers)]
 
@@ -116,57 +90,7 @@ def most_influential(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("cooks", ascending=False, na_position="first").head(_MOST_INFLUENTIAL)
 
 
-def influence_summary(top: pd.DataFrame) -> list[Content]:
-    """`top` has a column `row`."""
+def influence_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"row": "Data row", "observed": "Observed", "fitted": "Fitted"}
     headers |= {"standardized": "Std. residual", "hat": "Leverage", "cooks": "Cook's distance"}
-    return [Heading("The most influential rows"), grid(top, headers)]
-
-
-def calibration_summary(table: pd.DataFrame, basis: str, level: float) -> list[Content]:
-    headers = {"predicted": "Predicted", "observed": "Observed", "low": _interval_header(level)}
-    return [Heading(f"Calibration {_BASES[basis]}"), grid(table, headers | {"n": "n"})]
-
-
-def assessment_summary(assessment: Assessment, level: float = 0.95) -> list[Content]:
-    metrics, classes = metric_series(assessment, level), assessment.model.classes
-    # Calibration on the training rows is perfect by construction, unless estimates are shrunk.
-    options = assessment.model.options
-    is_trivial = assessment.basis == "training rows" and not (options.firth or options.penalty)
-    rows = [
-        [text, f"{metrics[name]:.3f}" if classes else figure(metrics[name], 4)]
-        for name, text in _METRICS.items()
-        if not isnan(metrics.get(name, float("nan"))) and not (is_trivial and "calib" in name)
-    ]
-    title = f"Performance {_BASES[assessment.basis]} (n = {count(assessment.n)})"
-    document: list[Content] = [Heading(title), Grid(["Metric", "Value"], rows)]
-    if lines := [*_sentences(assessment, metrics, level), *assessment.notes]:
-        document.append(Paragraph(lines))
-    if classes is not None and len(classes.labels) <= _MOST_CONFUSED_CLASSES:
-        confusion = confusion_table(assessment)
-        counts = [[str(name), *map(count, row)] for name, row in confusion.iterrows()]
-        document.append(Grid(["Observed \\ predicted", *map(str, confusion.columns)], counts))
-    if classes is not None and len(classes.labels) > 2:
-        headers = {"class": "Class", "n": "n", "sensitivity": "Sensitivity"}
-        headers |= {"specificity": "Specificity", "auc": "AUC", "auc_low": _interval_header(level)}
-        document.append(grid(class_metrics(assessment, level), headers, by_class=False))
-    return document
-
-
-def _sentences(assessment: Assessment, metrics: pd.Series, level: float) -> list[str]:
-    lines, known = [], metrics.dropna()
-    if "threshold" in known:
-        lines.append(f"The event is predicted above a probability of {known['threshold']:g}.")
-    elif "auc" in known:
-        lines.append("The AUC is the mean over classes, each against the rest.")
-    if "auc_low" in known:
-        bounds = f"{known['auc_low']:.3f} to {known['auc_high']:.3f}"
-        lines.append(f"The AUC's {_interval_header(level)} is {bounds} (DeLong).")
-    if "hosmer_lemeshow_p" in known:
-        lines.append(
-            f"Hosmer-Lemeshow: chi-square {figure(known['hosmer_lemeshow'])}, "
-            f"df {known['hosmer_lemeshow_df']:g}, p {p_value(known['hosmer_lemeshow_p'])}."
-        )
-    if assessment.basis == "new data" and assessment.unscored:
-        lines.append(f"Left out {counted(assessment.unscored, 'row')} with no value or prediction.")
-    return lines
+    return [Heading("The most influential rows"), grid(most_influential(table), headers)]

@@ -1,0 +1,183 @@
+"""What to show of a fit, decided once. Text, JSON, exports, plots and the page all render it.
+
+A renderer takes an `Analysis` and nothing else that could change a figure, so no two can disagree.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.errors import OddsmithError
+from oddsmith.inference.coefficients import per_units
+from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.wald import quantile_for
+from oddsmith.model.model import Model
+from oddsmith.model.rows import Rows
+from oddsmith.model.trained import Trained
+from oddsmith.report.interval_methods import INTERVALS, IntervalName, interval_name
+from oddsmith.report.progress_line import showing_progress
+from oddsmith.validation.assessment import Assessment, assess_training
+from oddsmith.validation.cross_validation import cross_validate
+from oddsmith.validation.new_data import assess, protect_files_of, warn_of_unscored
+
+if TYPE_CHECKING:
+    from oddsmith.io.images.judging import Judged
+
+T = TypeVar("T")
+
+
+class AnalysisOptions(TypedDict, total=False):
+    """The options of `Fit.report` and of every plot. Each uses those that bear on it.
+
+    Attributes:
+        level: The confidence level of every interval; 0.95 unless given.
+        ci: The kind of interval for coefficients, as in `Fit.table`.
+        per: Steps other than 1 unit, as in `{"age": 10}`.
+        threshold: Of two classes, the probability above which the event is predicted.
+        test: New rows with their response, or an `Evaluation`, to show the performance on.
+        folds: Cross-validate on all the rows, in this many folds.
+        seed: The same seed deals the same folds.
+        include_rows: Whether single rows may be shown. By default a plot does, and a report not.
+        tables: Further tables, by the names of their flags, as in `["term-tests", "margins"]`.
+        contrasts: Combinations of coefficients to test, as `Fit.contrast` takes them.
+    """
+
+    level: float
+    ci: IntervalName | None
+    per: Mapping[str, float] | None
+    threshold: float | None
+    test: Any
+    folds: int | None
+    seed: int
+    include_rows: bool
+    tables: Sequence[str]
+    contrasts: Any
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A fit with the `AnalysisOptions`. What follows from them is computed when first needed."""
+
+    trained: Trained
+    level: float = 0.95
+    ci: IntervalName | None = None  # as asked; `interval` is what is used
+    per: Mapping[str, float] | None = None
+    threshold: float = 0.5
+    test: Any = None  # new rows, or an `Assessment` that was made already
+    folds: int | None = None
+    seed: int = 0
+    include_rows: bool = False
+    tables: Sequence[str] = ()
+    contrasts: Any = None
+    test_images: "Judged | None" = None
+    _results: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        quantile_for(self.level)
+        interval_name(self.trained.model, self.ci)
+        self.trained.model.response.check_threshold(self.threshold)
+        if not isinstance(self.include_rows, bool):
+            raise OddsmithError(
+                f"include_rows is {self.include_rows!r}, but it must be True or False."
+            )
+        if isinstance(self.test, Assessment) and self.test.threshold != self.threshold:
+            raise OddsmithError(
+                f"threshold is {self.threshold:g}, but the evaluation was made at "
+                f"{self.test.threshold:g}. Give the threshold to evaluate() or out_of_fold()."
+            )
+        protect_files_of(self.test)
+
+    def once(self, compute: Callable[["Analysis"], T]) -> T:
+        """`compute(self)`, shared by all the outputs that show it."""
+        if compute not in self._results:
+            with showing_progress():
+                self._results[compute] = compute(self)
+        return self._results[compute]
+
+    def showing_rows(self) -> "Analysis":
+        """The same, but with single rows shown. It keeps the figures that are known already."""
+        shown = copy(self)
+        vars(shown).update(include_rows=True, _results={})
+        return shown
+
+    @property
+    def model(self) -> Model:
+        """With the ranges of its variables, which can take a pass that `trained.model` spares."""
+        return self.trained.described
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        return self.trained.rows and self.trained.rows_for("This")
+
+    def rows_for(self, purpose: str) -> Rows:
+        return self.rows or self.trained.rows_for(purpose)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates.of(self.trained.model)
+
+    @property
+    def interval(self) -> IntervalName:
+        return interval_name(self.trained.model, self.ci)
+
+    @property
+    def interval_header(self) -> str:
+        return f"{self.level * 100:g}% interval"
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """With the intervals and the steps that were asked for."""
+        return per_units(self.trained.model, self._per_unit, self.per)
+
+    def combined(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """`estimate, low, high` of combinations of the coefficients.
+
+        A multiple of one coefficient has the interval of `coefficients`; others have Wald's.
+        """
+        found = self.estimates.combined(weights, self.level)
+        is_single = (np.count_nonzero(weights, axis=1) == 1) & np.isfinite(found["estimate"])
+        rows, at = np.nonzero(weights * is_single[:, None])
+        bounds = self._per_unit[["low", "high"]].to_numpy()[at].T * weights[rows, at]
+        found["low"][rows], found["high"][rows] = np.sort(bounds, axis=0)
+        return {name: found[name] for name in ("estimate", "low", "high")}
+
+    @cached_property
+    def training(self) -> Assessment:
+        rows = self.rows_for("Scoring without data")
+        return assess_training(self.trained.model, rows, self.threshold)
+
+    @cached_property
+    def cross_validated(self) -> Assessment | None:
+        if self.folds is None:
+            return None
+        with showing_progress():
+            found = cross_validate(
+                self.trained.model,
+                self.rows_for("Cross-validation"),
+                folds=self.folds,
+                seed=self.seed,
+                threshold=self.threshold,
+            )
+        warn_of_unscored(found.assessment)
+        return found.assessment
+
+    @cached_property
+    def tested(self) -> Assessment | None:
+        if self.test is None or isinstance(self.test, Assessment):
+            return self.test
+        return assess(self.trained, self.test, threshold=self.threshold)
+
+    @property
+    def fairest(self) -> Assessment:
+        """The performance that a plot or a single table shows."""
+        return self.tested or self.cross_validated or self.training
+
+    @cached_property
+    def _per_unit(self) -> pd.DataFrame:
+        with showing_progress():
+            return INTERVALS[self.interval].table(self.trained, self.level)

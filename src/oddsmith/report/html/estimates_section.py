@@ -1,0 +1,42 @@
+"""A report's account of what was modelled, and its tables."""
+
+from functools import partial
+
+from oddsmith.model.cautions import cautions
+from oddsmith.report.analysis import Analysis
+from oddsmith.report.document import Paragraph
+from oddsmith.report.html.page_blocks import (
+    Block,
+    Caution,
+    Omission,
+    Section,
+    drawn,
+)
+from oddsmith.report.plots.forest import coefficients
+from oddsmith.report.tables.catalogue import TABLES, shown_tables, table_text
+from oddsmith.report.text.summary import about_rows, coefficient_grids, how_to_read, quality
+
+_IN_OTHER_SECTIONS = ("metrics", "vif")
+
+
+def modelled_section(analysis: Analysis) -> Section:
+    about = Paragraph(list(about_rows(analysis.model)))
+    return Section(
+        "modelled", "What was modelled", [about, *map(Caution, cautions(analysis.model))]
+    )
+
+
+def estimates_section(analysis: Analysis) -> Section:
+    blocks: list[Block] = [
+        *coefficient_grids(analysis),
+        Paragraph([" ".join(how_to_read(analysis))]),
+        Paragraph([" ".join(quality(analysis.model))]),
+        *drawn(partial(coefficients, analysis)),
+    ]
+    for name in shown_tables(analysis):
+        if TABLES[name].has_single_rows and not analysis.include_rows:
+            reason = f"The {name} table could show single rows, so it is left out."
+            blocks.append(Omission(f"{reason} include_rows=True (--include-rows) adds it."))
+        elif name not in _IN_OTHER_SECTIONS:
+            blocks += table_text(analysis, name)
+    return Section("estimates", "Estimates", blocks)

@@ -1,0 +1,125 @@
+"""The tables that an analysis can show, by name.
+
+An entry here is all that a table needs to reach `--export`. With `text` it also gets a flag of its
+name, and a place in the terminal, in the JSON and in the report.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.inference.collinearity import vif_table
+from oddsmith.inference.importance import importance_table
+from oddsmith.inference.term_tests import term_tests
+from oddsmith.report.analysis import Analysis
+from oddsmith.report.document import Content
+from oddsmith.report.tables import effect_tables, row_tables
+from oddsmith.report.text import table_summaries
+from oddsmith.report.text.assessment_summary import assessment_summary, calibration_summary
+from oddsmith.validation.curves import calibration_table, confusion_table, roc_table
+
+
+@dataclass(frozen=True)
+class NamedTable:
+    compute: Callable[[Analysis], pd.DataFrame]
+    text: Callable[[Analysis, pd.DataFrame], list[Content]] | None = None
+    help: str = ""  # of its flag
+    # Its key in the JSON, or what it adds there in place of itself.
+    record: str | Callable[[Analysis, pd.DataFrame], dict[str, Any]] = ""
+    has_single_rows: bool = False  # so that a report shows it only with `include_rows`
+
+
+def _contrasts_record(analysis: Analysis, table: pd.DataFrame) -> dict[str, Any]:
+    joint = analysis.once(effect_tables.joint_contrast)
+    return {"contrasts": table} | ({} if joint is None else {"wald_test": joint})
+
+
+def _metrics_text(analysis: Analysis, _: pd.DataFrame) -> list[Content]:
+    found = row_tables.assessments(analysis).values()
+    return [content for each in found for content in assessment_summary(each, analysis.level)]
+
+
+TABLES = {
+    "coefficients": NamedTable(lambda analysis: analysis.coefficients),
+    "odds-ratios": NamedTable(effect_tables.odds_ratios),
+    "term-tests": NamedTable(
+        lambda analysis: term_tests(analysis.trained),
+        table_summaries.tests_summary,
+        "Test each term as a whole.",
+        "term_tests",
+    ),
+    "contrasts": NamedTable(
+        effect_tables.contrasts, table_summaries.contrast_summary, record=_contrasts_record
+    ),
+    "margins": NamedTable(
+        effect_tables.margins,
+        table_summaries.margins_summary,
+        "Show average marginal effects.",
+        "marginal_effects",
+    ),
+    "importance": NamedTable(
+        lambda analysis: importance_table(analysis.trained),
+        table_summaries.importance_summary,
+        "Rank the terms, free of their units.",
+        "importance",
+    ),
+    "vif": NamedTable(
+        lambda analysis: vif_table(analysis.trained.model),
+        table_summaries.vif_summary,
+        "Show variance inflation factors.",
+        "vif",
+    ),
+    "influence": NamedTable(
+        row_tables.influence,
+        table_summaries.influence_summary,
+        "Show the most influential rows.",
+        lambda _, table: {"most_influential": table_summaries.most_influential(table)},
+        has_single_rows=True,
+    ),
+    "residuals": NamedTable(row_tables.residuals),
+    "metrics": NamedTable(
+        row_tables.metrics,
+        _metrics_text,
+        "Show the performance on the training rows.",
+        lambda analysis, _: row_tables.metrics_record(analysis),
+    ),
+    "confusion": NamedTable(lambda analysis: confusion_table(analysis.fairest)),
+    "roc": NamedTable(lambda analysis: roc_table(analysis.fairest)),
+    "calibration": NamedTable(
+        lambda analysis: calibration_table(analysis.fairest, level=analysis.level),
+        calibration_summary,
+        "Show observed against predicted risk, in ten groups.",
+        "calibration",
+        has_single_rows=True,  # its groups may be small
+    ),
+}
+
+
+def named_table(analysis: Analysis, name: str | None) -> pd.DataFrame:
+    """With no name, the main table."""
+    main = "odds-ratios" if analysis.trained.model.response.has_ratios else "coefficients"
+    return analysis.once(TABLES[name or main].compute)
+
+
+def shown_tables(analysis: Analysis) -> list[str]:
+    """The tables that follow the summary: those named, and those that other options imply."""
+    named = [analysis.tables] if isinstance(analysis.tables, str) else list(analysis.tables)
+    offered = [name for name, table in TABLES.items() if table.help]
+    if strays := [name for name in named if name not in offered]:
+        raise OddsmithError(f"tables names {strays[0]!r}. Choose from {listing(offered, 30)}.")
+    named += ["contrasts"] * (analysis.contrasts is not None)
+    named += ["metrics"] * (analysis.folds is not None or analysis.test is not None)
+    return [name for name in TABLES if name in named]
+
+
+def table_text(analysis: Analysis, name: str) -> list[Content]:
+    text = TABLES[name].text
+    return text(analysis, named_table(analysis, name)) if text else []
+
+
+def table_record(analysis: Analysis, name: str) -> dict[str, Any]:
+    record, table = TABLES[name].record, named_table(analysis, name)
+    return {record: table} if isinstance(record, str) else record(analysis, table)
