@@ -64,7 +64,7 @@ class Likelihood:
         n_rows, n_grams = max(source.n_rows, 1), m * (m + 1) // 2
         self.source = source if m == 1 else view(source, width=n_grams)
         self.shape = (m, p)
-        self._extents: np.ndarray | None = None
+        self._extents: np.ndarray | float = np.inf  # until a pass has found them
         self.hessian_cost, self.sketch_share = 0.0, 1.0
         products, factoring = n_grams * width * (width + 16), (m * p) ** 3 / n_rows
         if n_rows * (products + factoring) < _CHEAP_HESSIAN:
@@ -97,13 +97,11 @@ class Likelihood:
         move = Movement(*_largest_change(self.probe, both).tolist())
         if tolerance == 0 or self.probe.n_rows == self.source.n_rows:
             return move
-        # The probe may miss a rare level or a far row, but the extents of the columns do not.
-        # This length is about the largest change, and at least 1 / sqrt(p) of it.
-        length = np.inf
-        if self._extents is not None:
-            length = np.linalg.norm(both[self.shape[0] :] * self._extents, axis=1).max()
-        is_harmless = length < _SAFE_CHANGE or self.hessian_cost == 1
-        if length < tolerance or (move.relative >= tolerance and is_harmless):
+        # The probe may miss a rare level or a far row, but the extents of the columns do not:
+        # they give the most that each coefficient moves any row.
+        reaches = np.abs(both[self.shape[0] :]) * self._extents
+        is_short = np.linalg.norm(reaches, axis=1).max() < _SAFE_CHANGE or self.hessian_cost == 1
+        if reaches.max() < tolerance if move.relative < tolerance else is_short:
             return move
         found = self.source.map_reduce(
             lambda block: _largest_change(block, both), lambda a, b: np.maximum(a, b)

@@ -10,9 +10,12 @@ from scipy.special import expit, log_expit
 
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import Coded, DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.families.gaussian import Gaussian
 from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.row_sums import row_sums
+from oddsmith.engine.solvers.newton import minimise, take_full_steps
 
 FAMILIES = [Gaussian(), Logit(2), Logit(3), Logit(6)]
 STORAGE = {
@@ -167,3 +170,23 @@ def test_a_pickled_matrix_holds_no_address():
     matrix = DesignMatrix.of(np.ones((5, 2)))
     matrix.gram(None)
     assert "native" not in vars(pickle.loads(pickle.dumps(matrix)))
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_full_steps_reach_the_minimum_that_the_safeguarded_ones_do(family):
+    rng = np.random.default_rng(4)
+    matrix = DesignMatrix.of(rng.normal(size=(300, 9)), intercept=True)
+    likelihood = Likelihood(MemorySource(random_block(rng, matrix, family)), family)
+    start = np.zeros(10 * family.n_predictors)
+    found, expected = take_full_steps(likelihood, start, 1e-6)[1], minimise(likelihood, start)
+    assert_allclose(found.coef, expected.coef, atol=1e-12)
+    assert_allclose(found.loss, expected.loss, rtol=1e-13)
+    assert_allclose(found.factor.triangle, expected.factor.triangle, atol=1e-9)
+
+
+def test_full_steps_stop_short_of_a_separated_fit():
+    x = np.arange(8.0) - 3.5
+    block = Block(DesignMatrix.of(x[:, None], intercept=True), (x > 0).astype(int))
+    coef, minimum = take_full_steps(Likelihood(MemorySource(block), Logit(2)), np.zeros(2), 1e-6)
+    assert minimum is None
+    assert 10 < coef[1] < 100

@@ -61,9 +61,22 @@ def zeros(reference: Array, shape: tuple[int, ...]) -> Array:
     return np.zeros(shape)
 
 
+def take_rows(array: Array, which: slice | Array) -> Array:
+    """`array[which]`. `take` is twice as fast, but would first copy all of a strided array."""
+    is_plain = isinstance(which, np.ndarray) and isinstance(array, np.ndarray)
+    if is_plain and array.flags.c_contiguous and which.dtype.kind == "i":
+        return array.take(which, axis=0)
+    return array[which]
+
+
 def count_codes(codes: Array) -> np.ndarray:
     """How often each code from 0 up occurs, on the host."""
-    return to_host(codes.bincount()) if is_on_device(codes) else np.bincount(codes)
+    if is_on_device(codes):
+        return to_host(codes.bincount())
+    if codes.max(initial=0) == 1:  # twenty times as fast
+        ones = np.count_nonzero(codes)
+        return np.array([len(codes) - ones, ones])
+    return np.bincount(codes)
 
 
 def scatter_sum(codes: Array, values: Array, size: int) -> Array:

@@ -37,7 +37,9 @@ class Block:
         return values if self.weights is None else values * self.weights
 
     def with_matrix(self, matrix: Matrix) -> "Block":
-        return replace(self, matrix=matrix)
+        return Block(
+            matrix, self.y, self.weights, self.offset, self.clusters, self.allowed, self.start
+        )
 
     def rows(self, which: slice | Array) -> "Block":
         parts = [getattr(self, name) for name in _PER_ROW]

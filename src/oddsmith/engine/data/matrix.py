@@ -12,7 +12,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from oddsmith.engine.data.array_products import ArrayProducts, Coded
-from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_float, zeros
+from oddsmith.engine.data.arrays import (
+    Array,
+    is_on_device,
+    like,
+    namespace,
+    take_rows,
+    to_float,
+    zeros,
+)
 from oddsmith.engine.native.row_pass import NUMERIC_TYPES, NativeDesign
 
 _BLOCK_NUMBERS = 1_000_000  # 8 MB: a block stays in the last-level cache between its visits
@@ -117,22 +125,27 @@ class DesignMatrix:
     def dense_columns(self) -> np.ndarray:
         return self.numeric_at
 
-    @cached_property
+    @property
     def _floats(self) -> Array:
         numeric = self.numeric if self.picked is None else self.numeric[:, self.picked]
         return to_float(numeric) if self.shift is None else numeric - like(numeric, self.shift)
 
-    @cached_property
+    @property
     def native(self) -> NativeDesign | None:
-        if is_on_device(self.numeric):
+        if self._in_place or is_on_device(self.numeric):
+            return self._in_place
+        return replace(self, numeric=self._floats, picked=None, shift=None)._in_place
+
+    @cached_property
+    def _in_place(self) -> NativeDesign | None:
+        """Only this form is kept, since it holds no copy of the numbers."""
+        if is_on_device(self.numeric) or self.numeric.dtype not in NUMERIC_TYPES:
             return None
         coded = [(part.codes, part.columns, part.values) for part in self.coded]
-        layout = self.numeric_at, self.n_columns, self.intercept, coded
-        if self.numeric.dtype in NUMERIC_TYPES:
-            return NativeDesign(self.numeric, *layout, self.picked, self.shift)
-        return NativeDesign(self._floats, *layout, None, None)
+        layout = self.numeric_at, self.n_columns, self.intercept
+        return NativeDesign(self.numeric, *layout, coded, self.picked, self.shift)
 
-    @property
+    @cached_property
     def array_products(self) -> ArrayProducts:
         layout = self.numeric_at, self.n_columns, self.intercept, self.coded
         return ArrayProducts(self._floats, *layout)
@@ -156,7 +169,7 @@ class DesignMatrix:
     def rows(self, which: slice | Array) -> "DesignMatrix":
         coded = tuple(part.rows(which) for part in self.coded)
         layout = self.numeric_at, self.n_columns, self.intercept
-        return DesignMatrix(self.numeric[which], *layout, coded, self.picked, self.shift)
+        return DesignMatrix(take_rows(self.numeric, which), *layout, coded, self.picked, self.shift)
 
     def columns(self, which: np.ndarray) -> "DesignMatrix":
         if len(which) == self.n_columns:
@@ -180,7 +193,8 @@ class DesignMatrix:
         if np.count_nonzero(numeric_shift) < np.count_nonzero(shift):
             return DesignMatrix.of(self.dense() - like(self.numeric, shift))
         earlier = 0 if self.shift is None else self.shift
-        return replace(self, shift=numeric_shift + earlier)
+        layout = self.numeric_at, self.n_columns, self.intercept, self.coded, self.picked
+        return DesignMatrix(self.numeric, *layout, numeric_shift + earlier)
 
     def squared(self) -> "DesignMatrix":
         coded = tuple(p if p.values is None else replace(p, values=p.values**2) for p in self.coded)

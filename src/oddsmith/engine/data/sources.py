@@ -1,7 +1,7 @@
 """Sources: where blocks come from. A solver reaches rows only through a source."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import add
 from typing import Any, Protocol, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.engine.data.arrays import is_on_device
 from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.engine.data.sampling import class_counts, draw, sampling_rates
 from oddsmith.engine.data.threads import parallel_reduce, tree_reduce
 
@@ -46,15 +47,15 @@ class MemorySource:
         return self.whole.n_rows
 
     @cached_property
-    def _slices(self) -> list[slice]:
-        return row_slices(self.n_rows, self.whole.matrix.block_rows)
+    def _blocks(self) -> list[Block]:
+        """Kept from pass to pass: they share the memory of the whole."""
+        slices = row_slices(self.n_rows, self.whole.matrix.block_rows)
+        return [self.whole] if len(slices) == 1 else [self.whole.rows(rows) for rows in slices]
 
     def map_reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
-        if len(self._slices) == 1:
+        if len(self._blocks) == 1:
             return function(self.whole)
-        return parallel_reduce(
-            lambda rows: function(self.whole.rows(rows)), self._slices, combine, self.threads
-        )
+        return parallel_reduce(function, self._blocks, combine, self.threads)
 
     def sample(self, n_rows: int) -> Block:
         if self.n_rows <= n_rows:
@@ -90,8 +91,12 @@ class View:
         return self.change(self.parent.sample(n_rows))
 
 
+def _unchanged(block: Block) -> Block:
+    return block
+
+
 def view(
-    source: Source, change: Callable[[Block], Block] = lambda block: block, *, width: int = 0
+    source: Source, change: Callable[[Block], Block] = _unchanged, *, width: int = 0
 ) -> Source:
     """Change each block of a source lazily.
 
@@ -105,17 +110,26 @@ def view(
         tile_rows = min(filter(None, [tile_rows, source.tile_rows]), default=None)
         return View(source.parent, lambda block: change(earlier(block)), tile_rows)
     if isinstance(source, MemorySource):
-        is_one_block = source.n_rows <= source.whole.matrix.block_rows
-        if is_one_block and source.n_rows <= (tile_rows or source.n_rows):
+        block_rows = min(source.n_rows, source.whole.matrix.block_rows)
+        if change is _unchanged and block_rows <= (tile_rows or block_rows):
+            return source
+        if source.n_rows == block_rows <= (tile_rows or block_rows):
             changed = change(source.whole)
             if changed.n_rows == source.n_rows <= changed.matrix.block_rows:
-                return replace(source, whole=changed)
+                return MemorySource(changed, source.threads)
     return View(source, change, tile_rows)
+
+
+def with_matrices(source: Source, change: Callable[[Matrix], Matrix]) -> Source:
+    """Pick or shift the columns. A design in memory only notes that, so it is done once."""
+    if isinstance(source, MemorySource) and isinstance(source.whole.matrix, DesignMatrix):
+        return MemorySource(source.whole.with_matrix(change(source.whole.matrix)), source.threads)
+    return view(source, lambda block: block.with_matrix(change(block.matrix)))
 
 
 def with_columns(source: Source, columns: np.ndarray) -> Source:
     """The same rows with only these columns, at increasing positions."""
-    return view(source, lambda block: block.with_matrix(block.matrix.columns(columns)))
+    return with_matrices(source, lambda matrix: matrix.columns(columns))
 
 
 def add_each(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:

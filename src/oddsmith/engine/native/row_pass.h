@@ -65,4 +65,12 @@ EXPORT int64_t largest_change(const Design *design, int64_t m, const double *off
                               double *largest,              /* (3) */
                               double *scratch, int64_t size);
 
+/* Newton steps from `coef`, until one moves the predictors by less than `polished`, or two by less
+ * than `tolerance`. `state` is the loss, coef (m, p), the Hessian (m p, m p) and zeros for its lower
+ * Cholesky factor (m p, m p). The loss is NaN if the steps stopped short of that. */
+EXPORT int64_t full_steps(const Design *design, int64_t family, int64_t m, const void *y,
+                          const double *weights, const double *offset, double stall,
+                          double tolerance, double polished, double *state, double *scratch,
+                          int64_t size);
+
 #endif

@@ -113,8 +113,7 @@ class NativeDesign:
         sets, n, p = coef.shape[:-2], self.n_rows, self.n_columns
         count, m = sets[0] if sets else 1, coef.shape[-2] if family == LOGIT else 1
         q, end = m * (m + 1) // 2, count * (1 + m * p)
-        y = checked(y, np.int16 if family == LOGIT else float, (n,))
-        weights, offset = checked(weights, float, (n,)), checked(offset, float, (n,))
+        y, weights, offset = self._per_row(family, y, weights, offset)
         coef = checked(coef, float, (*sets[:1], m, p))
         has_grams = order == 2 and not wants_curvature
         sums = np.zeros(end + has_grams * (p + count * q * p * p))
@@ -126,6 +125,31 @@ class NativeDesign:
         if not has_grams:
             return loss, gradient, None, None, curvature
         return loss, gradient, sums[end + p :].reshape(*sets, q, p, p), sums[end : end + p], None
+
+    def full_steps(
+        self,
+        family: int,
+        coef: np.ndarray,
+        rows: tuple[np.ndarray, np.ndarray | None, np.ndarray | None],
+        limits: tuple[float, float, float],
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The loss, the flat coefficients, the Hessian and its upper Cholesky factor."""
+        m = len(coef) if family == LOGIT else 1
+        count, rows = m * self.n_columns, self._per_row(family, *rows)
+        state = np.zeros(1 + count + 2 * count * count)
+        state[1 : 1 + count] = coef.reshape(count)
+        arguments = family, m, *map(address, rows), *limits, address(state)
+        _run("full_steps", "piipppdddp", self._structure, *arguments)
+        hessian, lower = state[1 + count :].reshape(2, count, count)
+        return state.item(0), state[1 : 1 + count], hessian, lower.T
+
+    def _per_row(self, family: int, y: Any, weights: Any, offset: Any) -> tuple[Any, Any, Any]:
+        shape, kind = (self.n_rows,), np.int16 if family == LOGIT else float
+        return (
+            checked(y, kind, shape),
+            checked(weights, float, shape),
+            checked(offset, float, shape),
+        )
 
 
 def _are_within(positions: np.ndarray, low: int, high: int) -> bool:

@@ -131,12 +131,17 @@ static void copy_coded(Tile *t) {
         const Coded part = t->design->coded[f];
         double *values = t->values + f * t->stride;
         int64_t *codes = t->codes + f * t->stride;
+        const int64_t *given = part.codes + t->first, n_rows = t->n_rows;
+        int64_t is_invalid = 0;
+        for (int64_t i = 0; i < n_rows; i += 8)
+            __builtin_prefetch((const void *)((uintptr_t)given + 8 * (uintptr_t)(n_rows + i)));
         read_lines(t, values, part.values, 1, 1);
-        for (int64_t i = 0; i < t->n_rows; i++) {
-            int64_t code = part.codes[t->first + i];
-            if (code < 0 || code >= part.n_codes) code = 0, values[i] = 0;
-            codes[i] = before + code;
+        for (int64_t i = 0; i < n_rows; i++) {
+            is_invalid |= (uint64_t)given[i] >= (uint64_t)part.n_codes;
+            codes[i] = (int64_t)((uint64_t)before + (uint64_t)given[i]);
         }
+        for (int64_t i = 0; is_invalid && i < n_rows; i++)
+            if (given[i] < 0 || given[i] >= part.n_codes) codes[i] = before, values[i] = 0;
         before += part.n_codes;
     }
 }

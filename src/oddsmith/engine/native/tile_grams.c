@@ -35,21 +35,24 @@ INLINE int64_t row_width(const Tile *t) { return round_up(t->d, LANES) + LANES; 
 
 static void add_coded(Tile *t, int64_t k) {
     const int64_t width = row_width(t), stride = t->stride, n_rows = t->n_rows;
-    const double *w = t->curvature + k * stride;
+    const double *w = t->curvature + k * stride, *by_row = t->by_row;
     double *by_code = t->coded_grams + k * t->n_codes * width;
-    double *crossed = t->crossed_grams + k * t->n_crossed;
+    double *crossed = t->crossed_grams + k * t->n_crossed, *scales = t->weighted;
     for (int64_t f = 0, before = 0; f < t->design->n_coded; f++) {
         const int64_t *codes = t->codes + f * stride;
         const double *values = t->values + f * stride;
         for (int64_t i = 0; i < n_rows; i++) {
-            const double scale = w[i] * values[i], *x = t->by_row + i * width;
+            const double scale = scales[i] = w[i] * values[i], *x = by_row + i * width;
             double *sums = by_code + codes[i] * width;
-            double *cells = crossed + (codes[i] - before) * before;
             for (int64_t j = 0; j < width - LANES; j += LANES)
                 store(sums + j, load(sums + j) + scale * load(x + j));
             sums[width - 1] += scale * values[i];
-            for (int64_t at = i; at < f * stride; at += stride)
-                cells[t->codes[at]] += scale * t->values[at];
+        }
+        for (int64_t earlier = 0; earlier < f; earlier++) {
+            const int64_t *other_codes = t->codes + earlier * stride;
+            const double *other_values = t->values + earlier * stride;
+            for (int64_t i = 0; i < n_rows; i++)
+                crossed[(codes[i] - before) * before + other_codes[i]] += scales[i] * other_values[i];
         }
         crossed += before * t->design->coded[f].n_codes;
         before += t->design->coded[f].n_codes;
@@ -59,8 +62,11 @@ static void add_coded(Tile *t, int64_t k) {
 void add_grams(Tile *t) {
     for (int64_t low = 0; low < t->d; low += CACHED_COLUMNS) add_dense(t, low, low + CACHED_COLUMNS);
     if (t->design->n_coded == 0) return;
-    for (int64_t j = 0, width = row_width(t); j < t->d; j++)
-        for (int64_t i = 0; i < t->n_rows; i++) t->by_row[i * width + j] = t->dense[j * t->stride + i];
+    for (int64_t j = 0, width = row_width(t), n_rows = t->n_rows; j < t->d; j++) {
+        const double *line = t->dense + j * t->stride;
+        double *to = t->by_row + j;
+        for (int64_t i = 0; i < n_rows; i++) to[i * width] = line[i];
+    }
     for (int64_t k = 0; k < t->n_grams; k++) add_coded(t, k);
 }
 

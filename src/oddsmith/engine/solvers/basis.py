@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
-from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.data.sources import Source, view, with_matrices
 from oddsmith.engine.solvers.cholesky import invert_triangle
 
 _SMALL_WORK = 2e8  # n p^2 below which centring and QR cost next to nothing
@@ -28,9 +28,11 @@ class Basis:
     def whole(cls, n_columns: int, shift: np.ndarray | None) -> "Basis":
         return cls(np.arange(n_columns), np.zeros((0, n_columns)), shift)
 
-    @cached_property
+    @property
     def aliased(self) -> np.ndarray:
-        return np.delete(np.arange(self.null.shape[1]), self.kept)
+        return (
+            np.delete(np.arange(self.null.shape[1]), self.kept) if len(self.null) else self.kept[:0]
+        )
 
     @cached_property
     def _rotation(self) -> np.ndarray:
@@ -50,21 +52,25 @@ class Basis:
         return block.with_matrix(self.apply(block.matrix))
 
     def view(self, source: Source) -> Source:
-        return view(source, self.change, width=0 if self.triangle is None else len(self.kept))
+        if self.triangle is None:
+            return with_matrices(source, self.apply)
+        return view(source, self.change, width=len(self.kept))
 
     def to_original(self, coef: np.ndarray) -> np.ndarray:
         """Turn coefficients of shape (..., rank) into those of X, with 0 where aliased."""
         if self.triangle is not None:
             coef = coef @ self._rotation.T
-        original = np.zeros((*coef.shape[:-1], self.null.shape[1]))
-        original[..., self.kept if len(self.null) else slice(None)] = coef
-        return unshift(original, self.shift)
+        if len(self.null):
+            coef, of_kept = np.zeros((*coef.shape[:-1], self.null.shape[1])), coef
+            coef[..., self.kept] = of_kept
+        return unshift(coef, self.shift)
 
     def from_original(self, coef: np.ndarray) -> np.ndarray:
         """Find the coefficients that give the same predictors as these of X."""
         if len(self.null):
             coef = coef - coef[..., self.aliased] @ self.null
-        coef = unshift(coef, None if self.shift is None else -self.shift)[..., self.kept]
+        coef = unshift(coef, None if self.shift is None else -self.shift)
+        coef = coef[..., self.kept] if len(self.null) else coef
         return coef if self.triangle is None else coef @ self.triangle.T
 
     def rotated(self, triangle: np.ndarray) -> "Basis":
@@ -81,7 +87,7 @@ def unshift(coef: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
     if shift is None:
         return coef
     by_class = coef.reshape(-1, len(shift)).copy()
-    by_class[:, 0] -= by_class @ shift
+    by_class[:, 0] -= by_class.dot(shift)
     return by_class.reshape(coef.shape)
 
 
@@ -104,15 +110,16 @@ def choose_shift(sample: Block, n_rows: int) -> np.ndarray | None:
     A median is one of the values, so a constant column centres to exactly zero, and one far
     row cannot cost the others their digits.
     """
-    matrix = sample.matrix.rows(slice(None, None, max(1, sample.n_rows // 128)))
+    matrix = sample.matrix.rows(slice(None, None, max(1, sample.n_rows // 32)))
     values, p = to_host(matrix.dense()), matrix.n_columns
-    middle = len(values) // 2
-    medians = np.partition(values, middle, axis=0)[middle]
+    medians = np.sort(values, axis=0)[len(values) // 2]
     medians[0] = 0
     if n_rows * p <= _SMALL_NUMBERS:
         return medians
     shift = np.zeros(p)
     shift[matrix.dense_columns] = medians[matrix.dense_columns]
+    if matrix.native:  # the kernels shift at no cost
+        return shift
     spread = values.std(axis=0)
     remoteness = np.sum((shift[shift != 0] / spread[shift != 0]) ** 2)
     return None if remoteness < (10 if is_small(n_rows, p) else 400) else shift

@@ -32,7 +32,7 @@ class CholeskyFactor:
         if self.is_damped or self.matrix.size == 0:
             return np.inf if self.is_damped else 1.0
         if not self._condition:
-            inverse_scale = self.matrix.diagonal() ** -0.5
+            inverse_scale = 1 / np.sqrt(self.matrix.diagonal())
             norm = (np.abs(self.matrix).dot(inverse_scale) * inverse_scale).max()
             reciprocal = dpocon(self.triangle * inverse_scale, norm)[0]
             self._condition = 1 / reciprocal if reciprocal > 0 else np.inf

@@ -19,7 +19,13 @@ from oddsmith.engine.objective import PROBE_ROWS, Likelihood
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.solution import Separation, Solution, root_to_original
 from oddsmith.engine.solvers.basis import Basis, choose_shift, condition_limit
-from oddsmith.engine.solvers.newton import Minimum, factor_of, minimise, not_converged
+from oddsmith.engine.solvers.newton import (
+    Minimum,
+    factor_of,
+    minimise,
+    not_converged,
+    take_full_steps,
+)
 from oddsmith.engine.solvers.rank import find_basis, gram_of, is_well_apart, triangle_of
 from oddsmith.engine.solvers.separation import UndecidedError, find_separation
 from oddsmith.engine.solvers.subspace import Subspace
@@ -117,15 +123,19 @@ def _first_attempt(
     size = _sample_size(source, p, m + 1)
     rows = _beside(source, source.sample(size)) if size else source
     objective, coef = fitting.objective(rows), fitting.basis.from_original(start).ravel()
+    coef, minimum = (coef, None) if size else take_full_steps(objective, coef, _STALL)
+    # Columns that are independent on a sample, or under any weights, are so on all rows.
+    if minimum and is_well_apart(minimum.factor, shift, n_rows):
+        return fitting, minimum
     here = objective(coef, objective.sketch_share)
     factor = factor_of(here)
-    # Columns that are independent on a sample, or under any weights, are so on all rows.
     if not is_well_apart(factor, shift, n_rows):
         basis = find_basis(source, gram_of(fitting.basis.view(source)), shift)
-        fitting = replace(fitting, basis=basis)
-        objective, coef = fitting.objective(rows), basis.from_original(start).ravel()
-        here = objective(coef, objective.sketch_share)
-        factor = factor_of(here)
+        if len(basis.null) or basis.triangle is not None:
+            fitting = replace(fitting, basis=basis)
+            objective, coef = fitting.objective(rows), basis.from_original(start).ravel()
+            here = objective(coef, objective.sketch_share)
+            factor = factor_of(here)
     if not size:
         return fitting, minimise(objective, coef, here=here, factor=factor, stall=_STALL)
     if not is_warm:

@@ -7,11 +7,11 @@ predictors, which does not depend on the units of the columns.
 """
 
 from dataclasses import dataclass, field
-from math import log
+from math import isnan, log
 
 import numpy as np
 
-from oddsmith.engine.objective import Curvature, Objective
+from oddsmith.engine.objective import Curvature, Likelihood, Objective
 from oddsmith.engine.progress import report_progress
 from oddsmith.engine.solvers.cholesky import CholeskyFactor, factorise
 from oddsmith.engine.solvers.line_search import backtrack
@@ -126,6 +126,25 @@ def minimise(
         coef, here, last_size = coef + step, there, size
     factor = inverse.factor if inverse.is_exact else factor_of(objective(coef, 1.0))
     return Minimum(coef, here.loss, factor, False)
+
+
+def take_full_steps(
+    likelihood: Likelihood, start: np.ndarray, stall: float
+) -> tuple[np.ndarray, Minimum | None]:
+    """Go as far as steps that need no safeguard lead, if the problem is small enough for C.
+
+    Returns where they led; and the minimum, if they reached it.
+    """
+    block, kernel = likelihood.probe, likelihood.family.kernel
+    is_small = not likelihood.hessian_cost and block.n_rows == likelihood.source.n_rows
+    if not is_small or kernel is None or block.allowed is not None or not block.matrix.native:
+        return start, None
+    rows, limits = (block.y, block.weights, block.offset), (stall, TOLERANCE, _POLISHED)
+    loss, coef, hessian, triangle = block.matrix.native.full_steps(
+        kernel, start.reshape(likelihood.shape), rows, limits
+    )
+    factor = CholeskyFactor(triangle, hessian, is_damped=False)
+    return coef, None if isnan(loss) else Minimum(coef, loss, factor, True)
 
 
 def not_converged() -> ConvergenceError:

@@ -69,8 +69,7 @@ def is_well_apart(factor: CholeskyFactor, shift: np.ndarray | None, n_rows: int)
     if shift is None:
         return True
     # A column that is constant but for its last digits centres to noise.
-    by_class = squares.reshape(-1, len(shift))
-    return bool((by_class > 1e-16 * by_class[:, :1] * shift**2).all())
+    return bool((squares[: len(shift)] > (1e-16 * squares[0]) * shift * shift).all())
 
 
 @dataclass(frozen=True)
