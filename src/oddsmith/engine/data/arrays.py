@@ -63,8 +63,8 @@ def zeros(reference: Array, shape: tuple[int, ...]) -> Array:
 
 def take_rows(array: Array, which: slice | Array) -> Array:
     """`array[which]`. `take` is twice as fast, but would first copy all of a strided array."""
-    is_plain = isinstance(which, np.ndarray) and isinstance(array, np.ndarray)
-    if is_plain and array.flags.c_contiguous and which.dtype.kind == "i":
+    is_contiguous = isinstance(array, np.ndarray) and array.flags.c_contiguous
+    if is_contiguous and isinstance(which, np.ndarray) and which.dtype.kind == "i":
         return array.take(which, axis=0)
     return array[which]
 
