@@ -29,6 +29,8 @@ def test_plots_are_written_in_each_format(data, tmp_path):
 def test_the_reports_command_has_no_folder_and_runs_again(data, tmp_path, monkeypatch):
     monkeypatch.setattr(Plot, "svg", lambda plot: b"")
     flags = ["--select", "bic", "--keep", "age", "--skip-rows", "5,6", "--no-value-labels"]
+    flags += ["--per", "age=10", f"--export=vif={tmp_path / 'vif.csv'}", "--export", "main.md"]
+    flags += ["--level", "0.9", "--threshold", "0.3", "--plot", "roc", str(tmp_path / "roc.png")]
     outputs = ["--report", str(tmp_path / "r.html"), "--save", str(tmp_path / "m.json")]
     first = CliRunner().invoke(
         main, ["logistic", data, "disease ~ sex/age + age", *flags, *outputs]
@@ -39,6 +41,24 @@ def test_the_reports_command_has_no_folder_and_runs_again(data, tmp_path, monkey
     assert program == "oddsmith" and tmp_path.name not in page
     assert CliRunner().invoke(main, arguments).stdout == first.stdout != ""
     assert (tmp_path / "r.html").read_text("utf-8") == page
+
+
+def test_files_of_one_name_stay_apart_in_the_command(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Plot, "svg", lambda plot: b"")
+    for folder in "train", "test":
+        (tmp_path / folder).mkdir()
+        shutil.copy(data, tmp_path / folder / "rows.csv")
+    train, test = (str(tmp_path / folder / "rows.csv") for folder in ("train", "test"))
+    CliRunner().invoke(main, ["linear", train, "age ~ sex", "--test", test, "--report", "r.html"])
+
+    page = html.unescape((tmp_path / "r.html").read_text("utf-8"))
+    assert "oddsmith linear train/rows.csv 'age ~ sex' --test test/rows.csv --report" in page
+
+
+@pytest.mark.parametrize("command", ["logistic", "linear", "images"])
+def test_help_does_not_list_arguments_as_options(command):
+    options = CliRunner().invoke(main, [command, "--help"]).stdout.partition("Options:")[2]
+    assert "--save" in options and not re.search(r"^  (DATA|FORMULA|PATH)\b", options, re.M)
 
 
 @pytest.mark.parametrize(

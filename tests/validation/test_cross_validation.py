@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +101,12 @@ def test_a_fold_that_cannot_be_fitted_is_named(small):
         om.logistic("I(w == 2) ~ x", small).cross_validate(2)
     with pytest.raises(om.OddsmithError, match="number of rows, 8"):
         om.logistic("y ~ x", small).cross_validate()
+
+
+def test_ctrl_c_in_a_folds_search_stops_it_all(heart, monkeypatch):
+    best = om.select(om.logistic("disease ~ age + sex", heart), "aic").best
+    interrupted = replace(best.model, selected=replace(best.model.selected, stopped_by="interrupt"))
+    found = interrupted, best.trained.rows
+    monkeypatch.setattr("oddsmith.validation.cross_validation.reselect", lambda *_: found)
+    with pytest.raises(KeyboardInterrupt):
+        best.cross_validate()

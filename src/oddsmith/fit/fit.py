@@ -68,6 +68,7 @@ class Fit:
             protect(rows.given.origin.paths)
 
     def analysis(self, **options: Unpack[AnalysisOptions]) -> Analysis:
+        """What the summary, the plots and the report show with these options."""
         asked: dict[str, Any] = dict(options)
         if isinstance(asked.get("test"), Evaluation):
             asked["test"] = asked["test"].assessment

@@ -119,7 +119,7 @@ def _opening(analysis: Analysis) -> Iterator[Block]:
     is_tested = tested is not None and tested.basis != "training rows"
     if tested is not None and is_tested:
         size = f"{_BASES[tested.basis][0]}: {counted(tested.n, 'observation')}."
-        unscored = f"Another {count(tested.unscored)} have no value or no prediction."
+        unscored = f"Left out, for lack of a value or a prediction: {count(tested.unscored)}."
         yield Paragraph([" ".join([size, *[unscored] * bool(tested.unscored), *tested.notes])])
     if found.validated is not None:
         yield Paragraph([" ".join([*_method(analysis, found), *found.validated.notes])])

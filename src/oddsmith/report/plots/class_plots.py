@@ -71,9 +71,9 @@ def roc(analysis: Analysis) -> Plot:
             return
         area, low, high = metrics.loc[0, ["auc", "auc_low", "auc_high"]]
         text = f"AUC {area:.3f}" + (
-            f"\n{analysis.interval_header} {low:.3f} to {high:.3f}" * (low <= high)
+            f"\n{analysis.interval_header} {low:.3f} to {high:.3f}" * int(low <= high)
         )
-        ax.text(0.97, 0.04, text * (area >= 0), ha="right", transform=ax.transAxes)
+        ax.text(0.97, 0.04, text * int(area >= 0), ha="right", transform=ax.transAxes)
 
     size = (3.8 + class_key_width(model, " (0.000)"), 3.6)
     return Plot("ROC curve", draw, size, _SOURCES[basis] + class_note(model))
