@@ -56,7 +56,7 @@ def test_each_row_comes_back_as_it_was_with_the_fits_predictions(run, fit):
 def test_streaming_changes_neither_rows_nor_counts(run, monkeypatch):
     text = rows(*(f"{20 + i % 70},male,typical,{i % 9},0" for i in range(1000)))
     whole = run("model.json", "-", text=text)
-    monkeypatch.setattr(oddsmith.io.tables.delimited, "CHUNK_BYTES", 2048)
+    monkeypatch.setattr(oddsmith.io.tables.delimited, "BLOCK_BYTES", 2048)
     streamed = run("model.json", "-", text=text)
     pd.testing.assert_frame_equal(table(streamed), table(whole), rtol=1e-14)
     new = table(whole)
@@ -154,7 +154,7 @@ def test_other_kinds_of_model(run, fit_model, formula, added):
 def test_separation_is_reported_once_with_its_total(run, monkeypatch):
     with pytest.warns(om.SeparationWarning):
         om.logistic("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).save("separated.json")
-    monkeypatch.setattr(oddsmith.io.tables.delimited, "CHUNK_BYTES", 512)
+    monkeypatch.setattr(oddsmith.io.tables.delimited, "BLOCK_BYTES", 512)
     warned = run("separated.json", "-", text="x\n" + "4\n" * 1000).stderr
     assert re.findall(r"Warning: (\S+) of the rows", warned) == ["1,000"]
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import formulaic
 import numpy as np
 import pandas as pd
@@ -20,10 +22,11 @@ DATA = pd.DataFrame(
 ATOMS = ["a", "b", "g", "h", "C(k)", "log(a)", "I(a ** 2)", "poly(b, 2)", "scale(a)", "I(a > b)"]
 
 
-def design(text, data=DATA):
+def design(text, data=DATA, codes_as_r=True):
     formula = read_formula(text, list(data)).formula
     frame = NamedColumns(data).frame(Wanted({name: name for name in data}))
     schema = learn_schema(formula, MemoryTable(frame), lambda frame: None, list(data))
+    schema = replace(schema, codes_as_r=codes_as_r)
     return pd.DataFrame(encode(schema, frame).dense(), columns=schema.names)
 
 
@@ -46,7 +49,7 @@ def test_generated_formulas_give_formulaics_columns(seed):
         + generate(rng, 2)
         + rng.choice(["", "", " - 1"])
     )
-    wanted, ours = formulaic.model_matrix(right, DATA), design(f"y ~ {right}")
+    wanted, ours = formulaic.model_matrix(right, DATA), design(f"y ~ {right}", codes_as_r=False)
     assert list(ours) == list(wanted), right
     assert_allclose(ours, wanted.to_numpy(float).reshape(ours.shape), atol=1e-12)
     formula = read_formula(f"y ~ {right}", list(DATA)).formula
@@ -66,6 +69,24 @@ def test_generated_formulas_give_formulaics_columns(seed):
 )
 def test_both_spellings_are_read(text, written):
     assert str(read_formula(text, list(DATA)).formula) == written
+
+
+@pytest.mark.parametrize(
+    ("right", "names"),  # colnames(model.matrix(...)) in R
+    [
+        ("a:b + a:g", ["Intercept", "a:b", "a:g[T.v]", "a:g[T.w]"]),
+        ("a:g + a:b", ["Intercept", "a:g[u]", "a:g[v]", "a:g[w]", "a:b"]),
+        ("0 + a:b + a:h", ["a:b", "a:h[no]", "a:h[yes]"]),
+    ],
+)
+def test_a_margin_within_an_earlier_term_is_coded_as_in_r(right, names):
+    assert list(design(f"y ~ {right}")) == names
+
+
+def test_a_formula_that_takes_long_to_expand_is_refused(monkeypatch):
+    monkeypatch.setattr("oddsmith.design.limits.EXPANSION_STEPS", 1000)
+    with pytest.raises(om.OddsmithError, match="more than 1,000 terms, counting repeats"):
+        read_formula("y ~ " + " + ".join([".^3"] * 20), list(DATA))
 
 
 def test_unusual_names_work_in_backticks():

@@ -51,7 +51,9 @@ def test_a_sum_hidden_among_negative_numbers_is_found():
 
 def test_excel_text_stays_text(tmp_path):
     cells = [*FORMULAS, "007", "1" * 18, "http://example.com"]
-    write_table([pa.table({"=name": [*cells, "-1.5"]})], tmp_path / "out.xlsx", Dialect())
+    write_table(
+        [pa.table({"=name": [*cells, "-1.5"]})], tmp_path / "out.xlsx", Dialect(is_text=True)
+    )
     written = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
     assert [cell.value for cell in written] == ["=name", *cells, -1.5]
     assert {cell.data_type for cell in written[:-1]} == {"s"}

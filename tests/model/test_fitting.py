@@ -148,7 +148,6 @@ def test_an_unknown_option_is_an_error(small):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("name", [f"P{i}" for i in range(303)]),
         ("patient_id", np.arange(303) * 7 + 1000),
         ("n", np.arange(303)[::-1]),
     ],

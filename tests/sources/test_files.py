@@ -110,7 +110,8 @@ def test_numbers_that_turn_to_words_are_refused(memory, patients, tmp_path):
     parts[2]["dose"] = np.where(parts[2].smoker, "high", "low")
 
     with pytest.raises(
-        om.OddsmithError, match=r"'dose' holds numbers in .*part0.*labels in .*part2"
+        om.OddsmithError,
+        match=r"part2.csv: Column 'dose' holds numbers, but has '(low|high)' on line 2",
     ):
         om.logistic(FORMULA, write_parts(tmp_path, parts), memory=memory)
 
@@ -144,6 +145,7 @@ def test_a_file_streams_by_itself_when_memory_is_short(patients, tmp_path, monke
     assert isinstance(om.logistic(FORMULA, path).trained.rows.table, MemoryTable)
 
     monkeypatch.setattr(streaming, "available_memory", lambda: 100_000)
+    monkeypatch.setattr(streaming, "_ALWAYS_FITS", 0)
 
     assert isinstance(om.logistic(FORMULA, path).trained.rows.table, PartitionedTable)
 

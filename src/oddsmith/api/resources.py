@@ -8,15 +8,23 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.frame import Frame
-from oddsmith.design.tables import DeviceTable, MemoryTable, Origin, PartitionedTable, Table
+from oddsmith.design.tables import (
+    DeviceTable,
+    MemoryTable,
+    Origin,
+    PartitionedTable,
+    Table,
+    with_origin,
+)
 from oddsmith.engine.data.arrays import is_on_device, to_host
 from oddsmith.engine.data.device import find_device, move_matrix
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.threads import available_cores
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.files import Files
 from oddsmith.io.memory import parse_size
 from oddsmith.io.streaming import read_within
+from oddsmith.io.tables.scan import Findings
 from oddsmith.io.user_data import aligned_column, is_dask
 from oddsmith.io.wanted import Wanted
 
@@ -53,18 +61,25 @@ class Resources:
 
     def load(self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any]) -> Table:
         """The table of files, of a Dask collection, or of a pandas or Arrow table."""
-        table: Any = self._load(data, wanted, beside)
         if not isinstance(data, Files):
-            return table
-        return replace(table, origin=Origin(tuple(path.absolute() for path in data.paths)))
-
-    def _load(self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any]) -> Table:
-        if is_dask(data) or (isinstance(data, Files) and data.are_read_by_workers):
-            return self._on_dask(data, wanted, beside)
-        assert wanted is not None
-        if not isinstance(data, Files):
+            if is_dask(data):
+                return self._on_dask(data, wanted, beside, Findings())
+            assert wanted is not None
             return self.table_of(wanted.taken_from(data), beside)
-        rows = read_within(data, wanted, self._memory_limit(), self._threads())
+        assert wanted is not None
+        read = self._on_dask if data.are_read_by_workers else self._from_files
+        table = read(data, wanted, beside, findings := Findings())
+        for note in findings.notes.values():
+            if note.is_doubtful:
+                warn(note.text)
+        paths = tuple(path.absolute() for path in data.paths)
+        notes = tuple(note.text for note in findings.notes.values())
+        return with_origin(table, Origin(paths, notes, findings.variable_labels))
+
+    def _from_files(
+        self, files: Files, wanted: Wanted, beside: Mapping[str, Any], findings: Findings
+    ) -> Table:
+        rows = read_within(files, wanted, findings, self._memory_limit(), self._threads())
         if isinstance(rows, Frame):
             return self.table_of(rows, beside)
         self._refuse_device("The file does not fit in memory")
@@ -77,7 +92,9 @@ class Resources:
 
         return PartitionedTable(rows, _ON_DISK, completed)
 
-    def _on_dask(self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any]) -> Table:
+    def _on_dask(
+        self, data: Any, wanted: Wanted | None, beside: Mapping[str, Any], findings: Findings
+    ) -> Table:
         self._refuse_device("The data is held by Dask")
         if not find_spec("distributed"):
             raise OddsmithError(
@@ -85,7 +102,9 @@ class Resources:
             )
         from oddsmith.io.dask_inputs import spread_frames
 
-        return PartitionedTable(spread_frames(data, wanted, beside, self._threads()), _ON_DASK)
+        return PartitionedTable(
+            spread_frames(data, wanted, beside, findings, self._threads()), _ON_DASK
+        )
 
     def _refuse_device(self, reason: str) -> None:
         if self._torch_device() is not None:

@@ -1,23 +1,25 @@
 """Turn the first two arguments of `logistic` and `linear` into a formula and a table."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from oddsmith.api.dot import refuse_stray_class, vet_dot
 from oddsmith.api.resources import Resources
-from oddsmith.design.expressions import Call, Name, columns_in
-from oddsmith.design.formula import Formula, read_formula
+from oddsmith.design.expressions import Name, columns_in
+from oddsmith.design.formula import Formula, factor_columns, read_formula
 from oddsmith.design.names import match_names
-from oddsmith.design.tables import Table
+from oddsmith.design.tables import Table, with_origin
 from oddsmith.errors import OddsmithError
 from oddsmith.io.user_data import array_frame, as_matrix, is_dask, named_columns
 from oddsmith.io.wanted import Wanted
-from oddsmith.model.swept import vet_swept
 
 Outcome = Literal["numbers", "classes", "listed classes"]  # listed: the user gave their order
+
+_GROUPINGS = ("cluster", "strata", "matched")  # roles whose columns hold labels
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,6 @@ class TrainingData:
     formula: Formula
     table: Table
     roles: dict[str, Any]  # the column for each of weights, offset, trials and cluster
-    swept: frozenset[str] = frozenset()
     array_width: int | None = None
 
 
@@ -36,8 +37,13 @@ def training_data(
     intercept: bool,
     resources: Resources,
     outcome: Outcome = "numbers",
+    *,
+    vets_columns: bool = True,
 ) -> TrainingData:
-    """`roles` holds weights, offset, trials and cluster: a column's name, an array, or None."""
+    """`roles` holds weights, offset, trials and cluster: a column's name, an array, or None.
+
+    Without `vets_columns`, every column of a data frame X is used, as estimators must.
+    """
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     arrays = {
         f"({role})": given
@@ -47,21 +53,33 @@ def training_data(
     if second is None:
         raise OddsmithError('Give a formula and data, as in ("y ~ x", data), or X and y.')
     if isinstance(first, str):
-        data = _from_formula(first, second, named, arrays, resources)
+        data = _from_formula(first, second, named, arrays, resources, outcome)
     elif isinstance(second, str):
         raise OddsmithError(
             f'y is the text {second[:60]!r}. A formula comes first, as in ("y ~ x", data).'
         )
     else:
-        data = _from_arrays(first, second, list(named.values()), arrays, resources)
+        data = _from_arrays(first, second, list(named.values()), arrays, resources, vets_columns)
     formula = data.formula if intercept else replace(data.formula, intercept=False)
-    formula = vet_swept(formula, data.table, data.swept)
-    columns = named | {name.strip("()"): name for name in arrays}
-    return replace(data, formula=formula, roles=columns, swept=frozenset())
+    return replace(data, formula=formula, roles=named | {name.strip("()"): name for name in arrays})
+
+
+def _vetted(
+    formula: Formula, table: Table, swept: Collection[str], text: str | None
+) -> TrainingData:
+    formula, notes = vet_dot(formula, table, swept, text)
+    if notes:
+        table = with_origin(table, replace(table.origin, notes=(*table.origin.notes, *notes)))
+    return TrainingData(formula, table, {})
 
 
 def _from_formula(
-    text: str, data: Any, named: dict[str, str], arrays: Mapping[str, Any], resources: Resources
+    text: str,
+    data: Any,
+    named: dict[str, str],
+    arrays: Mapping[str, Any],
+    resources: Resources,
+    outcome: Outcome,
 ) -> TrainingData:
     table = named_columns(data)
     if table is None:
@@ -71,22 +89,27 @@ def _from_formula(
         )
     names = table.names
     reserved = match_names(named.values(), names)
-    reading = read_formula(text, names, [*reserved.values(), *table.empty_names])
+    reading = read_formula(text, names, reserved.values())
     formula = reading.formula
     used = columns_in(formula.response, *formula.parts, *formula.offsets)
     spellings = {name: reading.spellings[name] for name in used} | reserved
-    vouched = [
-        part.arguments[0].name
-        for part in (formula.response, *formula.parts)
-        if isinstance(part, Call) and part.function == "C" and isinstance(part.arguments[0], Name)
-    ]
-    vouched += [column for role, column in named.items() if role == "cluster"]
-    loaded = resources.load(table.table, Wanted(spellings, vouched), arrays)
-    return TrainingData(formula, loaded, {}, reading.swept)
+    labels = factor_columns(formula) + [named[role] for role in named if role in _GROUPINGS]
+    response = formula.response
+    classes = [response.name] if isinstance(response, Name) and outcome != "numbers" else []
+    wanted = Wanted(spellings, labels, classes=classes, swept=reading.swept)
+    loaded = resources.load(table.table, wanted, arrays)
+    if isinstance(response, Name) and outcome == "classes":
+        refuse_stray_class(response, loaded)
+    return _vetted(formula, loaded, reading.swept, text)
 
 
 def _from_arrays(
-    X: Any, y: Any, named: list[str], arrays: Mapping[str, Any], resources: Resources
+    X: Any,
+    y: Any,
+    named: list[str],
+    arrays: Mapping[str, Any],
+    resources: Resources,
+    vets_columns: bool,
 ) -> TrainingData:
     is_series = isinstance(X, pd.Series) or (is_dask(X) and hasattr(X, "to_frame") and X.ndim == 1)
     X = X.to_frame() if is_series and (X.name is not None or is_dask(X)) else X
@@ -107,7 +130,7 @@ def _from_arrays(
         if is_numeric and not named:
             frame = array_frame(as_matrix(X), names)
         else:
-            wanted = Wanted(spellings)
+            wanted = Wanted(spellings, swept=frozenset(names if vets_columns else ()))
     response = _response_name(y, names, has_names=width is None)
     beside = {response: y, **arrays}
     if frame is None or is_dask(X):
@@ -116,7 +139,7 @@ def _from_arrays(
         frame = replace(frame, index=X.index) if isinstance(X, pd.DataFrame) else frame
         table = resources.table_of(frame, beside)
     formula = Formula(Name(response), tuple(zip(map(Name, names))))
-    return TrainingData(formula, table, {}, frozenset(() if wanted is None else names), width)
+    return replace(_vetted(formula, table, wanted.swept if wanted else (), None), array_width=width)
 
 
 def _response_name(y: Any, names: list[str], *, has_names: bool) -> str:

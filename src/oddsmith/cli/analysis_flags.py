@@ -56,7 +56,7 @@ class AnalysisFlags:
         if asked["contrasts"]:
             full.contrast(asked["contrasts"])
         if test and not os.path.exists(os.path.expanduser(test)) and test != "-":
-            open_table(test).read([])  # for its message, which suggests a name
+            _ = open_table(test).names  # for its message, which suggests a name
 
     def analysis_of(self, fit: Fit, *, include_rows: bool) -> Analysis:
         # Nobody can know beforehand which terms a search will keep.

@@ -12,7 +12,7 @@ from oddsmith.cli.flags import SectionedCommand, bundle
 from oddsmith.cli.model_flags import strength
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.report_flags import ReportFlags, report_flags
-from oddsmith.cli.scoring import Scorer
+from oddsmith.cli.scoring import BatchScorer
 from oddsmith.io.images.image_columns import image_frame
 from oddsmith.model.prediction import predict_frame
 from oddsmith.report.tables.records import as_json, model_record
@@ -74,7 +74,7 @@ def images(
     )
 
 
-def predict_images(scorer: Scorer, paths: Sequence[str]) -> pa.Table:
+def predict_images(scorer: BatchScorer, paths: Sequence[str]) -> pa.Table:
     """A row for each image in these files and folders: which it is, then its prediction."""
     model = scorer.model
     assert model.pictures is not None

@@ -11,7 +11,7 @@ import pyarrow as pa
 from oddsmith.cli.flags import bundle
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading_flags import reading_options
-from oddsmith.cli.scoring import Scorer
+from oddsmith.cli.scoring import BatchScorer
 from oddsmith.errors import OddsmithError
 from oddsmith.io.model_file import load_model
 from oddsmith.io.table_writer import TYPED_FORMATS, csv_blocks, write_table
@@ -74,7 +74,7 @@ def predict(
     output = None if output == "-" else output
     check_outputs([output], [model_path, data.path, *more])
     model = load_model(model_path)
-    scorer = Scorer(model, **scoring)
+    scorer = BatchScorer(model, **scoring)
     if model.pictures is not None:
         from oddsmith.cli.image_command import predict_images
 
@@ -83,9 +83,10 @@ def predict(
     if more:
         raise OddsmithError(f"Only one table is scored at a time. Score {more[0]} separately.")
     typed = output is not None and output.lower().endswith(TYPED_FORMATS)
-    _write(scorer.scored(data, typed=typed), output, data.dialect)
+    _write(scorer.scored(data, typed=typed), output, data.format.dialect)
     warn_of_rows(model, scorer.counts.undetermined, scorer.counts.decided)
-    for line in scorer.counts.describe():
+    notes = [note.text for note in scorer.findings.notes.values()]
+    for line in [*notes, *scorer.counts.describe()]:
         click.echo(printable(line), err=True)
 
 
@@ -96,9 +97,4 @@ def _write(batches: Iterable[pa.Table], output: str | None, dialect: Dialect) ->
     for block in csv_blocks(batches, replace(dialect, byte_order_mark=False)):
         if sys.stdout.isatty():
             block = "\n".join(map(printable, block.decode().split("\n"))).encode()
-        try:
-            click.echo(block, nl=False)
-        except BrokenPipeError:  # as under `| head`; click ends quietly
-            raise
-        except OSError as error:
-            raise OddsmithError(f"Cannot write to standard output: {error.strerror}.") from error
+        click.echo(block, nl=False)

@@ -21,9 +21,10 @@ def _line_numbers(_context: click.Context, _option: click.Parameter, text: str |
 _FLAGS: dict[str, dict[str, Any]] = {
     "--sep": {"metavar": "CHAR", "help": "The character between cells, or 'tab'."},
     "--decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
-    "--encoding": {"metavar": "NAME", "help": "If not UTF-8, UTF-16 or Windows-1252."},
+    "--encoding": {"metavar": "NAME", "help": "If not UTF-8 or UTF-16; guessed otherwise."},
     "--sheet": {"metavar": "NAME", "help": "The workbook's sheet, by name or number."},
     "--header": {"type": int, "metavar": "LINE", "help": "The line with the column names."},
+    "--names": {"metavar": "A,B,C", "help": "Column names, for a file without a header."},
     "--skip-rows": {
         "metavar": "LINES",
         "callback": _line_numbers,

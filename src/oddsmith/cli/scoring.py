@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
 from oddsmith.io.tables import TableFile
-from oddsmith.io.user_data import NamedColumns, wanted_by
+from oddsmith.io.tables.cells import filled_cells
+from oddsmith.io.tables.scan import FileScan, Findings
+from oddsmith.io.user_data import wanted_by
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import (
     Prediction,
@@ -26,7 +29,7 @@ from oddsmith.model.prediction import (
 
 
 @dataclass
-class Counts:
+class ScoringCounts:
     """What a user should know about the rows scored so far."""
 
     rows: int = 0
@@ -55,13 +58,14 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Scorer:
+class BatchScorer:
     model: Model
     threshold: float
     unseen: Unseen
     interval: IntervalKind | None
     level: float | None  # given alone, it asks for a confidence interval
-    counts: Counts = field(default_factory=Counts)
+    counts: ScoringCounts = field(default_factory=ScoringCounts)
+    findings: Findings = field(default_factory=Findings)
 
     def scored(self, file: TableFile, *, typed: bool) -> Iterator[pa.Table]:
         """Yield the file's rows with predictions after their own columns.
@@ -74,16 +78,25 @@ class Scorer:
                 "with offset=, or fit the model with the offset as a column."
             )
         wanted = wanted_by(self.model, needed_columns(self.model), file.names)
-        names, labels, levels = wanted.in_file(file)
-        for parsed, cells in file.batches_with_cells(names, labels=labels, levels=levels):
+        header = file.format.header
+        kept: list[int] = []
+        for frame, chunk in FileScan(file, wanted, self.findings, verbatim=True):
             start = self.counts.rows
-            frame = NamedColumns(parsed).frame(wanted)
-            frame = replace(frame, positions=range(start, start + len(parsed)))
+            frame = self.findings.settled(wanted, file.options)(frame)
+            frame = replace(frame, positions=range(start, start + frame.n_rows))
             prediction = predict_frame(self.model, frame, self.unseen)
             self.counts.add(self.model, frame, prediction)
-            for name in wanted.spellings.values() if typed else ():
-                if cells[name].type == pa.string() and parsed[name].type == pa.float64():
-                    cells = cells.set_column(cells.column_names.index(name), name, parsed[name])
+            own = chunk.columns | chunk.written
+            for name in self.findings.evidence.keys() - wanted.classes if typed else ():
+                if isinstance(column := frame[name], Numbers) and not column.is_boolean:
+                    at = header.index(wanted.spellings[name])
+                    own[at] = pa.array(column.values, from_pandas=True)
+            kept = kept or [
+                at for at, name in enumerate(header) if name or filled_cells(own[at]).any()
+            ]
+            cells = pa.table(
+                [own[at] for at in kept], [file.format.written_name(at) for at in kept]
+            )
             for name, column in self.results(prediction):
                 cells = cells.append_column(_unused(name, cells.column_names), column)
             yield cells
@@ -94,11 +107,11 @@ class Scorer:
         """Yield the name and the values of each column that is added."""
         model = self.model
         values = predicted_values(model, prediction, self.threshold)
-        if model.classes is None:
+        if not model.response.has_classes:
             yield "predicted", pa.array(values, from_pandas=True)
             yield from self._bounds(prediction, ["predicted"])
             return
-        labels = list(model.classes.labels)
+        labels = list(model.response.classes.labels)
         codes = pd.Index(labels, dtype=object).get_indexer(values)
         is_one_type = len(set(map(type, labels))) == 1
         written = pa.array(labels if is_one_type else map(str, labels))

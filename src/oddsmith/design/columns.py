@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,59 +11,100 @@ import pandas as pd
 from oddsmith.design.names import folded
 
 Level = bool | int | float | str
+# Of a categorical's levels: as its type lists them, listed and ranked, or left for us to sort.
+Order = Literal["listed", "ranked", "sorted"]
+
+LARGEST_EXACT = 2**53  # beyond it, float64 merges neighbouring whole numbers
 
 
 @dataclass(frozen=True)
 class Labels:
     codes: np.ndarray  # -1 where missing
     levels: tuple[Level, ...]  # some may not occur
-    is_declared: bool = False  # whether the user chose this order of levels
+    is_declared: bool = False  # whether its type says that it is categorical
+    order: Order = "listed"  # applies if it is declared; other levels are sorted
 
     def missing(self) -> np.ndarray:
         return self.codes < 0
 
     def rows(self, which: np.ndarray | slice) -> "Labels":
-        return Labels(self.codes[which], self.levels, self.is_declared)
+        return type(self)(self.codes[which], self.levels, self.is_declared, self.order)
 
     @property
     def as_labels(self) -> "Labels":
         return self
+
+    def renamed(self, levels: Sequence[Level | None]) -> "Labels":
+        """Give each level a new name. Equal names become one level, and `None` is missing."""
+        code_of = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+        codes = self.codes
+        if None in code_of or len(code_of) < len(levels):
+            code_of = {
+                level: code for code, level in enumerate(k for k in code_of if k is not None)
+            }
+            codes = np.array([*(code_of.get(level, -1) for level in levels), -1], np.int32)[codes]
+        return Labels(codes, tuple(code_of), self.is_declared, self.order)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
 class Numbers:
     values: np.ndarray  # float64; NaN where missing
     is_boolean: bool = False
+    exact: np.ndarray | None = None  # the same as integers, if some are too long for float64
 
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
     def rows(self, which: np.ndarray | slice) -> "Numbers":
-        return Numbers(self.values[which], self.is_boolean)
+        exact = None if self.exact is None else self.exact[which]
+        return Numbers(self.values[which], self.is_boolean, exact)
 
     @property
     def as_labels(self) -> Labels:
         values = self.values
+        if self.exact is not None:
+            codes, keys = pd.factorize(self.exact)
+            return Labels(
+                np.where(self.missing(), -1, codes), tuple(map(plain_level, keys.tolist()))
+            )
         with np.errstate(invalid="ignore"):
             codes = values.astype(np.int16)
         # Small counting numbers, the usual case, are their own codes.
         if len(values) and (codes == values).all() and codes.min() >= 0:
-            distinct: Iterable[float] = range(int(codes.max()) + 1)
-        else:
-            codes, distinct = pd.factorize(values)
-        levels = map(bool, distinct) if self.is_boolean else map(plain_level, distinct)
-        return Labels(codes, tuple(levels))
+            counted = range(int(codes.max()) + 1)
+            return Labels(codes, tuple(map(bool, counted) if self.is_boolean else counted))
+        codes, distinct = pd.factorize(values)
+        levels = list(map(bool if self.is_boolean else plain_level, distinct.tolist()))
+        return Labels(codes, ()).renamed(levels)
 
 
 Column = Numbers | Labels
 
 
+class Unusable(StrEnum):
+    """What a column may hold that no model can use."""
+
+    DATES = "dates or times"
+    KEYS = "names, keys or free text"
+    NESTED = "neither numbers nor labels"
+
+    def column(self, n_rows: int) -> Labels:
+        """Stands in for such a column, until '.' leaves it out."""
+        return Labels(np.zeros(n_rows, np.int8), (self,))
+
+
 def plain_level(value: object) -> Level:
-    """Turn any label into a plain Python value, so that a level reads 2 and never 2.0."""
+    """Turn any label into a plain Python value, so that a level reads 2 and never 2.0.
+
+    A code that was stored as float32 reads as it was typed: 0.2, and not 0.20000000298.
+    """
     value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return int(value)
-    return value if isinstance(value, bool | int | float | str) else str(value)
+    if not isinstance(value, float):
+        return value if isinstance(value, bool | int | str) else str(value)
+    if value.is_integer():
+        return int(value) if abs(value) < 1e16 else value
+    typed = float(f"{value:.6g}")
+    return typed if abs(typed) < 1e30 and float(np.float32(typed)) == value else value
 
 
 def as_number(level: Level) -> float | None:
@@ -69,12 +112,23 @@ def as_number(level: Level) -> float | None:
         number = float(level)
     except (ValueError, OverflowError):
         return None
-    return None if np.isnan(number) or "_" in str(level) else number
+    return None if number != number or "_" in str(level) else number
 
 
 def sorted_levels(levels: Iterable[Level]) -> list[Level]:
     """Numbers sort numerically, and text by code point."""
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def merged_levels(
+    first: Sequence[Level], second: Sequence[Level], order: Order
+) -> tuple[tuple[Level, ...], Order]:
+    """The levels of two parts of a categorical. Where the orders clash, neither is kept."""
+    short, long = sorted([first, second], key=len)
+    remaining = iter(long)
+    if all(level in remaining for level in short):
+        return tuple(long), order
+    return tuple(dict.fromkeys([*first, *second])), "sorted"
 
 
 def find_levels(wanted: Iterable[Level], known: Sequence[Level]) -> list[int]:
@@ -84,16 +138,21 @@ def find_levels(wanted: Iterable[Level], known: Sequence[Level]) -> list[int]:
     found = [exact.get(level, -1) for level in wanted]
     if -1 not in found:
         return found
-    loose: dict[float | str, int] = {}
-    for position, level in enumerate(known):
-        for key in _loose_keys(level):
-            loose[key] = -1 if key in loose else position
+    values = [_value(level) for level in known]
+    by_value = {value: at for at, value in enumerate(values) if value is not None}
+    if len(by_value) + values.count(None) < len(values):
+        by_value = {}  # beside 250.1 and 250.10, a spelling means something
+    by_text: dict[str, int] = {}
+    for position, text in enumerate(folded(str(level)) for level in known):
+        by_text[text] = -1 if text in by_text else position
     return [
-        at if at >= 0 else max(loose.get(key, -1) for key in _loose_keys(level))
+        at if at >= 0 else by_text.get(folded(str(level)), by_value.get(_value(level), -1))  # type: ignore[arg-type]
         for level, at in zip(wanted, found, strict=True)
     ]
 
 
-def _loose_keys(level: Level) -> list[float | str]:
+def _value(level: Level) -> Level | None:
     number = as_number(level)
-    return [folded(str(level))] + ([] if number is None else [number])
+    if number is not None and abs(number) >= LARGEST_EXACT and str(level).lstrip("-").isdecimal():
+        return int(level)
+    return None if number is None else plain_level(number)

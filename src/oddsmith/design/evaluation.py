@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Labels, Numbers, find_levels
+from oddsmith.design.columns import Column, Labels, Numbers, find_levels, plain_level
 from oddsmith.design.expressions import (
     COMPARISONS,
     Call,
@@ -69,7 +69,9 @@ def evaluate(expression: Expression, frame: Frame, transforms: Transforms) -> Co
             return Numbers(-numbers(inner) if sign == "-" else numbers(inner))
         case Chain((left, right), (operator,)) if operator in COMPARISONS:
             sides = evaluate(left, frame, transforms), evaluate(right, frame, transforms)
-            return _compare(operator, *sides, expression)
+            return _compare(
+                operator, _as_typed(sides[0], right), _as_typed(sides[1], left), expression
+            )
         case Chain((first, *rest), operators) if operators[0] not in (*COMPARISONS, ":"):
             total = Numbers(numbers(first))
             for operator, values in zip(operators, map(numbers, rest), strict=True):
@@ -102,6 +104,22 @@ def evaluate_basis(call: Call, frame: Frame, transforms: Transforms) -> np.ndarr
 
 def _truth(values: np.ndarray, missing: np.ndarray) -> Numbers:
     return Numbers(np.where(missing, np.nan, values), is_boolean=True)
+
+
+def _as_typed(column: Column, other: Expression) -> Column:
+    """The float32 that stands for 0.2 equals that constant, although its digits go on."""
+    match other:
+        case Unary("-", Constant(float(size))):
+            value = -size
+        case Constant(float(size)):
+            value = size
+        case _:
+            return column
+    with np.errstate(over="ignore"):
+        stored = float(np.float32(value))
+    if isinstance(column, Labels) or plain_level(stored) != value:
+        return column
+    return Numbers(np.where(column.values == stored, value, column.values))
 
 
 def _compare(operator: str, left: Column, right: Column, expression: Expression) -> Numbers:

@@ -61,6 +61,13 @@ class Formula:
         return list(map(label, self.parts)) if self.is_plain else columns_in(*self.parts)
 
 
+def factor_columns(formula: Formula) -> list[str]:
+    """The columns that stand alone in `C()`."""
+    calls = (part for part in (formula.response, *formula.parts) if isinstance(part, Call))
+    inner = (call.arguments[0] for call in calls if call.function == "C")
+    return [part.name for part in inner if isinstance(part, Name)]
+
+
 def term_label(term: Term) -> str:
     return ":".join(map(label, term))
 
@@ -131,9 +138,18 @@ def check_formula(formula: Formula) -> None:
                     raise OddsmithError(f"':' cannot stand in {spell(outer)}. Multiply with '*'.")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Expansion:
     others: list[Name]
+    steps: int = 0
+
+    def count(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > limits.EXPANSION_STEPS:
+            raise OddsmithError(
+                f"Expanding the formula forms more than {limits.EXPANSION_STEPS:,} terms, counting "
+                "repeats. Use fewer interactions, and write each once."
+            )
 
     def apply(self, terms: _Terms, sign: str, expression: Expression) -> _Terms:
         """Add or remove an expression's terms. Adding 0 removes the intercept."""
@@ -148,7 +164,9 @@ class _Expansion:
                 return terms
             case Constant(0):
                 return self.apply(terms, "+" if sign == "-" else "-", Constant(1))
-        for key, term in self.expand(expression).items():
+        more = self.expand(expression)
+        self.count(len(more))
+        for key, term in more.items():
             if sign == "+":
                 terms.setdefault(key, term)
             else:
@@ -178,7 +196,7 @@ class _Expansion:
             case Chain((first, *rest), ("*" | "/" | ":", *_) as operators):
                 terms = self.expand(first)
                 for operator, operand in zip(operators, rest, strict=True):
-                    terms = _combine(terms, operator, self.expand(operand))
+                    terms = self.combine(terms, operator, self.expand(operand))
                 return terms
         raise OddsmithError(
             f"{spell(expression)} is not a term. To compute it, write I({spell(expression)})."
@@ -200,28 +218,29 @@ class _Expansion:
             )
         crossed = terms
         for _ in range(order - 1):
-            crossed = _combine(crossed, ":", terms)
+            crossed = self.combine(crossed, ":", terms)
         return crossed
 
-
-def _combine(left: _Terms, operator: str, right: _Terms) -> _Terms:
-    outer = list(left.values())
-    if operator == "/":
-        outer = [tuple(dict.fromkeys(part for term in outer for part in term))]
-    terms = {} if operator == ":" else dict(left)
-    if operator == "*":
-        terms |= {key: term for key, term in right.items() if key not in terms}
-    for first in outer:
-        for second in right.values():
-            term = tuple(dict.fromkeys(first + second))
-            if len(term) > limits.INTERACTION_ORDER:
-                raise OddsmithError(
-                    f"The formula has an interaction of {len(term)} variables; the limit is "
-                    f"{limits.INTERACTION_ORDER}. Use '+' between terms that need not interact."
-                )
-            terms.setdefault(frozenset(term), term)
-        _within_limit(terms)
-    return terms
+    def combine(self, left: _Terms, operator: str, right: _Terms) -> _Terms:
+        outer = list(left.values())
+        if operator == "/":
+            outer = [tuple(dict.fromkeys(part for term in outer for part in term))]
+        terms = {} if operator == ":" else dict(left)
+        if operator == "*":
+            terms |= {key: term for key, term in right.items() if key not in terms}
+        self.count(len(terms))
+        for first in outer:
+            self.count(len(right))
+            for second in right.values():
+                term = tuple(dict.fromkeys(first + second))
+                if len(term) > limits.INTERACTION_ORDER:
+                    raise OddsmithError(
+                        f"The formula has an interaction of {len(term)} variables; the limit is "
+                        f"{limits.INTERACTION_ORDER}. Use '+' between terms that need not interact."
+                    )
+                terms.setdefault(frozenset(term), term)
+            _within_limit(terms)
+        return terms
 
 
 def _within_limit(terms: _Terms) -> _Terms:

@@ -50,7 +50,7 @@ def learn_schema(formula: Formula, table: Table, weights: Weights, own: Collecti
         if isinstance(levels, Levels) and (formula.is_plain or part in formula.parts)
     }
     check_compared_labels(computed, variables)
-    return Schema(formula, factors, transforms, variables)
+    return Schema(formula, factors, transforms, variables, codes_as_r=True)
 
 
 def survey(
@@ -132,7 +132,7 @@ def locate_level(wanted: object, found: Levels, subject: str) -> int:
 
 def check_text_levels(column: Name, found: Levels) -> None:
     """Refuse labels that look like mistakes, unless a declared type vouches for them."""
-    if found.is_declared:
+    if found.is_declared or not isinstance(found.levels[-1], str):
         return
     as_factor = f"If they are labels, write C({spell(column)})."
     words = [level for level in found.levels if as_number(level) is None]

@@ -1,6 +1,7 @@
 """Parse formula text into expressions. Nothing here is ever evaluated as Python."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isfinite
 
@@ -17,6 +18,7 @@ from oddsmith.design.expressions import (
     Expression,
     Name,
     Unary,
+    spell,
 )
 from oddsmith.design.functions import checked_call
 from oddsmith.errors import OddsmithError
@@ -58,6 +60,14 @@ def parse_sides(text: str) -> tuple[Expression, Expression]:
     right = parser.expression(1)
     parser.expect("")
     return left, right
+
+
+def with_dot_less(text: str, names: Iterable[str]) -> str:
+    """Rewrite a formula so that '.' no longer holds these columns."""
+    less = "".join(f" - {spell(Name(name))}" for name in names)
+    if re.search(r"~\s*\.\s*([-+][^.]*)?$", text):
+        return text.rstrip() + less
+    return _TOKEN.sub(lambda m: f"{m[0][:-1]}(.{less})" if m["symbol"] == "." else m[0], text)
 
 
 class _Parser:

@@ -1,7 +1,7 @@
 """A schema: a formula with all that was learned for it, and so the columns of the design."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -81,6 +81,8 @@ class Schema:
     factors: dict[str, Factor]  # by the spelling of the part
     transforms: dict[str, Transform]  # by the spelling of the call
     variables: dict[str, Variable]  # by column; columns of an array are described on demand
+    # See `_always_reduced`. Models saved by 0.1.0 did not.
+    codes_as_r: bool = field(default=False, kw_only=True)
 
     @property
     def is_plain(self) -> bool:
@@ -94,9 +96,15 @@ class Schema:
     def groups(self) -> list[Group]:
         groups, start = [], int(self.formula.intercept)
         spanned: set[frozenset[Expression]] = {frozenset()} if self.formula.intercept else set()
+        margins: set[frozenset[Expression]] = set()
+        stands_for_intercept = not self.formula.intercept
         for term in self.formula.terms:
             factors = {part: factor for part in term if (factor := self.factor_of(part))}
-            for coding in _codings(term, list(factors), spanned) if factors else [{}]:
+            reduced: set[Expression] = set()
+            if self.codes_as_r and self.factors and len(term) > 1:
+                reduced = _always_reduced(term, list(factors)[stands_for_intercept:], margins)
+            stands_for_intercept &= not factors
+            for coding in _codings(term, list(factors), spanned, reduced) if factors else [{}]:
                 parts = tuple(
                     Part(part, factors.get(part), coding.get(part, False))
                     for part in term
@@ -139,8 +147,25 @@ class Schema:
 _Coding = dict[Expression, bool]  # the factors present, and whether each is reduced
 
 
+def _always_reduced(
+    term: Term, factors: list[Expression], margins: set[frozenset[Expression]]
+) -> set[Expression]:
+    """R drops a factor's reference level if the rest of the term lies within an earlier term.
+
+    So in `a:b + a:f`, where `a` and `b` are numbers, the reference level of `f` has no slope.
+    `margins` are the earlier terms, whole and less each part; this term is added.
+    """
+    own = {part: frozenset(term) - {part} for part in term}
+    reduced = {factor for factor in factors if own[factor] in margins}
+    margins.update([frozenset(term), *own.values()])
+    return reduced
+
+
 def _codings(
-    term: Term, factors: list[Expression], spanned: set[frozenset[Expression]]
+    term: Term,
+    factors: list[Expression],
+    spanned: set[frozenset[Expression]],
+    reduced: set[Expression],
 ) -> list[_Coding]:
     """Code a term's factors so that it spans what earlier terms do not, and nothing twice.
 
@@ -149,7 +174,7 @@ def _codings(
     """
     numeric, codings = frozenset(term).difference(factors), list[_Coding]()
     for subset in _subsets(factors):
-        if numeric.union(subset) not in spanned:
+        if numeric.union(subset) not in spanned and reduced.issubset(subset):
             spanned.add(numeric.union(subset))
             codings = _joined(codings, dict.fromkeys(subset, True))
     return codings

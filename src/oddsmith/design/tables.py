@@ -41,6 +41,10 @@ class Table(Protocol):
         """All rows at once. A table that is not in memory refuses, naming the purpose."""
 
 
+def with_origin(table: Table, origin: Origin) -> Table:
+    return replace(table, origin=origin)  # type: ignore[type-var]
+
+
 @dataclass(frozen=True)
 class MemoryTable:
     frame: Frame

@@ -1,10 +1,10 @@
 """What the training rows say about each column: its range, or its levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Labels, Level, sorted_levels
+from oddsmith.design.columns import Column, Labels, Level, Order, merged_levels, sorted_levels
 
 FEW_VALUES = 10
 
@@ -23,6 +23,7 @@ class Levels:
     levels: tuple[Level, ...]  # those that occur, in order
     totals: tuple[float, ...]  # their weights
     is_declared: bool = False
+    order: Order = "listed"
 
 
 Variable = Range | Levels
@@ -47,25 +48,31 @@ class Tally:
             return Tally(Range(low, high, mean, whole, a.is_boolean and b.is_boolean), weight)
         if not (isinstance(a, Levels) and isinstance(b, Levels)):
             raise TypeError("A table must give each column one type in all of its frames.")
-        totals = dict(zip(a.levels, a.totals, strict=True))
-        for level, total in zip(b.levels, b.totals, strict=True):
+        levels, order = a.levels, a.order
+        if a.is_declared:
+            levels, order = merged_levels(
+                a.levels, b.levels, b.order if order == "listed" else order
+            )
+        totals = dict.fromkeys(levels, 0.0)
+        for level, total in zip(a.levels + b.levels, a.totals + b.totals, strict=True):
             totals[level] = totals.get(level, 0.0) + total
-        return Tally(Levels(tuple(totals), tuple(totals.values()), a.is_declared), weight)
+        return Tally(Levels(tuple(totals), tuple(totals.values()), a.is_declared, order), weight)
 
     def finished(self) -> Variable:
         found = self.variable
         if isinstance(found, Range):
             return found
         totals = {at: total for at, total in zip(found.levels, found.totals, strict=True) if total}
-        levels = tuple(totals if found.is_declared else sorted_levels(totals))
-        return Levels(levels, tuple(totals[level] for level in levels), found.is_declared)
+        is_listed = found.is_declared and found.order != "sorted"
+        levels = tuple(totals if is_listed else sorted_levels(totals))
+        return replace(found, levels=levels, totals=tuple(totals[level] for level in levels))
 
 
 def tally(column: Column, weights: np.ndarray | None) -> Tally:
     """Describe a column that has no missing values."""
     if isinstance(column, Labels):
         totals = np.bincount(column.codes, weights, len(column.levels)).astype(float)
-        found = Levels(column.levels, tuple(totals.tolist()), column.is_declared)
+        found = Levels(column.levels, tuple(totals.tolist()), column.is_declared, column.order)
         return Tally(found, float(totals.sum()))
     values = column.values
     if len(values) == 0:

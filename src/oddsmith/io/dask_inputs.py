@@ -1,7 +1,5 @@
 """Turn Dask collections, or files that workers read, into frames that stay on the workers."""
 
-import threading
-import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,18 +15,18 @@ from dask.sizeof import sizeof
 from oddsmith.design.columns import Labels, Numbers
 from oddsmith.design.conversion import to_column
 from oddsmith.design.frame import Frame
-from oddsmith.design.joining import KindsSeen, join_frames, kinds_in
+from oddsmith.design.joining import KindsSeen, join_frames, kinds_in, with_text_levels
 from oddsmith.engine.data.cluster import ClusterPartitions, register_sizes
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files, Member
 from oddsmith.io.spool import Spool
-from oddsmith.io.streaming import with_one_kind
+from oddsmith.io.streaming import no_rows
 from oddsmith.io.tables import TableFile
+from oddsmith.io.tables.scan import Findings
 from oddsmith.io.user_data import aligned_column, array_frame, as_matrix, is_dask, require_length
 from oddsmith.io.wanted import Wanted
 
 _SMALL_BYTES = 16_000_000  # a task for a part smaller than this costs more than its sums
-_catching_warnings = threading.Lock()
 
 register_sizes(Frame, Numbers, Labels)
 
@@ -49,7 +47,7 @@ class _Pieces:
 
 
 def spread_frames(
-    data: Any, wanted: Wanted | None, beside: Mapping[str, Any], threads: int
+    data: Any, wanted: Wanted | None, beside: Mapping[str, Any], findings: Findings, threads: int
 ) -> ClusterPartitions | Spool:
     """`data` is a Dask table or array, or `Files`; `beside` are further columns, by position.
 
@@ -63,13 +61,14 @@ def spread_frames(
         name: _column_frames(values, name) for name, values in beside.items() if is_dask(values)
     }
 
-    def measured(asked: Any) -> list[_Pieces]:
-        return _measure([_main_frames(data, asked), *lazy.values()], client)
-
     if wanted is not None and isinstance(data, Files):
-        main, *others = with_one_kind(wanted, measured)
+        parts = _file_frames(data, wanted, findings, client)
     else:
-        main, *others = measured(wanted)
+        parts = _main_frames(data, wanted)
+    (main, *others), seen = _measure([parts, *lazy.values()], client)
+    mixed = seen.mixed(wanted.may_be_mixed if wanted else ())
+    if mixed:
+        main = replace(main, frames=_each(main.frames, partial(with_text_levels, mixed)))
     n_rows, sides = main.starts[-1], dict(zip(lazy, others, strict=True))
     for name, side in sides.items():
         require_length(name, side.starts[-1], n_rows)
@@ -94,17 +93,24 @@ def spread_frames(
     return ClusterPartitions(client, client.compute(joined), n_rows, n_slots)
 
 
+def _file_frames(files: Files, wanted: Wanted, findings: Findings, client: Any) -> list[Any]:
+    """Workers scan a file each. What the text means is decided here, from the findings of all."""
+    scans = [dask.delayed(partial(_scan, _absolute(m), wanted))() for m in files.members()]
+    (scans,) = dask.persist(scans, scheduler=client)
+    for found in dask.compute(*(scan[1] for scan in scans)):
+        findings.add(found)
+    finish = partial(_finish, findings.settled(wanted, files.given.options), wanted)
+    return _each([scan[0] for scan in scans], finish)
+
+
 def _main_frames(data: Any, wanted: Any) -> list[Any]:
-    if isinstance(data, Files):
-        return [dask.delayed(partial(_read, _absolute(m), wanted))() for m in data.members()]
     if wanted is None:
         blocks = data.rechunk({1: -1}) if data.ndim == 2 else data
         return _each(blocks.to_delayed().ravel(), _array_frame)
     keys = {str(key): key for key in data.columns}
     data = data[[keys[theirs] for theirs in dict.fromkeys(wanted.spellings.values())]]
     wanted.taken_from(data._meta_nonempty)  # refuses dates and the like before any work
-    undeclared = [name for name, theirs in wanted.spellings.items() if _is_open(data[keys[theirs]])]
-    return _each(data.to_delayed(), partial(_table_frame, wanted, undeclared))
+    return _each(data.to_delayed(), partial(_table_frame, wanted))
 
 
 def _column_frames(values: Any, name: str) -> list[Any]:
@@ -112,16 +118,11 @@ def _column_frames(values: Any, name: str) -> list[Any]:
         raise OddsmithError(f"{name.strip('()')} must have one value for each row, not several.")
     parts = values.to_delayed()
     parts = parts if isinstance(parts, list) else parts.ravel()
-    return _each(parts, partial(_column_frame, name, _is_open(values)))
+    return _each(parts, partial(_column_frame, name))
 
 
 def _each(parts: Sequence[Any], convert: Callable[[Any], Frame]) -> list[Any]:
     return list(map(dask.delayed(convert), parts))
-
-
-def _is_open(values: Any) -> bool:
-    """Whether each partition has categories of its own, in an order that nobody chose."""
-    return isinstance(getattr(values, "dtype", None), pd.CategoricalDtype) and not values.cat.known
 
 
 def _absolute(member: Member) -> Member:
@@ -133,29 +134,25 @@ def _absolute(member: Member) -> Member:
     return replace(member, file=TableFile(member.file.path.resolve(), member.file.options))
 
 
-def _read(member: Member, wanted: Wanted) -> Frame:
-    with _catching_warnings, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        frame = member.whole(wanted)
-    for warning in caught:
-        distributed.warn(warning.message, warning.category)
-    return frame
+def _scan(member: Member, wanted: Wanted) -> tuple[list[Frame], Findings]:
+    findings = Findings()
+    return [frame for frame, _ in member.scan(wanted, findings)], findings
+
+
+def _finish(finished: Callable[[Frame], Frame], wanted: Wanted, frames: list[Frame]) -> Frame:
+    return join_frames([finished(frame) for frame in frames or [no_rows(wanted)]])
 
 
 def _array_frame(block: Any) -> Frame:
     return array_frame(as_matrix(block))
 
 
-def _table_frame(wanted: Wanted, undeclared: Sequence[str], table: pd.DataFrame) -> Frame:
-    frame = replace(wanted.taken_from(table), index=None)
-    return frame.with_columns(
-        {name: replace(frame[name].as_labels, is_declared=False) for name in undeclared}
-    )
+def _table_frame(wanted: Wanted, table: pd.DataFrame) -> Frame:
+    return replace(wanted.taken_from(table), index=None)
 
 
-def _column_frame(name: str, is_open: bool, values: Any) -> Frame:
+def _column_frame(name: str, values: Any) -> Frame:
     column = to_column(values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values, name)
-    column = replace(column.as_labels, is_declared=False) if is_open else column
     return Frame({name: column}, range(len(values)))
 
 
@@ -163,7 +160,7 @@ def _describe(frame: Frame) -> tuple[int, int, dict[str, str]]:
     return frame.n_rows, sizeof(frame), kinds_in(frame)
 
 
-def _measure(collections: list[list[Any]], client: Any) -> list[_Pieces]:
+def _measure(collections: list[list[Any]], client: Any) -> tuple[list[_Pieces], KindsSeen]:
     """Compute every partition once, in one round, and learn its length and its kinds."""
     if client is not None:
         (collections,) = dask.persist(collections, scheduler=client)
@@ -174,7 +171,7 @@ def _measure(collections: list[list[Any]], client: Any) -> list[_Pieces]:
         for number, found in enumerate(kinds, 1):
             seen.add(found, f"part {number} of {len(frames)}")
         measured.append(_Pieces(frames, [0, *accumulate(lengths)], sizes))
-    return measured
+    return measured, seen
 
 
 def _cuts(pieces: _Pieces, n_slots: int) -> list[int]:

@@ -9,14 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-import numpy as np
-import pyarrow as pa
-
-from oddsmith.design.columns import Column, Labels, Numbers, as_number
-from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded, match_names
 from oddsmith.errors import OddsmithError
 from oddsmith.io.tables import TableFile
+from oddsmith.io.tables.scan import FileScan, Findings
 from oddsmith.io.wanted import Wanted
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -60,54 +56,22 @@ class Member:
     """One file of a table, with the columns that folders such as `year=2020` give it."""
 
     file: TableFile
-    constants: Mapping[str, str]
+    constants: Mapping[str, str | None]
 
     @property
     def names(self) -> list[str]:
         return [*self.file.names, *(name for name in self.constants if name not in self.file.names)]
 
-    def whole(self, wanted: Wanted) -> Frame:
-        inside, constants = self._split(wanted)
-        columns, labels, levels = inside.in_file(self.file)
-        table = self.file.read(columns, labels=labels, levels=levels)
-        return _frame(table, inside, constants, wanted)
-
-    def frames(self, wanted: Wanted) -> Iterator[Frame]:
-        inside, constants = self._split(wanted)
-        columns, labels, levels = inside.in_file(self.file)
-        for batch in self.file.batches(columns, labels=labels, levels=levels):
-            yield _frame(batch, inside, constants, wanted)
-
-    def _split(self, wanted: Wanted) -> tuple[Wanted, dict[str, str]]:
-        """What to read from the file, in its own spelling; and the values of the other columns."""
+    def scan(self, wanted: Wanted, findings: Findings) -> FileScan:
         names = self.names
         try:
-            own = match_names(wanted.spellings.values(), names)
+            match_names(wanted.spellings.values(), names)
         except OddsmithError as error:
-            raise OddsmithError(
-                f"{self.file.path}: {error} To leave files out, use a pattern such as *.csv."
-            ) from None
-        spellings = {name: own[theirs] for name, theirs in wanted.spellings.items()}
-        inside = {name: theirs for name, theirs in spellings.items() if theirs in self.file.names}
-        return (
-            Wanted(
-                inside,
-                [name for name in wanted.labels if name in inside],
-                {name: known for name, known in wanted.levels.items() if name in inside},
-            ),
-            {name: self.constants[spellings[name]] for name in spellings if name not in inside},
-        )
-
-
-def _frame(table: pa.Table, inside: Wanted, constants: Mapping[str, str], wanted: Wanted) -> Frame:
-    def constant(name: str, text: str) -> Column:
-        number = np.nan if text == _NO_VALUE else None if name in wanted.levels else as_number(text)
-        if number is None:
-            return Labels(np.zeros(table.num_rows, np.int8), (text,))
-        return Numbers(np.full(table.num_rows, number))
-
-    frame = inside.taken_from(table)
-    return frame.with_columns({name: constant(name, text) for name, text in constants.items()})
+            remedy = " To leave files out, use a pattern such as *.csv." * (
+                "no column" in str(error)
+            )
+            raise OddsmithError(f"{self.file.path}: {error}{remedy}") from None
+        return FileScan(self.file, wanted, findings, self.constants)
 
 
 @dataclass(frozen=True)
@@ -128,7 +92,11 @@ class Files:
         top = next(at for at in (self.given.path, *self.given.path.parents) if at.is_dir())
         for path in self.paths:
             pairs = (part.partition("=") for part in path.parts[len(top.parts) : -1])
-            constants = {unquote(name): unquote(text) for name, is_pair, text in pairs if is_pair}
+            constants = {
+                unquote(name): None if text == _NO_VALUE else unquote(text)
+                for name, is_pair, text in pairs
+                if is_pair
+            }
             yield Member(TableFile(path, self.given.options), constants)
 
     @cached_property
@@ -139,12 +107,3 @@ class Files:
             known = set(map(folded, names))
             names += [name for name in member.names if folded(name) not in known]
         return names
-
-    @cached_property
-    def empty_names(self) -> frozenset[str]:
-        empty = set(self.names)
-        for member in self.members():
-            filled = {folded(name) for name in member.names if name not in member.file.empty_names}
-            if not (empty := {name for name in empty if folded(name) not in filled}):
-                break
-        return frozenset(empty)

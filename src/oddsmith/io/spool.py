@@ -21,11 +21,7 @@ from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
 
-_DISK_TOLL = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
-
-
-class SpoolError(OddsmithError):
-    """The temporary file could not be written."""
+_DISK_OVERHEAD = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,11 @@ class _Store:
         self._file.flush()
 
     def _set_aside(self, column: Column) -> Column | _Stored:
-        if not isinstance(column, Numbers) or not np.isfinite(column.values).all():
+        if (
+            not isinstance(column, Numbers)
+            or column.exact is not None
+            or not np.isfinite(column.values).all()
+        ):
             return column
         values = np.ascontiguousarray(column.values)
         for narrow in (np.int8, np.float32):
@@ -111,7 +111,7 @@ class Spool:
         return cls(store, n_rows, threads)
 
     def overhead(self, row_cost: int) -> float:
-        return _DISK_TOLL
+        return _DISK_OVERHEAD
 
     def map_reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
         store, change = self.store, self.change
@@ -137,7 +137,7 @@ def _writing(action: Callable[[], T]) -> T:
         with np.errstate(all="ignore"):
             return action()
     except OSError as error:
-        raise SpoolError(
+        raise OddsmithError(
             f"The rows do not fit in memory, and cannot be kept in {tempfile.gettempdir()} "
             f"either: {error.strerror}. Set TMPDIR to a folder on a disk with more room."
         ) from None

@@ -8,13 +8,16 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from decimal import Decimal
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.engine.data.threads import in_order
 from oddsmith.errors import OddsmithError
 from oddsmith.io.atomic import atomic_write
 from oddsmith.io.tables import Dialect
@@ -23,9 +26,12 @@ EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
 _TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 
+_FORMATTING_THREADS = 2
+_EXCEL_DIGITS = 15
+_FIRST_EXCEL_DAY = (1900, 3, 1)  # it counts a 29 February before
+
 _WORKBOOK_SETTINGS = {
     "constant_memory": True,
-    "remove_timezone": True,
     "default_date_format": "yyyy-mm-dd hh:mm:ss",
 }
 _FORMULA_START = r"^([\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
@@ -44,7 +50,9 @@ def write_table(
         raise OddsmithError(f"Cannot tell a format from the name {path}. End it in one of {known}.")
     with atomic_write(path) as temporary, temporary.open("wb") as file:
         if extension == ".xlsx":
-            _write_workbook(map(_decoded, batches), file, dialect.decimal)
+            _write_workbook(
+                map(_decoded, batches), file, dialect.decimal if dialect.is_text else None
+            )
         elif extension in TYPED_FORMATS:
             _write_arrow(map(_decoded, batches), file, parquet=extension == ".parquet")
         else:
@@ -58,36 +66,49 @@ def csv_blocks(batches: Iterable[pa.Table], dialect: Dialect) -> Iterator[bytes]
 
     Arrow's own writer is not used because it quotes either all text or none.
     """
-    for index, batch in enumerate(batches):
-        if index == 0:
-            names = _csv_cells(pa.array(batch.column_names, pa.string()), dialect)
-            mark = "\ufeff" if dialect.byte_order_mark else ""
-            yield f"{mark}{dialect.sep.join(names.to_pylist())}\n".encode()
-        for part in _decoded(batch).to_batches():
-            cells = [_csv_cells(column, dialect) for column in part.columns]
-            lines = pc.binary_join_element_wise(*cells, dialect.sep)
-            if len(lines):
-                text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-                yield text[0].as_buffer().to_pybytes() + b"\n"
+    batches = iter(batches)
+    for first in islice(batches, 1):
+        names = _csv_cells(pa.array(first.column_names, pa.string()), dialect)
+        mark = "\ufeff" if dialect.byte_order_mark else ""
+        yield f"{mark}{dialect.sep.join(names.to_pylist())}\n".encode()
+        parts = (part for batch in chain([first], batches) for part in _decoded(batch).to_batches())
+        yield from in_order(partial(_csv_lines, dialect), filter(len, parts), _FORMATTING_THREADS)
+
+
+def _csv_lines(dialect: Dialect, part: pa.RecordBatch) -> bytes:
+    cells = [_csv_cells(column, dialect) for column in part.columns]
+    lines = pc.binary_join_element_wise(*cells, dialect.sep, null_handling="replace")
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+    return b"".join([text[0].as_buffer(), b"\n"])
 
 
 def _decoded(batch: pa.Table) -> pa.Table:
     """Expand dictionaries, which differ from batch to batch."""
-    columns = [
-        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        for column in batch.columns
-    ]
+    columns = []
+    for column in batch.columns:
+        if pa.types.is_dictionary(kind := column.type):
+            # Arrow cannot take from the string views that Polars writes.
+            plain = pa.string() if kind.value_type == pa.string_view() else kind.value_type
+            column = column.cast(pa.dictionary(kind.index_type, plain)).cast(plain)
+        columns.append(column)
     return pa.table(columns, batch.column_names)
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
-    return column.cast(pa.string())
+    """Arrow would write a duration without its unit, and a UUID as raw bytes."""
+    kind, types = column.type, pa.types
+    if (
+        types.is_nested(kind)
+        or types.is_duration(kind)
+        or re.search("binary|extension|interval", str(kind))
+    ):
+        values = column.to_pylist()
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return (column.cast(pa.float32()) if types.is_float16(kind) else column).cast(pa.string())
 
 
 def _csv_cells(column: pa.Array, dialect: Dialect) -> pa.Array:
-    cells = _as_text(column).fill_null("")
+    cells = _as_text(column)
     if pa.types.is_floating(column.type):
         if dialect.decimal == ".":
             return cells
@@ -122,12 +143,12 @@ def _write_arrow(batches: Iterator[pa.Table], file: IO[bytes], *, parquet: bool)
             writer.write_table(batch.cast(first.schema))
 
 
-def _write_workbook(batches: Iterator[pa.Table], file: IO[bytes], decimal: str) -> None:
+def _write_workbook(batches: Iterator[pa.Table], file: IO[bytes], decimal: str | None) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
-    # Numbers that arrive as text become numbers again, unless that would change an id like 007.
-    plain_number = re.compile(rf"-?(0|[1-9]\d{{0,14}})([{decimal}]\d+)?", re.ASCII)
+    # A text file's numbers become numbers again, unless that would change them, as it would 007.
+    plain_number = re.compile(rf"-?(0|[1-9]\d*)([{decimal or '.'}]\d*[1-9])?", re.ASCII)
     packed = io.BytesIO()  # if the disk fills, a half-written zip file complains at exit
     with tempfile.TemporaryDirectory(prefix="oddsmith-") as scratch:
         book = Workbook(packed, _WORKBOOK_SETTINGS | {"tmpdir": scratch})
@@ -137,8 +158,9 @@ def _write_workbook(batches: Iterator[pa.Table], file: IO[bytes], decimal: str) 
         day_format = book.add_format({"num_format": "yyyy-mm-dd"})
         for row, values in enumerate(_excel_rows(batches)):
             for column, value in enumerate(values):
-                if row and isinstance(value, str) and plain_number.fullmatch(value):
-                    value = float(value.replace(decimal, "."))
+                if row and decimal and isinstance(value, str) and plain_number.fullmatch(value):
+                    is_short = len(value.lstrip("-0")) <= _EXCEL_DIGITS or decimal in value
+                    value = float(value.replace(decimal, ".")) if is_short else value
                 _write_cell(sheet, row, column, value, day_format)
         try:
             book.close()
@@ -161,11 +183,22 @@ def _excel_rows(batches: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
+def _fits_excel(value: Any) -> bool:
+    """Say whether a cell other than text can hold the value unchanged."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, int | Decimal):
+        return len(Decimal(value).as_tuple().digits) <= _EXCEL_DIGITS
+    if isinstance(value, datetime.date):
+        is_local = getattr(value, "tzinfo", None) is None
+        return is_local and (value.year, value.month, value.day) >= _FIRST_EXCEL_DAY
+    return False
+
+
 def _write_cell(sheet: Any, row: int, column: int, value: Any, day_format: Any) -> None:
     if value is None or value == "":
         return
-    is_unbounded = isinstance(value, float) and not math.isfinite(value)
-    if is_unbounded or isinstance(value, str | bytes | list | dict):
+    if not _fits_excel(value):
         if len(str(value)) > EXCEL_CHARACTERS:
             raise OddsmithError(
                 f"Row {row + 1} has text too long for an Excel cell. Write CSV or Parquet instead."

@@ -14,16 +14,18 @@ from oddsmith.design.columns import Column
 from oddsmith.design.conversion import to_column
 from oddsmith.design.deferred import tensor_column
 from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.formula import factor_columns
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import match_names
 from oddsmith.design.variables import Levels
 from oddsmith.engine.data.arrays import is_on_device, to_host
 from oddsmith.engine.data.device import find_device
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.files import Files
 from oddsmith.io.streaming import read_whole
 from oddsmith.io.tables import TableFile, open_table
+from oddsmith.io.tables.scan import Findings
 from oddsmith.io.wanted import Wanted
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import needed_columns
@@ -35,16 +37,20 @@ def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Want
         n: found.levels for n, found in model.schema.variables.items() if isinstance(found, Levels)
     }
     response = model.schema.formula.response
-    if model.classes and not model.options.trials:
+    if model.response.has_classes and not model.options.trials:
         inner = response.arguments[0] if isinstance(response, Call) else response
-        if isinstance(inner, Name) and inner.name in needed:
-            known[inner.name] = model.classes.labels
+        is_plain = not isinstance(response, Call) or response.function == "C"
+        if is_plain and isinstance(inner, Name) and inner.name in needed:
+            known[inner.name] = model.response.classes.labels
     text = {
         name: [str(level) for level in levels]
         for name, levels in known.items()
         if any(isinstance(level, str) for level in levels)
     }
-    return Wanted(match_names(needed, names), levels=text)
+    numbers = {name for name in needed if name not in text}
+    codes = numbers & {*factor_columns(model.schema.formula), *known}
+    spellings = match_names(needed, names)
+    return Wanted(spellings, levels=text, numbers=numbers, classes=codes)
 
 
 @dataclass(frozen=True)
@@ -61,15 +67,14 @@ class NamedColumns:
         names = table.column_names if isinstance(table, pa.Table) else table.columns.tolist()
         return list(map(str, names))
 
-    @property
-    def empty_names(self) -> frozenset[str]:
-        """Columns that a file names but never fills."""
-        return self.table.empty_names if isinstance(self.table, Files) else frozenset()
-
     def frame(self, wanted: Wanted) -> Frame:
-        if isinstance(self.table, Files):
-            return read_whole(self.table, wanted)
-        return wanted.taken_from(self.table)
+        """All rows. There is no summary to hold what was assumed in reading, so it is warned of."""
+        if not isinstance(self.table, Files):
+            return wanted.taken_from(self.table)
+        frame = read_whole(self.table, wanted, findings := Findings())
+        for note in findings.notes.values():
+            warn(note.text)
+        return frame
 
 
 def is_dask(data: Any) -> bool:
@@ -92,6 +97,11 @@ def named_columns(data: Any) -> NamedColumns | None:
     polars = sys.modules.get("polars")
     if polars and isinstance(data, polars.LazyFrame):
         data = data.collect()
+    if polars and isinstance(data, polars.DataFrame):  # Arrow has no 128-bit integers
+        wide = {
+            name: polars.Decimal(38, 0) for name, t in data.schema.items() if "Int128" in str(t)
+        }
+        data = data.cast(wide) if wide else data
     is_one_column = hasattr(data, "dtype") or isinstance(data, pa.ChunkedArray)
     is_table = hasattr(data, "__arrow_c_stream__") and not is_one_column
     return NamedColumns(pa.table(data)) if is_table else None

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from oddsmith.design.columns import Numbers
+from oddsmith.design.columns import Labels, Level, Numbers
 from oddsmith.design.evaluation import evaluate_numbers, require_finite
 from oddsmith.design.expressions import Name
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import Table
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.sources import add_each
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.options import Options
 
 
@@ -81,17 +82,48 @@ def take_census(table: Table, columns: Sequence[str], options: Options) -> tuple
         is_precision = weights is not None and options.weight_kind == "precision"
         logs = np.log(weights[is_used]).sum() if weights is not None and is_precision else 0.0
         by_column = Counter({name: int(mask.sum()) for name, mask in missing.items() if mask.any()})
-        return int(used), int(weighted - used), int(frame.n_rows - weighted), total, logs, by_column
+        counts = int(used), int(weighted - used), int(frame.n_rows - weighted)
+        return *counts, total, logs, by_column, _declared_levels(frame, variables, is_used)
 
-    used, dropped, weightless, total, logs, by_column = table.map_reduce(count, add_each)
+    variables = [name for name in columns if name not in options.columns]
+    used, dropped, weightless, total, logs, by_column, levels = table.map_reduce(count, add_each)
     missing = {name: by_column[name] for name in columns if name in by_column}
     n = total if options.weight_kind == "frequency" else used
-    census = Census(float(n), used, dropped, missing, weightless, notes=table.origin.notes)
+    census = Census(
+        float(n), used, dropped, missing, weightless, notes=table.origin.notes + _unused(levels)
+    )
     if used == 0:
         raise OddsmithError(_why_no_rows(census))
     if dropped or weightless:
         table = table.changed(lambda frame: frame.rows(sort_out(frame)[0]))
     return table, replace(census, mean_weight=float(total / used), log_weight_sum=float(logs))
+
+
+def _declared_levels(
+    frame: Frame, columns: Sequence[str], is_used: np.ndarray
+) -> list[tuple[str, tuple[Level, ...], np.ndarray]]:
+    """The name of each categorical column, its levels, and how many rows used have each."""
+    return [
+        (name, column.levels, np.bincount(column.codes[is_used]))
+        for name in columns
+        if isinstance(column := frame.columns.get(name), Labels)
+        and column.is_declared
+        and column.order != "sorted"
+    ]
+
+
+def _unused(parts: list[tuple[str, tuple[Level, ...], np.ndarray]]) -> tuple[str, ...]:
+    """Mention the declared levels that have no rows, and so no coefficient."""
+    occurs: dict[str, dict[Level, bool]] = {}
+    for name, levels, counts in parts:
+        seen = occurs.setdefault(name, {})
+        for level, count in zip_longest(levels, counts.tolist()):
+            seen[level] = seen.get(level) or bool(count)
+    return tuple(
+        f"No row used has the declared level {listing(absent)} of {name}."
+        for name, seen in occurs.items()
+        if (absent := [level for level, is_seen in seen.items() if not is_seen])
+    )
 
 
 def _why_no_rows(census: Census) -> str:

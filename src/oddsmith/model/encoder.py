@@ -1,6 +1,7 @@
 """Turn frames into the blocks that the engine sums over."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from oddsmith.design.schema import Schema
 from oddsmith.engine.data.block import Block
 from oddsmith.model.census import row_weights
 from oddsmith.model.options import Options
-from oddsmith.model.response import Classes, class_codes, successes
+from oddsmith.model.response import Classes
+from oddsmith.model.responses.interface import Response
+from oddsmith.model.responses.kinds import response_of
 
 
 def offset_terms(schema: Schema, options: Options) -> list[Expression]:
@@ -45,20 +48,13 @@ class Encoder:
         is_sampling = weights is not None and self.options.weight_kind == "sampling"
         return weights / self.mean_weight if weights is not None and is_sampling else weights
 
+    @cached_property
+    def response(self) -> Response:
+        return response_of(self.schema, self.classes, self.options)
+
     def outcomes(self, frame: Frame) -> tuple[Frame, np.ndarray, np.ndarray | None]:
         """The frame, response and weights, with a row of trials split into its two outcomes."""
-        schema, weights = self.schema, self.weights(frame)
-        if self.classes is None:
-            return frame, _finite_numbers(schema, schema.formula.response, frame), weights
-        if not self.options.trials:
-            return frame, class_codes(schema, self.classes, frame), weights
-        counts, trials = successes(schema, frame, self.options.trials)
-        by_outcome = (
-            np.column_stack([trials - counts, counts]) * (weights / trials)[:, None]
-        ).ravel()
-        (pairs,) = np.nonzero(by_outcome)
-        y = (pairs % 2 != self.classes.baseline).astype(np.int16)
-        return frame.rows(pairs // 2), y, by_outcome[pairs]
+        return self.response.encode(frame, self.weights(frame))
 
     def __call__(self, frame: Frame) -> Block:
         frame, y, weights = self.outcomes(frame)

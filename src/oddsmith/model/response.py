@@ -1,5 +1,6 @@
 """The response: its classes, and which of them is the baseline."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +20,11 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options
 
-_NEGATIVE_LABELS = ("no", "false", "control", "healthy", "normal", "negative", "absent")
+_NEGATIVE_LABELS = ("no", "false", "control", "healthy", "normal", "negative", "absent", "none")
+_NEGATION = re.compile(r"(?:no[nt]?[\W_]+|non|not)(.+)")
 _MANY_NUMBERS = 20
 _FEWEST_IN_CLASS = 5
+_MANY_CLASSES, _MANY_LEVELS = 100, 1_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ def learn_classes(
 
     found = _levels(table.map_reduce(in_frame, Tally.__add__))
     _check_not_continuous(response, found, is_array)
+    if not options.penalty:
+        _check_not_runaway(schema, found, census.n_rows)
     if len(found.levels) == 1:
         cause = (
             f" That is after {census.dropped_rows:,} rows were dropped for missing values in "
@@ -111,6 +116,22 @@ def _check_not_continuous(response: Expression, found: Levels, is_array: bool) -
         )
 
 
+def _check_not_runaway(schema: Schema, found: Levels, n_rows: int) -> None:
+    """Keys given as classes or levels are all but sure to be separated, after minutes of work."""
+    response, count = label(schema.formula.response), len(found.levels)
+    if count > max(_MANY_CLASSES, sum(found.totals) / _FEWEST_IN_CLASS):
+        raise OddsmithError(
+            f"The response {response!r} has {count:,} classes in {n_rows:,} rows, too few in each "
+            "to estimate. Check that it is the right column, merge rare classes, or pass ridge."
+        )
+    for name, factor in schema.factors.items():
+        if len(factor.levels) > max(_MANY_LEVELS, sum(found.totals) / _FEWEST_IN_CLASS):
+            raise OddsmithError(
+                f"{name} has {len(factor.levels):,} levels in {n_rows:,} rows, too few in each to "
+                "estimate. Leave it out, merge rare levels, or pass ridge."
+            )
+
+
 def _baseline(found: Levels, options: Options) -> int:
     if options.baseline is not None:
         return locate_level(options.baseline, found, "baseline is")
@@ -121,8 +142,18 @@ def _baseline(found: Levels, options: Options) -> int:
                 "Name the class to compare the others with, as baseline."
             )
         return 1 - locate_level(options.event, found, "event is")
-    words = [] if found.is_declared else [folded(str(level)) for level in found.levels]
-    return next((words.index(word) for word in _NEGATIVE_LABELS if word in words), 0)
+    is_listed = found.is_declared and found.order != "sorted"
+    if is_listed and (found.order == "ranked" or len(found.levels) > 2):
+        return 0
+    words = [folded(str(level)) for level in found.levels]
+    plain = (words.index(word) for word in _NEGATIVE_LABELS if word in words)
+    squeezed = [re.sub(r"[\W_]", "", word) for word in words]
+    negated = (
+        at
+        for at, match in enumerate(map(_NEGATION.fullmatch, words))
+        if match and re.sub(r"[\W_]", "", match[1]) in squeezed
+    )
+    return next(plain, next(negated, 0))
 
 
 def successes(schema: Schema, frame: Frame, trials_column: str) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,9 @@ def fit_arrays(
     if hasattr(estimator, "feature_names_in_") and isinstance(X, np.ndarray):
         X = pd.DataFrame(X, columns=estimator.feature_names_in_, copy=False)
     resources = Resources(None if estimator.n_jobs is None else effective_n_jobs(estimator.n_jobs))
-    given = training_data(X, y, {"weights": weights}, bool(intercept), resources)
+    given = training_data(
+        X, y, {"weights": weights}, bool(intercept), resources, vets_columns=False
+    )
     # The kind of weights changes the standard errors in `fit_`, and never the estimates.
     weight_kind: WeightKind = "frequency"
     if penalty is None and weights is not None and (weights % 1).any():

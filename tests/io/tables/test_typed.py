@@ -1,11 +1,15 @@
+import io
+import sys
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
+import oddsmith as om
 import oddsmith.io.tables.typed
 from oddsmith.errors import OddsmithError
 from oddsmith.io.tables import open_table
@@ -24,67 +28,128 @@ WRITERS = {
 @pytest.mark.parametrize("chunk_rows", [4, 10_000])
 @pytest.mark.parametrize("kind", WRITERS)
 def test_every_format_gives_the_clean_table(
-    kind, chunk_rows, tmp_path, heart_frame, heart_columns, monkeypatch
+    kind, chunk_rows, tmp_path, heart_frame, heart_columns, monkeypatch, read
 ):
     monkeypatch.setattr(oddsmith.io.tables.typed, "_chunk_rows", lambda _: chunk_rows)
     path = tmp_path / "no extension"
     WRITERS[kind](heart_frame, path)
     table = open_table(path)
-    assert table.read(table.names).to_pydict() == heart_columns
-    assert pa.concat_tables(table.batches(table.names)).to_pydict() == heart_columns
+    assert read(table) == heart_columns
 
 
-def levels_of(path, name):
-    column = open_table(path).read([name])[name].combine_chunks()
-    return column.dictionary.to_pylist(), column.type.ordered
+LABELLING = pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav])
 
 
-@pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav])
-def test_value_labels_are_kept_in_the_order_of_their_codes(write, tmp_path):
-    frame = pd.DataFrame({"pain": [3, 1, None, 2], "age": [30, 99, 50, 60]})
-    labels = {"pain": {2: "mild", 1: "none", 3: "bad"}, "age": {99: "refused"}}
-    path = tmp_path / "data"
-    write(frame, path, variable_value_labels=labels)
-    assert open_table(path).read(["pain"])["pain"].to_pylist() == ["bad", "none", None, "mild"]
-    assert levels_of(path, "pain") == (["none", "mild", "bad"], True)
-    with pytest.raises(OddsmithError, match=r"'refused' on row 2.*--no-value-labels"):
-        open_table(path).read(["age"])
-    assert open_table(path, missing="refused").read(["age"])["age"].to_pylist()[:2] == [30, None]
-    assert open_table(path, value_labels=False).read(["pain"])["pain"][0].as_py() == 3
+def labelled(write, path, values, labels, **options):
+    frame = pd.DataFrame({"x": values, "y": np.sin(np.arange(len(values)))})
+    write(frame, path / "data", variable_value_labels={"x": labels}, column_labels=["The x", None])
+    return open_table(path / "data", **options)
 
 
-@pytest.mark.parametrize("method", ["to_parquet", "to_feather"])
-def test_only_pandas_categoricals_declare_an_order(method, tmp_path):
-    declared = pd.Categorical(["high", "low", "mid"], ["low", "mid", "high"])
-    getattr(pd.DataFrame({"g": declared, "text": list(declared)}), method)(tmp_path / "data")
-    assert levels_of(tmp_path / "data", "g") == (["low", "mid", "high"], True)
-    assert levels_of(tmp_path / "data", "text")[1] is False
+@LABELLING
+def test_value_labels_are_kept_unedited_in_the_order_of_their_codes(write, tmp_path, read):
+    labels = {2: "NA", 1: "version 2.0", 3: "10", 4: "?", 5: "never used"}
+    table = labelled(write, tmp_path, [3, 1, None, 2, 4] * 3, labels)
+    fit = om.linear("y ~ 0 + x", table)
+    assert list(fit.coef.index) == ["x[version 2.0]", "x[NA]", "x[10]", "x[?]"]
+    assert "declared level 'never used' of x" in " ".join(str(fit).split())
+    assert fit.trained.rows.given.origin.variable_labels == {"x": "The x"}
+    assert read(open_table(table.path, value_labels=False))["x"][:2] == [3, 1]
 
 
-def test_stored_types(tmp_path):
+@LABELLING
+def test_codes_that_share_a_label_stay_apart(write, tmp_path, read):
+    table = labelled(write, tmp_path, [1, 2, 3], {1: "other", 2: "other", 3: "a"})
+    assert read(table)["x"] == ["other (1)", "other (2)", "a"]
+
+
+@LABELLING
+@pytest.mark.parametrize("missing", [99, "refused"])
+def test_a_label_among_numbers_is_refused_until_it_is_missing(write, missing, tmp_path, read):
+    table = labelled(write, tmp_path, [30, 99, 0, 60], {0: "infant", 99: "refused"})
+    with pytest.raises(OddsmithError, match=r"99 = refused.*--no-value-labels"):
+        read(table)
+    table = labelled(write, tmp_path, [30, 99, 50], {99: "refused"}, missing=missing)
+    assert read(table)["x"] == [30, None, 50]
+
+
+@LABELLING
+def test_a_scale_labelled_at_its_ends_is_a_number(write, tmp_path, read):
+    labels = {1: "disagree", 5: "agree", 9: "unsure"}
+    found = read(labelled(write, tmp_path, [1, 2, 3, 4, 5, 9], labels, missing=9))
+    assert found["x"] == [1, 2, 3, 4, 5, None]
+    assert "from 1 (disagree) to 5 (agree)" in found.notes
+    with pytest.raises(OddsmithError, match="9 = unsure"):
+        read(labelled(write, tmp_path, [1, 2, 3, 4, 5, 9], labels))
+    assert read(labelled(write, tmp_path, [1, 5], labels), numbers=["x"])["x"] == [1, 5]
+
+
+def test_stored_types(tmp_path, read):
     columns = {
         "small": pa.array([1, None], pa.int8()),
-        "single": pa.array([0.5, float("nan")], pa.float32()),
+        "single": pa.array([-99.9, 0.5], pa.float32()),
         "money": [Decimal("0.10"), Decimal("1.234")],
         "flag": [True, None],
         "nothing": [None, None],
-        "long": pa.array(["a", " b "], pa.large_string()),
+        "text": pa.array(["1", " NA "], pa.large_string()),
         "id": [2**60, 2**60 + 1],
         "day": pa.array([0, 1], pa.date32()),
         "list": [[1], [2]],
     }
     pq.write_table(pa.table(columns), tmp_path / "data")
-    table = open_table(tmp_path / "data")
-    assert table.empty_names == {"nothing"}
-    assert table.read(table.names[:7], labels=["id"]).to_pydict() == {
+    table = open_table(tmp_path / "data", missing=-99.9)
+    assert read(table, *table.names[:8], labels=["day"]) == {
         "small": [1, None],
-        "single": [0.5, None],
+        "single": [None, 0.5],
         "money": [0.1, 1.234],
         "flag": [True, None],
         "nothing": [None, None],
-        "long": ["a", "b"],
-        "id": [str(2**60), str(2**60 + 1)],
+        "text": ["1", " NA "],
+        "id": [2**60, 2**60 + 1],
+        "day": ["1970-01-01", "1970-01-02"],
     }
     for name, message in [("day", "holds dates"), ("list", "neither numbers nor labels")]:
         with pytest.raises(OddsmithError, match=message):
-            table.read([name])
+            read(table, name)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_truncated_file_is_refused(kind, tmp_path, heart_frame, read):
+    WRITERS[kind](heart_frame, path := tmp_path / "data")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 800 * 560 + 7])
+    with pytest.raises(OddsmithError, match=r"truncated|cannot be read"):
+        read(open_table(path))
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_comes_through_a_pipe(
+    kind, tmp_path, heart_frame, heart_columns, read, monkeypatch
+):
+    WRITERS[kind](heart_frame, path := tmp_path / "data")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    assert read(open_table("-")) == heart_columns
+
+
+def test_an_encoding_may_have_pythons_name(tmp_path, read):
+    pd.DataFrame({"g": ["é"]}).to_stata(tmp_path / "data", write_index=False, version=114)
+    assert read(open_table(tmp_path / "data", encoding="latin-1")) == {"g": ["é"]}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1.5,'é b',2020-01-02,'a, b'\n?,z,?,?",
+        "{0 1.5,1 'é b',2 2020-01-02,3 'a, b'}\n{0 ?,2 ?,3 ?}",
+    ],
+)
+def test_arff(rows, table_of, read):
+    head = (
+        "% About, it\n@RELATION t\n@attribute 'max x' integer\n@ATTRIBUTE\tg\t{z, 'é b'}\n"
+        "@attribute day date 'yyyy-MM-dd'\n@attribute note string\n@data\n"
+    )
+    assert read(table_of(head + rows)) == {
+        "max x": [1.5, None],
+        "g": ["é b", "z"],
+        "day": ["2020-01-02", None],
+        "note": ["a, b", None],
+    }

@@ -1,9 +1,10 @@
 import datetime
 
+import openpyxl
 import pytest
 import xlsxwriter
 
-from oddsmith.errors import OddsmithError, OddsmithWarning
+from oddsmith.errors import OddsmithError
 from oddsmith.io.tables import open_table
 
 
@@ -49,50 +50,78 @@ SAME_TABLE = {
 
 @pytest.mark.parametrize("corner", [(0, 0), (3, 2)])
 @pytest.mark.parametrize("form", SAME_TABLE)
-def test_every_form_gives_the_clean_table(form, corner, book_of, heart_rows, heart_columns):
+def test_every_form_gives_the_clean_table(form, corner, book_of, heart_rows, heart_columns, read):
     table = book_of(SAME_TABLE[form](heart_rows), corner)
-    assert table.read(table.names).to_pydict() == heart_columns
+    assert read(table) == heart_columns
 
 
-def test_late_text_is_refused_with_excels_row_number(book_of):
+def test_late_text_is_refused_with_excels_row_number(book_of, read):
     table = book_of({"data": [["x", "y"], *[[1, 2]] * 1500, ["lost", 2]]}, corner=(3, 2))
     with pytest.raises(OddsmithError, match="'lost' on row 1505"):
-        table.read(["x"])
+        read(table, "x")
 
 
-def test_stored_numbers_are_never_ambiguous(book_of):
+def test_stored_numbers_are_never_ambiguous(book_of, read):
     table = book_of({"data": [["x", "y"], [1.234, "2,5"], ["NA", "3,5"], [5, "1,5"]]})
-    assert table.read(["x", "y"]).to_pydict() == {"x": [1.234, None, 5], "y": [2.5, 3.5, 1.5]}
+    assert read(table, "x", "y") == {"x": [1.234, None, 5], "y": [2.5, 3.5, 1.5]}
 
 
-def test_dates_and_booleans(book_of):
+def test_dates_and_booleans(book_of, read):
     table = book_of({"data": [["day", "ill"], [datetime.date(2024, 3, 1), True]]})
-    assert table.read(["ill"])["ill"].to_pylist() == [True]
-    assert table.read(["day"], labels=["day"])["day"].to_pylist() == ["2024-03-01"]
+    assert read(table, "ill")["ill"] == [True]
+    assert read(table, "day", labels=["day"])["day"] == ["2024-03-01"]
     with pytest.raises(OddsmithError, match="'day' holds dates"):
-        table.read(["day"])
+        read(table, "day")
 
 
-def test_units_and_totals_are_refused(book_of, heart_rows):
+def test_units_are_left_out_and_totals_refused(book_of, heart_rows, read):
     units = [heart_rows[0], ["years", None, None, "mmHg"], *heart_rows[1:]]
-    with pytest.raises(OddsmithError, match="Row 2 looks like a row of units"):
-        book_of({"data": units}).read(["sex"])
-    totals = {"data": [*heart_rows, ["Total", None, None, 39902]]}
+    assert len(read(book_of({"data": units}), "sex")["sex"]) == 303
+    totals = {"data": [*heart_rows, ["Total", None, None, sum(row[3] for row in heart_rows[1:])]]}
     with pytest.raises(OddsmithError, match="Row 305 looks like a row of totals"):
-        book_of(totals).read(["rest_bp"])
-    assert len(book_of(totals, skip_rows=305).read(["age"])) == 303
+        read(book_of(totals), "rest_bp")
+    assert len(read(book_of(totals, skip_rows=305), "age")["age"]) == 303
     grouped = [["site", "x"], ["a", 1.5], ["a", 2], ["a Total", 3.5], *[["b", 7]] * 3]
-    with pytest.raises(OddsmithError, match="Row 4 looks like a subtotal"):
-        book_of({"data": grouped}).read(["x"])
+    with pytest.raises(OddsmithError, match="Row 4 looks like a row of totals"):
+        read(book_of({"data": grouped}), "x")
 
 
-def test_rival_sheets_are_never_chosen_silently(book_of):
+def test_rival_sheets_are_never_chosen_silently(book_of, read):
     sheets = {"train": [["x"], [1], [2]], "test": [["x"], [3]]}
     with pytest.raises(OddsmithError, match=r"'train', 'test' have the same columns.*--sheet"):
-        book_of(sheets).read(["x"])
+        read(book_of(sheets), "x")
     for sheet in ("Test", 2, "2"):
-        assert book_of(sheets, sheet=sheet).read(["x"])["x"].to_pylist() == [3]
+        assert read(book_of(sheets, sheet=sheet), "x")["x"] == [3]
     with pytest.raises(OddsmithError, match="no sheet 'other'"):
-        book_of(sheets, sheet="other").read(["x"])
-    with pytest.warns(OddsmithWarning, match="Read the sheet 'train'"):
-        book_of(sheets | {"test": [["z"], [3]]}).read(["x"])
+        read(book_of(sheets, sheet="other"), "x")
+    assert "Read the sheet 'train'" in read(book_of(sheets | {"test": [["z"], [3]]})).notes
+
+
+def test_merged_cells_hold_their_value_but_a_title_is_no_header(tmp_path, read):
+    book = openpyxl.Workbook()
+    rows = [["Title"], ["g", "x", "y"], ["a", 1, 2], [None, 3], ["b", 4, 5], ["Source: our own"]]
+    for row in rows:
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A4", "B4:C4", "A6:C6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    expected = {"g": ["a", "a", "b"], "x": [1, 3, 4], "y": [2, 3, 5]}
+    assert read(open_table(tmp_path / "t.xlsx")) == expected
+
+
+def test_a_formula_without_a_stored_value_is_refused_when_used(tmp_path, read):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("data")
+    for row in [["x", "twice"], [1, 2], [2, "=A3*2"]]:
+        sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read(open_table(tmp_path / "t.xlsx"), "x") == {"x": [1, 2]}
+    with pytest.raises(OddsmithError, match="Cell B3, in column 'twice', has a formula"):
+        read(open_table(tmp_path / "t.xlsx"))
+
+
+def test_a_sheet_without_a_header_takes_names(book_of, read):
+    sheets = {"data": [["a", 1.5], ["b", 2.5], ["a", 3.5]]}
+    with pytest.raises(OddsmithError, match="no header"):
+        read(book_of(sheets))
+    assert read(book_of(sheets, (3, 2), names=["g", "x"]))["x"] == [1.5, 2.5, 3.5]

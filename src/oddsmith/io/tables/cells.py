@@ -1,16 +1,18 @@
-"""What the text of one cell can mean: a number in some notation, a gap or a date.
+"""What the text of one cell can mean: a number in some notation, or a gap.
 
 The patterns are written for both Python's `re` and Arrow's RE2.
 """
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from oddsmith.design.columns import Column, Labels, as_number, plain_level
 
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
@@ -22,17 +24,10 @@ GAPS = frozenset(
 # Missing among numbers, but possibly a category among labels.
 DOUBTFUL_GAPS = frozenset({"na", "n/a", "n.a.", "null"})
 # Missing among numbers, and a category among labels.
-NUMERIC_GAPS = DOUBTFUL_GAPS | {"none", "missing", "-", "--", "–", "—"}
+ALL_GAPS = GAPS | DOUBTFUL_GAPS | {"none", "missing", "-", "--", "–", "—"}
 
-_CURRENCY = "[$€£¥₹]"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[+-]\d\d(:?\d\d)?)?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d|\d{4})|(19|20)\d\d-(0\d|1[0-2])"
-    rf"|(\d\d?\.?[- ]?)?{_MONTH}[- ]?(\d\d?,? )?(\d\d|\d{{4}})|\d\d?[- ]{_MONTH}"
-)
-DATE = re.compile(rf"({_DAY})(,?[ t]{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
-MEASUREMENT = re.compile(r"(\D{1,3} |[<>~≤≥])?[+-]?\d[\d.,]* ?[^\d]{0,12}2?")
+CURRENCIES = "$€£¥₹"
+TWO_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # decimals or thousands, by the writer's country
 
 _NARROW = {
     ord(wide): plain for wide, plain in zip("−–\u2019\xa0\u2009\u202f", "--'   ", strict=True)
@@ -47,7 +42,7 @@ def _number_pattern(decimal: str, group: str) -> str:
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_ANY_NUMBER = re.compile(f"{NUMBER['.']}|{NUMBER[',']}")
+_NUMBER = {mark: re.compile(pattern, re.ASCII) for mark, pattern in NUMBER.items()}
 
 
 def tidy(text: str) -> str:
@@ -55,59 +50,75 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
-def is_number(text: str) -> bool:
-    return _ANY_NUMBER.match(text.strip(PADDING + "$€£%")) is not None
+def marks_of(text: str) -> str:
+    """The decimal marks under which a cell is a number."""
+    bare = text.translate(_NARROW).strip(PADDING + CURRENCIES + "%")
+    bare = bare[1:-1] if bare[:1] + bare[-1:] == "()" and len(bare) > 5 else bare
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.match(bare))
 
 
 def is_gap(text: str) -> bool:
     """Say whether a cell would be missing in a numeric column."""
-    return text.lower() in GAPS or text.lower() in NUMERIC_GAPS
+    return text.lower() in ALL_GAPS
 
 
-def flags(mask: pa.Array) -> NDArray[np.bool_]:
+def flags(mask: pa.Array) -> np.ndarray:
     """Turn Arrow booleans into NumPy's, with false for null."""
-    return mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 
 
-def stored_values(numbers: pa.Array) -> NDArray[np.float64]:
-    """View a float64 array's memory; a null may hold anything."""
-    return np.frombuffer(numbers.buffers()[1], np.float64, len(numbers), 8 * numbers.offset)
+def raw_bytes(cells: pa.Array) -> np.ndarray:
+    """All the text of a string array, which shows at once what no cell holds."""
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)
 
 
-def is_text(cells: pa.Array) -> bool:
-    return pa.types.is_string(cells.type)
+def filled_cells(cells: pa.Array) -> np.ndarray:
+    if pa.types.is_string(cells.type):
+        return flags(pc.greater(pc.binary_length(pc.utf8_trim(cells, PADDING)), 0))
+    return flags(pc.invert(pc.is_null(cells, nan_is_null=True)))
+
+
+def without_missing(column: Column, missing: Collection[str] | None) -> Column:
+    """Blank out the values that the user listed. A number matches its float32 too."""
+    if not missing:
+        return column
+    codes = {number for number in map(as_number, missing) if number is not None}
+    if isinstance(column, Labels):
+        levels = column.levels
+        return column.renamed([None if str(k) in missing or k in codes else k for k in levels])
+    with np.errstate(over="ignore"):
+        codes |= {k for code in codes if plain_level(k := float(np.float32(code))) == code}
+    is_listed = np.isin(column.values, list(codes))
+    return replace(column, values=np.where(is_listed, np.nan, column.values))
 
 
 @dataclass(frozen=True)
 class Numerals:
-    """Distinct cells, read as numbers in each notation that fits them."""
+    """Trimmed cells, read as numbers in each notation that fits them."""
 
     bare: pa.Array  # without currency or percent signs, and with any minus sign in front
-    fits: dict[str, NDArray[np.bool_]]  # by decimal mark
-    percent: NDArray[np.bool_]
+    fits: dict[str, np.ndarray]  # by decimal mark
+    signs: dict[str, np.ndarray]  # the cells that have each currency or percent sign
 
     @classmethod
     def of(cls, texts: pa.Array) -> "Numerals":
-        if not flags(pc.string_is_ascii(texts)).all():
+        if raw_bytes(texts).max(initial=0) > 127:
             texts = pa.array([text.translate(_NARROW) for text in texts.to_pylist()], pa.string())
-        percent = flags(pc.ends_with(texts, "%"))
-        if flags(pc.match_substring_regex(texts, rf"{_CURRENCY}|[%)-]$")).any():
-            texts = pc.replace_substring_regex(texts, rf" ?{_CURRENCY} ?| ?%$", "")
-            # Accountants write -5 as (5) or 5-.
-            texts = pc.replace_substring_regex(texts, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+        signs = {}
+        if flags(pc.match_substring_regex(texts, rf"[{CURRENCIES}%)]")).any():
+            signs = {sign: flags(pc.match_substring(texts, sign)) for sign in CURRENCIES + "%"}
+            texts = pc.replace_substring_regex(texts, rf" ?[{CURRENCIES}] ?| ?%$", "")
+            texts = pc.replace_substring_regex(texts, r"^\((.+)\)$", r"-\1")  # as accountants do
         fits = {mark: flags(pc.match_substring_regex(texts, NUMBER[mark])) for mark in ".,"}
-        return cls(texts, fits, percent)
+        return cls(texts, fits, signs)
 
-    def has(self, mark: str) -> NDArray[np.bool_]:
-        return flags(pc.match_substring(self.bare, mark))
-
-    def values(self, decimal: str) -> pa.Array:
-        """Parse the cells exactly; null where one is no number in this notation."""
-        digits = pc.if_else(self.fits[decimal], self.bare, None)
-        digits = pc.replace_substring_regex(digits, rf"^\+|[{'.,'.replace(decimal, '')} ']", "")
-        digits = pc.replace_substring(digits, decimal, ".")
-        if self.percent.any():
+    def values(self, mark: str) -> np.ndarray:
+        """Parse the cells exactly; NaN where one is no number with this decimal mark."""
+        digits = pc.if_else(self.fits[mark], self.bare, None)
+        digits = pc.replace_substring_regex(digits, rf"^\+|[{'.,'.replace(mark, '')} ']", "")
+        digits = pc.replace_substring(digits, mark, ".")
+        if "%" in self.signs:
             # An exponent gives the float nearest to the fraction, which division may miss.
             shifted = pc.replace_substring_regex(digits, r"^(-?[\d.]+)$", r"\1e-2")
-            digits = pc.if_else(self.percent, shifted, digits)
-        return digits.cast(pa.float64())
+            digits = pc.if_else(self.signs["%"], shifted, digits)
+        return digits.cast(pa.float64()).to_numpy(zero_copy_only=False)

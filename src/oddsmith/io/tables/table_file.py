@@ -1,31 +1,33 @@
 """A table in a file, read on demand."""
 
+import mmap
 import os
+import re
 import shutil
 import sys
 import tempfile
-import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 
-from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.io.tables.columns import ColumnReader, Piece
-from oddsmith.io.tables.failures import naming, reading
-from oddsmith.io.tables.formats import open_source
-from oddsmith.io.tables.layout import filled_cells
-from oddsmith.io.tables.options import ReadOptions
-from oddsmith.io.tables.source import Chunk, Dialect, Source
-from oddsmith.io.tables.subtotals import refuse_subtotals
-from oddsmith.io.tables.totals import TotalsWatch
+from oddsmith.io.tables.delimited import Delimited, text_of
+from oddsmith.io.tables.read_options import ReadOptions
+from oddsmith.io.tables.table_format import Content, TableFormat, opened
+from oddsmith.io.tables.typed import Arff, ArrowFile, Statistical
+from oddsmith.io.tables.verdicts import file_name
 
-Levels = Mapping[str, Sequence[str]]
+_READSTAT = {
+    # Stata before version 13 has no signature, only a version, a byte order and a file type.
+    rb"<stata_dta>|.[\x01\x02]\x01": "read_dta",
+    rb"\$FL[23]": "read_sav",
+    rb"HEADER RECORD\*{7}LIB": "read_xport",
+    rb"\0{12}\xc2\xea\x81\x60": "read_sas7bdat",
+}
 
 
 def open_table(
@@ -36,6 +38,7 @@ def open_table(
     encoding: str | None = None,
     sheet: str | int | None = None,
     header: int | None = None,
+    names: Iterable[str] | None = None,
     skip_rows: int | Iterable[int] | None = None,
     missing: str | float | Iterable[str | float] | None = None,
     merge_labels: bool = False,
@@ -46,13 +49,15 @@ def open_table(
     A plain path does as well, unless a message asks for one of these options.
 
     Args:
-        source: A CSV, TSV, Excel, OpenDocument, Parquet, Feather, Stata, SPSS or SAS file.
+        source: A CSV, TSV, Excel, OpenDocument, Parquet, Feather, ARFF, Stata, SPSS or SAS file.
             Text may be compressed. `"-"` is standard input.
         sep: The character between cells.
         decimal: `"."` or `","`. The other mark then separates thousands.
-        encoding: Needed only for text that is not UTF-8, UTF-16 or Windows-1252.
+        encoding: Of text that is neither UTF-8 nor UTF-16; it is guessed otherwise.
         sheet: A sheet's name, or its number from 1.
         header: The line or row that holds the column names, counted from 1 as an editor does.
+        names: The names of the columns, for a file without a header. With `header`, they replace
+            those of that line.
         skip_rows: Lines or rows to leave out, counted likewise. Giving any, or `[]`, says that
             the others are data, even if they look like units or totals.
         missing: Further values that mean missing, in any column. Giving any, or `""`, says that
@@ -70,6 +75,9 @@ def open_table(
         encoding=encoding,
         sheet=sheet,
         header=header,
+        names=None
+        if names is None
+        else tuple(names.split(",") if isinstance(names, str) else names),
         skip_rows=None if skip_rows is None else frozenset(skip_rows),
         missing=None if missing is None else frozenset(str(value).strip() for value in missing),
         merge_labels=merge_labels,
@@ -90,177 +98,34 @@ class TableFile:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The names of the columns, trimmed. Columns without a name are left out."""
-        return tuple(name for name in self._source.header if name)
+        return tuple(name for name in self.format.header if name)
 
     @cached_property
-    def empty_names(self) -> frozenset[str]:
-        """The named columns that have no value in any row."""
-        header = self._source.header
-        empty = [p for p, name in enumerate(header) if name and p not in self._source.seen_filled]
-        has_rows = False
-        for chunk in self._chunks(empty) if empty else ():
-            has_rows = True
-            empty = [p for p in empty if not filled_cells(chunk.columns[p]).any()]
-            if not empty:
-                break
-        return frozenset(header[position] for position in empty if has_rows)
+    def format(self) -> TableFormat:
+        """The opened file. Its format is told by its first bytes, since extensions mislead."""
+        with self.reading():
+            found = _format_of(self._content(), self.options)
+            if self.options.names is not None and found.habits is None:
+                raise OddsmithError("The file names its columns itself. Leave names out.")
+            return found
 
-    @property
-    def dialect(self) -> Dialect:
-        """The CSV conventions to follow in writing these rows out again."""
-        return self._source.dialect
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name the file in any refusal. Each library reports a damaged one in its own way."""
+        try:
+            yield
+        except OddsmithError as error:
+            raise OddsmithError(f"{file_name(self.path)}: {error}") from error.__cause__
+        except (Warning, MemoryError):
+            raise
+        except Exception as error:
+            reason = getattr(error, "strerror", None) or error
+            raise OddsmithError(
+                f"{file_name(self.path)}: The file cannot be read as a table: {reason}"
+            ) from error
 
-    def read(
-        self, columns: Sequence[str], *, labels: Collection[str] = (), levels: Levels | None = None
-    ) -> pa.Table:
-        """Read columns as float64, bool or dictionaries of strings, with null for missing.
-
-        Args:
-            columns: Members of `names`. No other column can cause a refusal.
-            labels: Columns known to be categories. They may mix words and numbers, hold dates,
-                or have labels that differ only in case. If all are numbers they stay numbers.
-            levels: The text levels that a model knows, by column. Such a column always comes
-                back as text, with other spellings of a level changed to the model's.
-        """
-        readers = self._readers(columns, labels, levels)
-        pieces, last = [], None
-        for chunk, taken, _ in self._surveyed(readers, list(readers)):
-            last = chunk
-            pieces.append(taken)
-        if last is None:
-            return pa.table({name: pa.array([], pa.float64()) for name in columns})
-        totals = self._totals_watch()
-        with naming(self.path):
-            if totals:
-                totals.check_caption(last)
-            pieces.reverse()  # so that each piece can be freed once it is converted
-            tables = [_finish(readers, pieces.pop(), totals) for _ in range(len(pieces))]
-            if totals:
-                totals.check_sums(last, tables[0].column_names)
-        return pa.concat_tables(tables).unify_dictionaries()
-
-    def batches(
-        self, columns: Sequence[str], *, labels: Collection[str] = (), levels: Levels | None = None
-    ) -> Iterator[pa.Table]:
-        """Yield what `read` returns, a few megabytes of the file at a time.
-
-        Each batch has its own dictionary. If the first leaves a type open, as numbers in a `labels`
-        column do, that column is first surveyed to the end. Only `true` and `false` are taken on
-        trust: a later word turns the batches from there on into labels. A refusal comes when its
-        cause is reached.
-        """
-        return (table for _, table in self._stream(self._readers(columns, labels, levels), ()))
-
-    def batches_with_cells(
-        self, columns: Sequence[str], *, labels: Collection[str] = (), levels: Levels | None = None
-    ) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Yield each batch with all the cells of its rows, just as the file has them."""
-        header = self._source.header
-        unnamed = self._unnamed_with_values()
-        positions = [p for p, name in enumerate(header) if name or p in unnamed]
-        for chunk, table in self._stream(self._readers(columns, labels, levels), positions):
-            yield (
-                table,
-                pa.table([chunk.columns[p] for p in positions], [header[p] for p in positions]),
-            )
-
-    def _unnamed_with_values(self) -> set[int]:
-        unnamed = [position for position, name in enumerate(self._source.header) if not name]
-        first = islice(self._chunks(unnamed), 1 if unnamed else 0)
-        return {p for chunk in first for p in unnamed if filled_cells(chunk.columns[p]).any()}
-
-    def _stream(
-        self, readers: dict[int, ColumnReader], also: Sequence[int]
-    ) -> Iterator[tuple[Chunk, pa.Table]]:
-        totals = self._totals_watch()
-        surveyed = self._surveyed(readers, sorted({*readers, *also}))
-        for index, (chunk, pieces, is_last) in enumerate(surveyed):
-            if index == 0 and not is_last:
-                self._settle_types(readers)
-            with naming(self.path):
-                if totals and is_last:
-                    totals.check_caption(chunk)
-                table = _finish(readers, pieces, totals)
-                if totals and is_last:
-                    totals.check_sums(chunk, table.column_names)
-            yield chunk, table
-
-    def _surveyed(
-        self, readers: Mapping[int, ColumnReader], positions: Sequence[int]
-    ) -> Iterator[tuple[Chunk, list[Piece], bool]]:
-        """Yield each chunk, its pieces and whether it is the last, parsing the next meanwhile."""
-        chunks = self._chunks(positions)
-        chunk = next(chunks, None)
-        if chunk is not None and self._may_have_totals:
-            with naming(self.path):
-                refuse_subtotals(self._source, chunk)
-        with ThreadPoolExecutor(available_cores()) as pool:
-            while chunk is not None:
-                jobs = [
-                    pool.submit(r.take, chunk.columns[p], chunk.rows) for p, r in readers.items()
-                ]
-                following = next(chunks, None)
-                with naming(self.path):
-                    pieces = [job.result() for job in jobs]
-                yield chunk, pieces, following is None
-                chunk = following
-
-    def _settle_types(self, readers: Mapping[int, ColumnReader]) -> None:
-        """Look ahead for as long as some column's type could still change."""
-        chunks = self._chunks([p for p, reader in readers.items() if reader.is_provisional])
-        while readers := {p: reader for p, reader in readers.items() if reader.is_provisional}:
-            chunk = next(chunks, None)
-            if chunk is None:
-                return
-            for position, reader in readers.items():
-                reader.take(chunk.columns[position], chunk.rows)
-
-    def _readers(
-        self, columns: Sequence[str], labels: Collection[str], levels: Levels | None
-    ) -> dict[int, ColumnReader]:
-        source, readers = self._source, {}
-        positions: dict[str, list[int]] = {}
-        for position, name in enumerate(source.header):
-            positions.setdefault(name, []).append(position)
-        with naming(self.path):
-            for name in columns:
-                if name not in positions:
-                    raise OddsmithError(
-                        f"There is no column {name!r}.{suggestion(name, self.names)}"
-                    )
-                if len(positions[name]) > 1:
-                    places = " and ".join(str(position + 1) for position in positions[name])
-                    raise OddsmithError(
-                        f"Columns {places} are each named {name!r}. Give them different names."
-                    )
-                readers[positions[name][0]] = ColumnReader(
-                    name,
-                    source,
-                    self.options,
-                    as_labels=name in labels,
-                    levels=(levels or {}).get(name),
-                )
-        return readers
-
-    @property
-    def _may_have_totals(self) -> bool:
-        return self._source.hand_made and self.options.skip_rows is None
-
-    def _totals_watch(self) -> TotalsWatch | None:
-        return TotalsWatch(self._source) if self._may_have_totals else None
-
-    def _chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
-        source = self._source
-        with reading(self.path):
-            yield from source.chunks(positions or [0])
-
-    @cached_property
-    def _source(self) -> Source:
-        with reading(self.path):
-            return open_source(self._rereadable_path(), self.options)
-
-    def _rereadable_path(self) -> Path:
-        """Return the path, or that of a temporary copy if the data comes through a pipe."""
+    def _content(self) -> Content:
+        """The path; or what comes through a pipe, in a file with no name that cannot outlive us."""
         is_stdin = str(self.path) == "-"
         if not is_stdin and self.path.is_file():
             return self.path
@@ -269,19 +134,28 @@ class TableFile:
             raise OddsmithError(f"There is no such file.{suggestion(self.path.name, beside)}")
         with (
             nullcontext(sys.stdin.buffer) if is_stdin else self.path.open("rb") as stream,
-            tempfile.NamedTemporaryFile(prefix="oddsmith-", delete=False) as copy,
+            tempfile.TemporaryFile(prefix="oddsmith-") as copy,
         ):
-            weakref.finalize(self, os.unlink, copy.name)
             shutil.copyfileobj(stream, copy)
-        return Path(copy.name)
+            copy.flush()
+            mapped = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
+        return pa.py_buffer(mapped)
 
 
-def _finish(
-    readers: Mapping[int, ColumnReader], pieces: Sequence[Piece], totals: TotalsWatch | None
-) -> pa.Table:
-    for reader in readers.values():
-        reader.check()
-    columns = {r.name: r.finish(piece) for r, piece in zip(readers.values(), pieces, strict=True)}
-    if totals:
-        totals.add(list(columns.values()))
-    return pa.table(columns)
+def _format_of(content: Content, options: ReadOptions) -> TableFormat:
+    with opened(content) as file:
+        start = file.read(32)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from oddsmith.io.tables.workbook import Workbook
+
+        return Workbook(content, options)
+    if start.startswith((b"PAR1\x15", b"ARROW1\0")):
+        return ArrowFile(content, options, is_parquet=start.startswith(b"PAR1"))
+    for magic, reader in _READSTAT.items():
+        if re.match(magic, start):
+            return Statistical(content, options, reader)
+    open_text, notes = text_of(content, options)
+    with open_text() as text:
+        lines = (line.strip("\ufeff \t\r\n") for line in islice(text, 10_000))
+        first = next((line for line in lines if line and not line.startswith("%")), "")
+    return (Arff if first.lower().startswith("@relation") else Delimited)(open_text, notes, options)

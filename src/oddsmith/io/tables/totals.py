@@ -1,86 +1,193 @@
-"""Noticing a row of totals under the data, whichever columns the model uses."""
+"""Noticing rows of totals or means, by their arithmetic.
 
-import math
-import re
-from collections.abc import Sequence
+A caption is not enough, since "total" is also a kind of surgery; nor is a small sum, since doses
+of 10, 20 and 30 add up too. So reading only gathers suspects: rows with such a caption, and the
+first, last or largest row if the columns read add up to it. A second pass, made only if there are
+any, compares their numbers with the rows above them, those below them, and the whole table.
+"""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.design.columns import Column, Numbers
 from oddsmith.errors import OddsmithError
-from oddsmith.io.tables.cells import PADDING, flags, is_text
-from oddsmith.io.tables.layout import row_values
-from oddsmith.io.tables.source import Chunk, Source
+from oddsmith.io.tables.cells import PADDING, Numerals, flags, raw_bytes
+from oddsmith.io.tables.read_options import spelled
+from oddsmith.io.tables.table_format import Chunk, Habits
 
-TOTAL_WORDS = "(grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|合計|合计|итого"
-_CAPTION = re.compile(rf"({TOTAL_WORDS}|mean|average) ?(:|\(.*\))?", re.IGNORECASE)
-LAST_ROWS = 3
-_MOST_LISTED = 30
-# With fewer terms than this over all columns, a value equals their sum too often by chance.
-_CONVINCING_TERMS = 12
-
-
-class TotalsWatch:
-    """Follows the chunks of a file, then judges its last rows."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._sums: dict[int, float] = {}
-        self._terms: dict[int, int] = {}
-        self._last: dict[int, float | None] = {}
-
-    def add(self, columns: Sequence[pa.Array]) -> None:
-        for index, column in enumerate(columns):
-            if pa.types.is_floating(column.type):
-                self._sums[index] = self._sums.get(index, 0.0) + (pc.sum(column).as_py() or 0.0)
-                self._last[index] = column[-1].as_py()
-                terms = self._terms.get(index, 0)
-                if terms <= _CONVINCING_TERMS:
-                    self._terms[index] = terms + int(flags(pc.greater(column, 0)).sum())
-
-    def check_caption(self, chunk: Chunk) -> None:
-        """Refuse those of the last rows that start with a word like "Total" that no other has."""
-        n_rows, reasons = len(chunk.rows), {}
-        for index in range(max(n_rows - LAST_ROWS, 2), n_rows):
-            values = row_values(chunk, index)
-            position, text = values[0]
-            cells = chunk.columns[position]
-            if not (is_text(cells) and _CAPTION.fullmatch(str(text))):
-                continue
-            # "average" is also a rating, and a rated row is as full as the one above it.
-            is_rating = text == "average" and len(values) >= len(row_values(chunk, index - 1))
-            if not is_rating and flags(pc.equal(pc.utf8_trim(cells, PADDING), text)).sum() == 1:
-                column = self._source.header[position] or position + 1
-                reasons[chunk.rows[index]] = f"it has {text!r} in column {column!r}"
-        if reasons:
-            self._refuse(list(reasons), next(iter(reasons.values())))
-
-    def check_sums(self, chunk: Chunk, names: Sequence[str]) -> None:
-        """Refuse a last row whose numbers are the sums of their columns."""
-        filled = {index: last for index, last in self._last.items() if last is not None}
-        summed = [
-            index
-            for index, last in filled.items()
-            if 0 < last < math.inf and math.isclose(self._sums[index], 2 * last, rel_tol=1e-6)
-        ]
-        terms = sum(self._terms[index] - 1 for index in summed)
-        if 2 * len(summed) > len(filled) and terms >= _CONVINCING_TERMS:
-            self._refuse([chunk.rows[-1]], f"its {names[summed[0]]!r} is the sum of that column")
-
-    def _refuse(self, rows: Sequence[int], reason: str) -> None:
-        raise OddsmithError(
-            f"{self._source.place(rows[0]).capitalize()} looks like a row of totals: {reason}. "
-            f"{remedy(self._source, rows)}"
-        )
+_CAPTION = (
+    r"(^|\PL)((sub-?)?tota[a]?l(s|e|es)?|(zwischen|gesamt)?summe|sums?|suma|somme|(ins)?gesamt"
+    r"|(gesamt)?ergebnis|means?|averages?|avg|overall|^all|moyenne|mittelwert|durchschnitt|promedio"
+    r"|итого|всего)(\PL|$)|[合小総总][計计]|平均"
+)
+_MOST_SUSPECTS = 20_000
+_HUGE = 1e100  # its square is finite
+_MOST_LISTED = 100
+_CONVINCING_TERMS = 12  # with fewer, a value without a caption equals their sum too often
+_CHANCE = {True: 0.05, False: 1e-5}  # the most that may be left to it, with a caption and without
 
 
-def remedy(source: Source, rows: Sequence[int]) -> str:
-    """Name all such rows at once, since after `skip_rows` the others are trusted."""
-    advice = "Delete every such row"
-    if len(rows) <= _MOST_LISTED:
-        listed = ",".join(str(source.row_number(row)) for row in rows)
-        advice = (
-            f"Leave out every such row, with `om.open_table(path, skip_rows=[{listed}])` or "
-            f"`--skip-rows {listed}`"
-        )
-    return f"{advice}. If it is data, say `skip_rows=[]` or `--skip-rows none`."
+def caption_positions(habits: Habits) -> list[int]:
+    return sorted({0, *habits.worded[:8]})
+
+
+@dataclass
+class Suspects:
+    """What some chunks show of totals. Each number comes with its row."""
+
+    captions: dict[int, str] = field(default_factory=dict)
+    sums: dict[str, np.ndarray] = field(default_factory=dict)  # by column: total, count
+    extremes: dict[str, list[tuple[float, int]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, chunk: Chunk, habits: Habits, columns: Mapping[str, Column]) -> "Suspects":
+        found = cls()
+        for cells in (chunk.columns[position] for position in caption_positions(habits)):
+            if pa.types.is_string(cells.type) and raw_bytes(cells).max(initial=0) > ord("9"):
+                texts = cells.unique()
+                texts = texts.filter(pc.match_substring_regex(texts, _CAPTION, ignore_case=True))
+                if len(texts):
+                    mask = flags(pc.is_in(cells, texts))
+                    rows, captions = chunk.rows[mask].tolist(), cells.filter(mask).to_pylist()
+                    found.captions.update(zip(rows, captions, strict=True))
+        for name, column in columns.items():
+            if isinstance(column, Numbers):
+                values, count = column.values, len(column.values)
+                if not (is_finite := np.abs(values) < _HUGE).all():
+                    values, count = np.where(is_finite, values, 0), int(is_finite.sum())
+                found.sums[name] = np.array([values.sum(), count])
+                places = (0, int(values.argmax()), -1)
+                found.extremes[name] = [(float(values[at]), int(chunk.rows[at])) for at in places]
+        return found
+
+    def add(self, later: "Suspects") -> None:
+        if len(self.captions) < _MOST_SUSPECTS:
+            self.captions |= later.captions
+        for name, (first, largest, last) in later.extremes.items():
+            self.sums[name] = self.sums.get(name, 0) + later.sums[name]
+            earlier = self.extremes.get(name, [first, largest])
+            self.extremes[name] = [earlier[0], max(earlier[1], largest), last]
+
+    def rows(self) -> dict[int, str]:
+        """The caption of each suspect, or ""."""
+        if not self.sums:
+            return self.captions
+        values, rows = np.array(list(self.extremes.values())).T
+        total, count = np.array(list(self.sums.values())).T
+        unit = _last_digit(values)
+        is_sum = np.abs(total - 2 * values) <= _sum_slack(values, unit, count)
+        is_mean = (unit < 1) & (np.abs(total - count * values) <= count * unit / 2)
+        is_suspect = (is_sum | is_mean) & (values != 0)
+        return dict.fromkeys(rows[is_suspect].astype(int).tolist(), "") | self.captions
+
+
+def refuse_totals(suspects: Mapping[int, str], chunks: Iterable[Chunk], habits: Habits) -> None:
+    rows = np.array(sorted(suspects))
+    values, before, everything = _running_sums(rows, chunks, habits)
+    # Each span holds, by suspect and column: count, count of non-zeros, sum, sum of squares.
+    edges = np.concatenate([np.zeros_like(before[:1]), before, everything[None]])
+    seen = edges[:, 0].sum(axis=1)
+    above = before - edges[np.maximum(np.searchsorted(seen, seen[1:-1]) - 1, 0)]
+    below = edges[np.minimum(np.searchsorted(seen, seen[1:-1], "right"), len(seen) - 1)] - before
+    own = _moments(values)
+    spans = [above, below, everything + 0 * own, everything + own.sum(axis=0) - own]
+    captions = pd.Series([suspects[row].strip(PADDING) for row in rows.tolist()])
+    has_caption = (captions != "").to_numpy()
+    is_sure, is_listed = np.zeros((2, len(rows)), bool)
+    for span in spans:
+        with np.errstate(all="ignore"):
+            agrees, convinces = _compared(values, span, has_caption)
+        # A label such as "total" may add up on one of its rows by chance, but not on most.
+        is_usual = pd.Series(agrees).groupby(captions).transform("mean").to_numpy() > 0.5
+        is_sure |= convinces & (is_usual | ~has_caption)
+        is_listed |= agrees & is_usual & has_caption
+    if not is_sure.any():
+        return
+    listed = rows[is_sure | is_listed].tolist()
+    remedy = "Delete every such row"
+    if len(listed) <= _MOST_LISTED:
+        remedy = f"Leave out every such row, with {spelled('skip_rows', listed)}"
+    caption = captions[is_sure.argmax()]
+    raise OddsmithError(
+        f"{habits.row_word.capitalize()} {rows[is_sure][0]} looks like a row of totals or means"
+        f"{f' ({caption[:60]!r})' * bool(caption)}: its numbers are those of other rows. "
+        f"{remedy}. If it is data, use {spelled('skip_rows', [])}."
+    )
+
+
+def _running_sums(
+    rows: np.ndarray, chunks: Iterable[Chunk], habits: Habits
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The suspects' numbers; the moments of the other rows above each; those of all others."""
+    values, before, total = [], [], np.zeros((4, len(habits.numeric)))
+    mark = "," if "," in habits.marks else "."
+    for chunk in chunks:
+        columns = [_numbers(chunk.columns[at], mark) for at in sorted(habits.numeric)]
+        numbers, is_suspect = np.array(columns).T, np.isin(chunk.rows, rows)
+        running = total + _moments(np.where(is_suspect[:, None], np.nan, numbers)).cumsum(axis=0)
+        values.append(numbers[is_suspect])
+        before.append(running[is_suspect])
+        total = running[-1]
+    return np.concatenate(values), np.concatenate(before), total
+
+
+def _numbers(cells: pa.Array, mark: str) -> np.ndarray:
+    if pa.types.is_string(cells.type):
+        encoded = pc.utf8_trim(cells, PADDING).fill_null("").dictionary_encode()
+        values = Numerals.of(encoded.dictionary).values(mark)[encoded.indices.to_numpy()]
+    else:
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(np.abs(values) < _HUGE, values, np.nan)
+
+
+def _moments(values: np.ndarray) -> np.ndarray:
+    known = np.nan_to_num(values)
+    return np.stack([~np.isnan(values), known != 0, known, known**2], axis=1)
+
+
+def _last_digit(values: np.ndarray) -> np.ndarray:
+    """The place value of each number's last decimal; 1 for a whole number."""
+    unit = np.full(values.shape, 1e-9)
+    for decimals in range(8, -1, -1):
+        unit[np.round(values, decimals) == values] = 10.0**-decimals
+    return unit
+
+
+def _sum_slack(values: np.ndarray, unit: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The terms may be shown rounded, as their sum is."""
+    return np.where(
+        unit < 1, unit * np.minimum(count / 4, 0.5 + np.sqrt(count)), 1e-9 * abs(values)
+    )
+
+
+def _compared(values: np.ndarray, span: np.ndarray, has_caption: np.ndarray) -> list[np.ndarray]:
+    """Whether most of each row's numbers are the span's sums or means; and if beyond chance."""
+    count, terms, total, squares = span.transpose(1, 0, 2)
+    mean, unit = total / count, _last_digit(values)
+    variance = squares / count - mean**2
+    sd = np.sqrt(np.where(variance > 1e-9 * mean**2, variance, 0))
+    slack = _sum_slack(values, unit, count) + 1e-12 * abs(values)
+    is_sum = (abs(values - total) <= slack) & (values != 0)
+    is_mean = (abs(values - mean) <= unit * 0.500001) & (count > 0) & ~is_sum
+    is_told = (np.nan_to_num(values) != 0) & ~(is_mean & (unit > sd)) | is_sum
+    is_exact = (abs(values - mean) <= 1e-9 * abs(mean)) & (sd > 0)
+    matches = is_sum | (is_mean & (is_told | is_exact))
+    share = matches.sum(axis=1) / np.maximum((is_told | matches).sum(axis=1), 1)
+
+    is_sum &= terms > 1
+    stands_out = is_sum & (values**2 * count > 9 * squares)
+    width = np.where(is_sum, np.maximum(unit, 2 * slack) / np.sqrt(count), unit)
+    chance = np.where(is_sum | is_mean, np.fmin(width / sd, 1), 1).prod(axis=1)
+    is_long_sum = (terms * stands_out).sum(axis=1) >= _CONVINCING_TERMS
+    with_caption = (
+        is_long_sum
+        | ((share >= 0.5) & (chance < _CHANCE[True]))
+        | ((share > 0.7) & (is_sum | (is_mean & is_exact)).any(axis=1))
+    )
+    without = (is_long_sum & (share >= 0.5)) | ((chance < _CHANCE[False]) & (share > 0.9))
+    return [with_caption | (share > 0.7), np.where(has_caption, with_caption, without)]

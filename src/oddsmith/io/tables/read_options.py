@@ -17,6 +17,7 @@ class ReadOptions:
     encoding: str | None
     sheet: str | int | None
     header: int | None
+    names: tuple[str, ...] | None
     skip_rows: frozenset[int] | None
     missing: frozenset[str] | None
     merge_labels: bool
@@ -33,6 +34,8 @@ class ReadOptions:
                 raise OddsmithError(
                     f"header and skip_rows take line numbers, which start at 1, not {line!r}."
                 )
+        if self.names is not None and not all(isinstance(name, str) for name in self.names):
+            raise OddsmithError("names must be a list of text, with a name for each column.")
         if self.encoding is not None:
             try:
                 codecs.decode(b"", codecs.lookup(self.encoding).name)
@@ -43,12 +46,14 @@ class ReadOptions:
                 ) from None
 
 
-def spelled(option: str, value: str | int | bool) -> str:
+def spelled(option: str, value: str | int | bool | list[int] | list[str]) -> str:
     """Show how to set an option, in Python and on the command line."""
     flag = option.replace("_", "-")
     if isinstance(value, bool):
         python, shell = str(value), f"--{flag}" if value else f"--no-{flag}"
     else:
         python = json.dumps(value, ensure_ascii=False)
-        shell = f"--{flag} {shlex.quote(str(value))}"
+        words = [str(word) for word in (value if isinstance(value, list) else [value])]
+        words = words if option == "missing" else [",".join(words) or "none"]
+        shell = " ".join(f"--{flag} {shlex.quote(word)}" for word in words)
     return f"`om.open_table(path, {option}={python})` or `{shell}`"

@@ -1,22 +1,22 @@
 import math
+import re
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
-from oddsmith.errors import OddsmithError, OddsmithWarning
+from oddsmith.errors import OddsmithError
 
 
 @pytest.fixture
-def column_of(table_of):
+def column_of(table_of, read):
     """Read cells as the column `x` of a file, beside a column of ones."""
 
-    def read(cells, sep=",", labels=(), levels=None, **options):
+    def values(cells, sep=",", labels=(), levels=None, **options):
         lines = [f"x{sep}one", *(f'"{cell}"{sep}1' for cell in cells)]
         table = table_of("\n".join(lines), **options)
-        return table.read(["x"], labels=labels, levels=levels)["x"].to_pylist()
+        return read(table, "x", labels=labels, levels=levels or {})["x"]
 
-    return read
+    return values
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "N/A", "?", ".", "#N/A", "#DIV/0!", "NaN", " - "])
@@ -35,7 +35,7 @@ def test_gaps_among_numbers(gap, sep, column_of):
         (["1.234", "0.354"], ";", [1.234, 0.354]),
         (["1.234", "1.234,5", "1 000,25"], ";", [1234, 1234.5, 1000.25]),
         (["1,234", "2,5", "1,5E+03"], ";", [1.234, 2.5, 1500]),
-        (["−1.5", "(2.5)", "3-", "\uff14"], ",", [-1.5, -2.5, -3, 4]),
+        (["−1.5", "(2.5)", "\uff14"], ",", [-1.5, -2.5, 4]),
         (["$1,200.50", "-$3", "0"], ",", [1200.5, -3, 0]),
         (["12,5 €", "3 €"], ";", [12.5, 3]),
         (["12.3%", "-7 %"], ",", [0.123, -0.07]),
@@ -63,7 +63,11 @@ def test_decimals_are_parsed_exactly(sep, column_of):
         (["950", "1.234"], ";", r"'1.234' on line 3, which is ambiguous.*--decimal ,"),
         (["950", "1,234"], "\t", r"'1,234' on line 3, which is ambiguous"),
         (["1.5", "2,5"], ";", "'1.5' on line 2.*'2,5' on line 3"),
-        (["5%", "7"], ",", "percentage '5%' on line 2"),
+        (["5%", "7"], ",", "'5%' on line 2 and '7' on line 3, which are not on one scale"),
+        (["$5", "¥700"], ",", "not on one scale"),
+        (["1", "1-", "2"], ",", "'1-' on line 3"),
+        (["950", "1.234"], "\t", "ambiguous"),
+        (["2.500 €", "1.234 €"], "\t", "ambiguous"),
         (["male", "Male", "male"], ",", r"'Male' on line 3 and 'male' on line 2.*--merge-labels"),
         (["male", "male."], ",", "one label"),
         ([f"{n} mg" for n in range(20)], ",", "units.*'0 mg' on line 2"),
@@ -101,6 +105,7 @@ def test_options_settle_them(column_of):
         ["sup", "inf"],
         ["None", "mild", "-", "missing"],
         ["NA", "EU", "APAC"],
+        ["Nan", "Phrae", "Na"],
     ],
 )
 def test_ordinary_labels_stay(cells, column_of):
@@ -109,7 +114,13 @@ def test_ordinary_labels_stay(cells, column_of):
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "2", "3+"], ["AA", "Aa", "aa"], ["2024-03-01"], ["1" * 18 + "1", "1" * 18 + "2"]],
+    [
+        ["1", "2", "3+"],
+        ["AA", "Aa", "aa"],
+        ["2024-03-01"],
+        ["1" * 28 + "1", "1" * 28 + "2"],
+        ["$5", "¥5"],
+    ],
 )
 def test_declared_labels_are_trusted(cells, column_of):
     assert column_of(cells, labels=["x"]) == cells
@@ -123,16 +134,58 @@ def test_truth_values(column_of):
     assert column_of(["TRUE", "false", "True", "NA", ""]) == [True, False, True, None, None]
 
 
-def test_na_among_labels_is_never_settled_silently(column_of, table_of):
-    with pytest.warns(OddsmithWarning, match="'NA' on line 2.*kept as a label.*--missing NA"):
-        assert column_of(["NA", "Europe"]) == ["NA", "Europe"]
-    with pytest.warns(OddsmithWarning, match="read as missing"):
-        assert column_of(["NA", "yes", "no"]) == [None, "yes", "no"]
-    as_r_writes = "g,x\nfixed,1\nNA,2\nnormal,NA\nfixed,3\n"
-    with pytest.warns(OddsmithWarning, match="'NA' on line 3.*read as missing"):
-        assert table_of(as_r_writes).read(["g"])["g"].null_count == 1
-    assert table_of(as_r_writes, missing="").read(["g"])["g"].null_count == 0
-    assert column_of(["NA", "Europe", "?"], missing="NA") == [None, "Europe", None]
+@pytest.mark.parametrize(
+    ("text", "values", "note"),
+    [
+        (
+            "g,x\nNA,1\nEurope,2\n",
+            ["NA", "Europe"],
+            "'NA' on line 2.*kept as a label.*--missing NA",
+        ),
+        ("g,x\nNA,1\nyes,2\nno,3\n", [None, "yes", "no"], "read as missing"),
+        ("g,x\nfixed,1\nNA,2\nnormal,NA\n", ["fixed", None, "normal"], "line 3.*read as missing"),
+        *(
+            (f'"g","x"\n"CA",1\n{gap},2\n"{gap}",{gap}\n{rest}', ["CA", None, gap, "NY"], "")
+            for gap in ("NA", "N/A", "NULL")
+            for rest in ('"NY",3\n', '"NY",3,\n')  # the second takes the slower parser
+        ),
+    ],
+)
+def test_na_among_labels_is_settled_by_quotes_or_with_a_note(text, values, note, table_of, read):
+    found = read(table_of(text), "g")
+    assert found["g"] == values
+    assert re.search(note, found.notes) if note else not found.notes
+
+
+def test_na_beside_codes_is_ambiguous_if_the_file_uses_it_for_gaps(table_of, read, small_chunks):
+    for filler in ("", "EU,1\n" * 3000):
+        text = f"g,x\nEU,1\nNA,2\n{filler}EU,NA\n"
+        with pytest.raises(OddsmithError, match=r"'NA' on line 3.*ambiguous.*missing="):
+            read(table_of(text))
+    assert read(table_of(text, missing=""))["g"][:2] == ["EU", "NA"]
+    assert read(table_of(text, missing="NA"))["g"][:2] == ["EU", None]
+
+
+@pytest.mark.parametrize("use", ["labels", "classes"])
+def test_spellings_of_one_number_stay_apart_among_labels(use, table_of, read, small_chunks):
+    text = "g,x\n" + "250.1,1\n038,1\n7,1\n" * 1000 + "250.10,1\n38,1\n"
+    found = read(table_of(text), "g", **{use: ["g"]})
+    assert set(found["g"]) == {"250.1", "250.10", "038", "38", "7"}
+    assert "kept apart" in found.notes
+    assert set(read(table_of(text), "g")["g"]) == {250.1, 38, 7}
+    assert set(read(table_of(text, merge_labels=True), "g", **{use: ["g"]})["g"]) == {250.1, 38, 7}
+
+
+def test_long_keys_are_exact(column_of):
+    keys = [2**60, 2**60 + 1, 5]
+    assert column_of([*keys, ""], labels=["x"]) == [*keys, None]
+
+
+def test_thousands_are_not_read_as_decimals_before_a_late_decimal_comma(
+    table_of, read, small_chunks
+):
+    with pytest.raises(OddsmithError, match=r"'1.234' on line 2, which is ambiguous"):
+        read(table_of("x;one\n" + "1.234;1\n" * 3000 + "2,5;1\n"))
 
 
 def test_a_models_levels_decide_spelling_and_gaps(column_of):
@@ -148,7 +201,6 @@ LATE_CHANGES = [
     ("", "a", ",", ()),
     ("NA", "EU", ",", ()),
     ("", "TRUE", ",", ()),
-    ("1.234", "2,5", ";", ()),
     ("1", "2,5", ",", ()),
     ("1", "a", ",", ("x",)),
 ]
@@ -156,24 +208,20 @@ LATE_CHANGES = [
 
 @pytest.mark.parametrize(("usual", "odd", "sep", "labels"), LATE_CHANGES)
 def test_a_late_change_of_type_is_read_like_an_early_one(
-    usual, odd, sep, labels, column_of, table_of, small_chunks
+    usual, odd, sep, labels, column_of, table_of, small_chunks, read
 ):
     first, rest = column_of([odd, usual], sep, labels)
     table = table_of(f"x{sep}one\n" + f"{usual}{sep}1\n" * 3000 + f'"{odd}"{sep}1\n')
-    batches = list(table.batches(["x"], labels=labels))
-    assert len(batches) > 3
-    assert pa.concat_tables(batches)["x"].to_pylist() == [rest] * 3000 + [first]
-    assert table.read(["x"], labels=labels)["x"].to_pylist() == [rest] * 3000 + [first]
+    assert read(table, "x", labels=labels)["x"] == [rest] * 3000 + [first]
 
 
 @pytest.mark.parametrize(("usual", "odd"), [("1", "abc"), ("abc", "1"), ("male", "Male")])
-def test_a_late_fault_is_refused_with_its_line(usual, odd, table_of, small_chunks):
+def test_a_late_fault_is_refused_with_its_line(usual, odd, table_of, small_chunks, read):
     table = table_of("x,one\n" + f"{usual},1\n" * 3000 + f"{odd},1\n")
-    for read in (table.read, lambda columns: list(table.batches(columns))):
-        with pytest.raises(OddsmithError, match=f"'{odd}' on line 3002"):
-            read(["x"])
+    with pytest.raises(OddsmithError, match=f"'{odd}' on line 3002"):
+        read(table, "x")
 
 
-def test_a_decimal_after_150_000_integers_is_not_rounded(table_of):
+def test_a_decimal_after_150_000_integers_is_not_rounded(table_of, read):
     table = table_of("x,note\n" + f"1,{'n' * 40}\n" * 150_000 + "2.5,n\n")
-    assert table.read(["x"])["x"][-1].as_py() == 2.5
+    assert read(table, "x")["x"][-1] == 2.5

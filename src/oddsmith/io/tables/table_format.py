@@ -1,0 +1,98 @@
+"""What every file format offers: names, and chunks of cells not yet interpreted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.design.columns import Column
+from oddsmith.io.tables.cells import without_missing
+from oddsmith.io.tables.read_options import ReadOptions
+from oddsmith.io.wanted import Use
+
+Content: TypeAlias = Path | pa.Buffer  # a file, or the bytes that came through a pipe
+
+
+def opened(content: Content) -> pa.NativeFile:
+    return pa.OSFile(bytes(content)) if isinstance(content, Path) else pa.BufferReader(content)
+
+
+class Note(NamedTuple):
+    """Something that was assumed. Notes are kept by their topic, so each is said once."""
+
+    text: str
+    is_doubtful: bool = False  # then it is a warning too
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of a file."""
+
+    columns: dict[int, pa.Array]  # by position in the file
+    rows: np.ndarray  # the number under which an editor shows each
+    is_last: bool = False  # of a table that was typed in; it then has every column
+    written: dict[int, pa.Array] = field(default_factory=dict)  # where `columns` are not verbatim
+    notes: dict[str, Note] = field(default_factory=dict)
+
+    def keep(self, mask: np.ndarray) -> "Chunk":
+        if mask.all():
+            return self
+        columns, written = (
+            {position: cells.filter(mask) for position, cells in part.items()}
+            for part in (self.columns, self.written)
+        )
+        return replace(self, columns=columns, rows=self.rows[mask], written=written)
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How a table that was typed in writes its values, judged from its first rows."""
+
+    row_word: str = "row"
+    numeric: frozenset[int] = frozenset()  # the positions that hold numbers
+    worded: tuple[int, ...] = ()  # those that hold words
+    marks: str = ""  # the decimal marks that some number shows beyond doubt
+    doubtful: str = ","  # marks that may as well group thousands, as in 1,234
+    gap_words: frozenset[str] = frozenset()  # what its numeric columns write for "missing"
+    quotes_labels: bool = False  # so that NA without quotes is no label
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to write CSV for the program that wrote the input."""
+
+    sep: str = ","
+    decimal: str = "."
+    byte_order_mark: bool = False  # without one, Excel does not expect UTF-8
+    is_text: bool = False  # whether the input was, so that its numbers come as text
+
+
+class TableFormat(ABC):
+    """An opened file."""
+
+    header: list[str]  # one name for each position; "" where a column has none
+    options: ReadOptions
+    habits: Habits | None = None  # only tables that are typed in have types to infer
+    dialect = Dialect()
+    notes: Mapping[str, Note] = {}
+    variable_labels: Mapping[str, str] = {}
+    text_elsewhere: frozenset[str] = frozenset()  # text columns that are kept in folder names
+
+    @abstractmethod
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
+        """Yield jobs, which any thread may run, that give the rows with at least these columns."""
+
+    def written_name(self, position: int) -> str:
+        """The name under which a column is passed on, even if it is no variable."""
+        return self.header[position]
+
+    def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
+        """Convert cells that have a type; `None` for text whose meaning is still to be found."""
+        is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+        if is_text and (self.habits or self.options.merge_labels):
+            return None
+        return without_missing(use.converted(cells), self.options.missing)
