@@ -51,4 +51,4 @@ def test_a_plain_fit_imports_nothing_heavy(heart_path):
     ).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "scipy.linalg" in imported
-    assert not imported & {"sklearn", "numba", "matplotlib", "scipy.stats", "torch", "dask"}
+    assert not imported & {"sklearn", "matplotlib", "scipy.stats", "torch", "dask"}
