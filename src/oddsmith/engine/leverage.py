@@ -15,8 +15,13 @@ def by_class(root: np.ndarray, n_predictors: int) -> np.ndarray:
 
 
 def predictor_covariance(matrix: Matrix, axes: np.ndarray) -> Array:
-    """The covariance of each row's predictors, of shape (n, m, m), from a root `by_class`."""
+    """The covariance of each row's components, (n, m + t, m + t), from a root `by_class`."""
     size, m, p = axes.shape
+    if p > (n_columns := matrix.n_columns):  # each threshold is a component too
+        own = matrix.times(axes[:, 0, :n_columns]).T[:, :, None]
+        shared = like(own, axes[:, 0, n_columns:]) + 0 * own
+        by_row = namespace(own).concat([own, shared], axis=2)
+        return namespace(own).matrix_transpose(by_row) @ by_row
     moves = matrix.times(axes.reshape(size * m, p))
     xp = namespace(moves)
     if m == 1:

@@ -63,7 +63,7 @@ class Likelihood:
         m, p, width = family.n_predictors, self.probe.matrix.n_columns, self.probe.matrix.row_cost
         n_rows, n_grams = max(source.n_rows, 1), m * (m + 1) // 2
         self.source = source if m == 1 else view(source, width=n_grams)
-        self.shape = (m, p)
+        self.shape = (m, p + family.n_thresholds)
         self._extents: np.ndarray | float = np.inf  # until a pass has found them
         self.hessian_cost, self.sketch_share = 0.0, 1.0
         products, factoring = n_grams * width * (width + 16), (m * p) ** 3 / n_rows
@@ -76,6 +76,7 @@ class Likelihood:
             self.hessian_cost = 1.0
         else:
             self.hessian_cost = 1 + extra / (1 + overhead)
+        if extra >= overhead and family.kernel is not None:  # others' Hessians are not all Grams
             self.sketch_share = _best_share(products / gradient / (1 + overhead), p / n_rows)
 
     def sums(self, coef: np.ndarray, order: Order, share: float = 1.0) -> RowSums:
@@ -123,6 +124,10 @@ def _best_share(cost: float, columns_per_row: float) -> float:
 
 
 def _largest_change(block: Block, coef_then_step: np.ndarray) -> np.ndarray:
+    if coef_then_step.shape[1] > (p := block.matrix.n_columns):
+        shift = np.abs(coef_then_step[:, p:]).max(axis=1)  # of thresholds, and so of any row
+        found = _largest_change(block, coef_then_step[:, :p])
+        return found + np.array([shift[1], shift[1] / (1 + shift[0]), shift[0]])
     if native := block.matrix.native:
         return native.largest_change(coef_then_step, block.offset)
     if block.n_rows == 0:

@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, namespace
+from oddsmith.engine.data.arrays import Array, namespace, to_host
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.sampling import draw_by_importance
 from oddsmith.engine.families.family import Loss
 
@@ -44,41 +45,57 @@ class RowSums:
 def row_sums(
     block: Block, family: Loss, coef: np.ndarray, order: Order, share: float = 1.0
 ) -> RowSums:
-    """Sum at `coef`, of shape (m, p) or (count, m, p), in one visit.
+    """Sum at `coef`, of shape (m, p) or (count, m, p), in one visit. Thresholds count among the p.
 
     With a `share` below 1, the Hessian is estimated from about that share of the rows.
     """
     native, is_sketch = block.matrix.native, order == 2 and share < 1
     if native is None or family.kernel is None or block.allowed is not None:
-        sums, curvature = sums_by_arrays(block, family, coef, order)
-    else:
-        loss, gradient, grams, extents, curvature = native.row_sums(
-            family.kernel, coef, block.y, block.weights, block.offset, order, is_sketch
-        )
-        sums = RowSums(loss, gradient, grams, extents)
-    if curvature is not None:
-        matrix, weights = block.matrix, curvature.reshape(prod(curvature.shape[:-1]), block.n_rows)
-        if is_sketch:
-            drawn, factors = draw_by_importance(weights.sum(axis=0), share)
-            matrix, weights = matrix.rows(drawn), weights[:, drawn] * factors
-        p = matrix.n_columns
-        sums.grams = matrix.grams(weights).reshape(*curvature.shape[:-1], p, p)
-    return sums
+        return _by_arrays(block, family, coef, order, share)
+    loss, gradient, grams, extents, curvature = native.row_sums(
+        family.kernel, coef, block.y, block.weights, block.offset, order, is_sketch
+    )
+    if is_sketch:
+        grams = _grams(block.matrix, curvature, share)
+    return RowSums(loss, gradient, grams, extents)
 
 
-def sums_by_arrays(
-    block: Block, family: Loss, coef: np.ndarray, order: Order
-) -> tuple[RowSums, Array | None]:
-    """What the C kernel does, for any family, matrix or device. The grams are left to the caller,
-    who gets their weights."""
-    (*sets, m, p), n = coef.shape, block.n_rows
-    count, stack = sets[0] if sets else 1, namespace(block.y).stack
-    etas = block.predictor(coef.reshape(count * m, p)).reshape(count, m, n)
-    each = [family.loss(block, eta) for eta in etas]
-    sums = RowSums(stack([rows.total for rows in each]) if sets else each[0].total)
+def _by_arrays(block: Block, family: Loss, coef: np.ndarray, order: Order, share: float) -> RowSums:
+    """What the C kernel does, for any family, matrix or device."""
+    sets, xp = coef if coef.ndim == 3 else coef[None], namespace(block.y)
+    (count, m, width), n, p = sets.shape, block.n_rows, block.matrix.n_columns
+    etas = block.predictor(sets.reshape(count * m, width)).reshape(count, m, n)
+    each = [family.at(own[0, p:]).loss(block, eta) for own, eta in zip(sets, etas, strict=True)]
+    loss, gradient, grams = xp.stack([rows.total for rows in each]), None, None
     if order >= 1:
-        slopes = stack([rows.slope for rows in each]).reshape(count * m, n)
-        sums.gradient = block.matrix.transposed_times(slopes).reshape(coef.shape)
-    if order < 2:
-        return sums, None
-    return sums, stack([rows.curvature() for rows in each]) if sets else each[0].curvature()
+        slopes = xp.concat([rows.slope for rows in each])
+        gradient = block.matrix.transposed_times(slopes).reshape(count, m, p)
+        if width > p:
+            shared = xp.stack([rows.threshold_slope for rows in each])
+            gradient = xp.concat([gradient, shared[:, None]], axis=2)
+    if order == 2:
+        grams = _grams(block.matrix, xp.stack([rows.curvature() for rows in each]), share)
+        if couplings := [rows.coupling()[None] for rows in each if rows.coupling]:
+            grams, plain = xp.stack(couplings), grams
+            grams[..., :p, :p] += plain
+    return RowSums(*(v if v is None or coef.ndim == 3 else v[0] for v in (loss, gradient, grams)))
+
+
+def _grams(matrix: Matrix, curvature: Array, share: float) -> Array:
+    (*sets, n), p = curvature.shape, matrix.n_columns
+    weights = curvature.reshape(prod(sets), n)
+    if share < 1:
+        drawn, factors = draw_by_importance(weights.sum(axis=0), share)
+        matrix, weights = matrix.rows(drawn), weights[:, drawn] * factors
+    return matrix.grams(weights).reshape(*sets, p, p)
+
+
+def by_parameter(matrix: Matrix, values: Array, n_predictors: int) -> np.ndarray:
+    """Sum rates in each row's components, (count, m + t, n), to rates in the parameters.
+
+    The result is on the host, of shape (count, m, p + t).
+    """
+    (count, width, n), m = values.shape, n_predictors
+    sums = to_host(matrix.transposed_times(values[:, :m].reshape(count * m, n)))
+    shared = to_host(values[:, m:].sum(axis=2)).reshape(count, 1, width - m).repeat(m, axis=1)
+    return np.concatenate([sums.reshape(count, m, matrix.n_columns), shared], axis=2)

@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array
-from oddsmith.engine.data.block import Block
-from oddsmith.engine.families.logit import margins
 from oddsmith.engine.solvers.basis import Basis
 
 
@@ -14,13 +11,9 @@ from oddsmith.engine.solvers.basis import Basis
 class Separation:
     """The likelihood keeps rising along some directions, so it has a limit but no maximum."""
 
-    direction: np.ndarray  # (m, p): the widest one; it gives separated rows margins of 1 or more
-    null: np.ndarray  # (q, m * p): spans all the directions that leave the other rows unmoved
-    limits: np.ndarray  # (m, p): 0 for a finite estimate, else inf, -inf, or NaN for either
-
-    def allowed(self, block: Block) -> Array:
-        """The classes that keep some probability in the limit, for training rows; (K, n)."""
-        return margins(block.y, block.matrix.times(self.direction)) < 0.5
+    direction: np.ndarray  # (m, p + t): it gives separated rows margins of 1 or more
+    null: np.ndarray  # (q, m * p + t): spans all the directions that leave the other rows unmoved
+    limits: np.ndarray  # (m, p + t): 0 for a finite estimate, else inf, -inf, or NaN for either
 
 
 @dataclass(frozen=True)
@@ -40,6 +33,11 @@ class Solution:
         return flat if self.thresholds is None else np.concatenate([flat, self.thresholds])
 
     @property
+    def by_predictor(self) -> np.ndarray:
+        """The parameters in the solvers' shape, (m, p + t)."""
+        return self.coef if self.thresholds is None else self.parameters[None]
+
+    @property
     def rank(self) -> int:
         return self.coef.shape[1] - len(self.aliased)
 
@@ -49,6 +47,6 @@ def root_to_original(basis: Basis, root: np.ndarray, n_predictors: int) -> np.nd
 
     A root loses half as many digits as the covariance would, when a variance is taken from it.
     """
-    size, p = root.shape[1], basis.null.shape[1]
-    by_class = root.T.reshape(size, n_predictors, len(basis.kept))
-    return basis.to_original(by_class).reshape(size, n_predictors * p).T
+    size = root.shape[1]
+    original = basis.to_original(root.T.reshape(size, n_predictors, len(root) // n_predictors))
+    return original.reshape(size, n_predictors * original.shape[2]).T

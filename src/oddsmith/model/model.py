@@ -45,9 +45,11 @@ class Model:
         class_title = self.pictures.title if self.pictures else str
         return response_of(self.schema, self.classes, self.options, class_title)
 
-    @property
+    @cached_property
     def family(self) -> Family:
-        return self.response.family
+        """With any thresholds at their estimates."""
+        thresholds = self.solution.thresholds
+        return self.response.family.at(() if thresholds is None else thresholds)
 
     @property
     def n_coefficients(self) -> float:

@@ -18,7 +18,6 @@ from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.families.logit import with_baseline
 from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.census import missing_cells, suspect_array_columns
 from oddsmith.model.encoder import offset_of, offset_terms
@@ -90,10 +89,10 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
 
 def possible_classes(model: Model, matrix: Matrix) -> np.ndarray | None:
     """Under separation, the classes that lead along the separating direction; (K, n)."""
-    if model.solution.separation is None:
+    if (separation := model.solution.separation) is None:
         return None
-    scores = with_baseline(_times(matrix, model.solution.separation.direction))
-    return scores >= scores.max(axis=0) - _TIE
+    along = _times(matrix, separation.direction[:, : matrix.n_columns])
+    return model.family.possible(along, separation.direction, _TIE)
 
 
 def warn_about(model: Model, prediction: Prediction) -> None:

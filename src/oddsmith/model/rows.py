@@ -27,4 +27,5 @@ def limit_source(model: Model, source: Source) -> Source:
     separation = model.solution.separation
     if separation is None:
         return source
-    return view(source, lambda block: replace(block, allowed=separation.allowed(block)))
+    family, direction = model.family, separation.direction
+    return view(source, lambda block: replace(block, allowed=family.allowed(block, direction)))

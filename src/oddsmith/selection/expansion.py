@@ -105,7 +105,7 @@ class EngineExpansion(Expansion):
             # Without the cells that the limit rules out, the loss is no higher and has a minimum.
             def mark(block: Block) -> Block:
                 own = block.with_matrix(block.matrix.columns(columns))
-                return replace(block, allowed=separation.allowed(own))
+                return replace(block, allowed=space.family.allowed(own, separation.direction))
 
             source = spans.basis.view(view(space.source, mark))
         coef = loss.from_original(fit.coef, space.marks([fit.subset])[0, loss.region.units])

@@ -1,14 +1,15 @@
 """A block: some rows of the design, with everything else that is known about those rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from oddsmith.engine.data.arrays import Array, namespace
 from oddsmith.engine.data.matrix import Matrix
 
-_PER_ROW = ("y", "weights", "offset", "clusters", "allowed")
+_PER_ROW = ("y", "weights", "offset", "clusters", "allowed", "sets")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +21,15 @@ class Block:
     clusters: Array | None = None  # integer codes
     allowed: Array | None = None  # (K, n): under separation, the classes still possible
     start: int = 0  # the position of the first row in the whole data
+    sets: np.ndarray | None = None  # rising codes of matched sets, which no cut may split
 
     @property
     def n_rows(self) -> int:
         return self.matrix.n_rows
 
     def predictor(self, coef: np.ndarray) -> Array:
-        """The linear predictors, with the offset, of shape (m, n)."""
-        eta = self.matrix.times(coef)
+        """The linear predictors, with the offset, of shape (m, n). Thresholds play no part."""
+        eta = self.matrix.times(coef[:, : self.matrix.n_columns])
         if self.offset is not None:
             eta += self.offset
         return eta
@@ -37,15 +39,23 @@ class Block:
         return values if self.weights is None else values * self.weights
 
     def with_matrix(self, matrix: Matrix) -> "Block":
-        return Block(
-            matrix, self.y, self.weights, self.offset, self.clusters, self.allowed, self.start
-        )
+        rest = self.clusters, self.allowed, self.start, self.sets
+        return Block(matrix, self.y, self.weights, self.offset, *rest)
 
     def rows(self, which: slice | Array) -> "Block":
-        parts = [getattr(self, name) for name in _PER_ROW]
-        y, weights, offset, clusters, allowed = (p if p is None else p[..., which] for p in parts)
+        parts = (getattr(self, name) for name in _PER_ROW)
+        y, weights, offset, clusters, allowed, sets = (
+            p if p is None else p[..., which] for p in parts
+        )
         start = self.start + ((which.start or 0) if isinstance(which, slice) else 0)
-        return Block(self.matrix.rows(which), y, weights, offset, clusters, allowed, start)
+        return Block(self.matrix.rows(which), y, weights, offset, clusters, allowed, start, sets)
+
+    def cut(self, most: int) -> Iterator["Block"]:
+        """Into runs of about `most` rows."""
+        starts = [rows.start for rows in row_slices(self.n_rows, most)]
+        if self.sets is not None and self.n_rows:
+            starts = np.unique(np.searchsorted(self.sets, self.sets[starts])).tolist()
+        return (self.rows(slice(*ends)) for ends in pairwise([*starts, self.n_rows]))
 
 
 def row_slices(n_rows: int, most: int) -> list[slice]:

@@ -9,11 +9,12 @@ from oddsmith.engine.data.arrays import Array, count_codes, like, namespace, to_
 from oddsmith.engine.data.block import Block
 
 _MOST_SPARED_RATE = 0.1
+_GOLDEN = 0.6180339887498949
 
 
 def _strata(block: Block) -> Array | None:
     y = block.y
-    return y if namespace(y).isdtype(y.dtype, "integral") else None
+    return y if block.sets is None and namespace(y).isdtype(y.dtype, "integral") else None
 
 
 def class_counts(block: Block) -> np.ndarray:
@@ -33,7 +34,11 @@ def sampling_rates(counts: np.ndarray, n_rows: float) -> np.ndarray:
 
 
 def draw(block: Block, rates: np.ndarray) -> Block:
-    """Keep each row at its class's rate, and weight it to stand for those left out."""
+    """Keep each row at its class's rate, or whole sets, weighted to stand for the rest."""
+    if block.sets is not None:
+        rate = float(rates.min())
+        drawn = block.rows(np.flatnonzero(block.sets * _GOLDEN % 1 < rate))
+        return replace(drawn, weights=drawn.weighted(np.full(drawn.n_rows, 1 / rate)))
     rng, strata = np.random.default_rng(block.start), _strata(block)
     # Drawing positions at the highest rate first avoids a random number for every row.
     top = rates.max() if len(rates) and rates.max() < _MOST_SPARED_RATE else 1.0
@@ -61,4 +66,4 @@ def draw_by_importance(importance: Array, share: float) -> tuple[Array, Array]:
 @lru_cache(maxsize=4)
 def _evenly_spread(count: int) -> np.ndarray:
     """Numbers in (0, 1) that fall in step with no period of the rows: multiples of 1 / phi."""
-    return np.arange(1, count + 1) * 0.6180339887498949 % 1
+    return np.arange(1, count + 1) * _GOLDEN % 1

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from oddsmith.engine.data.arrays import is_on_device
-from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.engine.data.sampling import class_counts, draw, sampling_rates
 from oddsmith.engine.data.threads import parallel_reduce, tree_reduce
@@ -49,8 +49,8 @@ class MemorySource:
     @cached_property
     def _blocks(self) -> list[Block]:
         """Kept from pass to pass: they share the memory of the whole."""
-        slices = row_slices(self.n_rows, self.whole.matrix.block_rows)
-        return [self.whole] if len(slices) == 1 else [self.whole.rows(rows) for rows in slices]
+        most = self.whole.matrix.block_rows
+        return [self.whole] if self.n_rows <= most else list(self.whole.cut(most))
 
     def map_reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         if len(self._blocks) == 1:
@@ -82,8 +82,7 @@ class View:
             most = tile_rows and tile_rows * (_DEVICE_TILES if is_on_device(block.y) else 1)
             if most is None or block.n_rows <= most:
                 return function(change(block))
-            tiles = (block.rows(rows) for rows in row_slices(block.n_rows, most))
-            return tree_reduce((function(change(tile)) for tile in tiles), combine)
+            return tree_reduce((function(change(tile)) for tile in block.cut(most)), combine)
 
         return self.parent.map_reduce(visit, combine)
 

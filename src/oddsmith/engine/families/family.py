@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -18,6 +18,8 @@ class RowLoss:
     total: Array  # a scalar
     slope: Array  # (m, n): fitted minus observed
     curvature: Callable[[], Array]  # (q, n): the weights of the Gram matrices in the Hessian
+    threshold_slope: Array | None = None  # (t,), summed over the rows
+    coupling: Callable[[], Array] | None = None  # (p + t, p + t): the rest of the Hessian
 
 
 class Loss(Protocol):
@@ -26,6 +28,9 @@ class Loss(Protocol):
     @property
     def kernel(self) -> int | None:
         """The number by which the C row pass knows this loss, if it does."""
+
+    def at(self, thresholds: Sequence[float] | np.ndarray) -> Self:
+        """The same with its t thresholds at these values, as all that takes `eta` needs."""
 
     def loss(self, block: Block, eta: Array) -> RowLoss: ...
 
@@ -39,11 +44,23 @@ class Family(Loss, Protocol):
         """Put together the Gram matrices, (q, p, p), that `RowLoss.curvature` weighted."""
 
     def start(self, sample: Block) -> np.ndarray:
-        """Intercepts, of shape (m,), near those of the model with no terms."""
+        """The m intercepts and the thresholds, near those of the model with no terms."""
+
+    # What follows serves separation. A direction has the shape of the parameters, (m, p + t).
+
+    def pairs(self, block: Block) -> Block:
+        """The margins that the likelihood wants high, as rows of weights on the flat parameters."""
+
+    def allowed(self, block: Block, direction: np.ndarray) -> Array:
+        """The classes, (K, n), that training rows keep in the limit along a direction."""
+
+    def possible(self, along: Array, direction: np.ndarray, tie: float) -> Array:
+        """The same for new rows, which the direction's slopes move by `along`, (m, n)."""
 
     # What follows serves inference. A row has J outcomes: its value, or the share of each class,
     # with the baseline first. The parameters are a flat vector: the p coefficients of each of the
-    # m predictors in turn, and then the thresholds, which belong to no column.
+    # m predictors in turn, and then the thresholds, which belong to no column. Only a family
+    # with one predictor has them. A row's *components* are its predictors and the t thresholds.
 
     @property
     def n_thresholds(self) -> int: ...
@@ -82,21 +99,21 @@ class Family(Loss, Protocol):
         """The expected outcomes, of shape (J, n). `allowed` is as in a block."""
 
     def mean_derivative(self, mean: Array) -> Array:
-        """Of each outcome in each predictor, of shape (J, m, n)."""
+        """Of each outcome in each component, of shape (J, m + t, n)."""
 
     def mean_curvature(self, mean: Array, slopes: Array) -> Array:
-        """How `mean_derivative` changes as the predictors move by `slopes`; (J, m, n)."""
+        """How `mean_derivative` changes as the predictors move by `slopes`; (J, m + t, n)."""
 
     def scores(self, eta: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """The means, for metrics: probabilities as logarithms, up to a constant for each row."""
 
     def link(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each mean on a scale without bounds, (J, n), and its gradient in eta, (n, J, m)."""
+        """Each mean on a scale without bounds, (J, n), and its gradient, (n, J, m + t)."""
 
     def inverse_link(self, values: np.ndarray) -> np.ndarray: ...
 
     def residuals(self, y: Array, mean: Array) -> Array:
-        """Minus the derivative of one observation's loss in its predictors, of shape (m, n)."""
+        """Minus the derivative of one observation's loss in its components; (m + t, n)."""
 
     def scaled_residuals(self, observed: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """Pearson's and the deviance residuals of single observations, of shape (2, n)."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, log, nan, pi
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -26,6 +27,14 @@ class Gaussian:
     n_dispersions = 1
     is_quadratic = True
     dual_cells = None
+
+    def at(self, thresholds: Sequence[float] | np.ndarray) -> "Gaussian":
+        return self
+
+    def pairs(self, *arguments: Any) -> NoReturn:
+        raise TypeError("A sum of squares always has a minimum, so it is never separated.")
+
+    allowed = possible = pairs
 
     def loss(self, block: Block, eta: Array) -> RowLoss:
         error = eta - block.y

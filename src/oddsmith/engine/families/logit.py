@@ -1,16 +1,25 @@
 """Binary and multinomial logistic regression."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from typing import cast
 
 import numpy as np
-from scipy.special import expit, rel_entr
 
-from oddsmith.engine.data.arrays import Array, like, namespace, to_float, to_host, zeros
+from oddsmith.engine.data.arrays import Array, like, namespace, to_float, zeros
 from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.sources import Source
+from oddsmith.engine.data.matrix import Matrix
+from oddsmith.engine.families.classes import (
+    ClassFamily,
+    class_pairs,
+    hessian_from_pairs,
+    is_own_class,
+    margins,
+    probabilities,
+    with_baseline,
+)
 from oddsmith.engine.families.family import RowLoss
+from oddsmith.engine.families.logit_pairs import PairMatrix
 from oddsmith.engine.leverage import deleted_residuals, leverage
 from oddsmith.engine.native.row_pass import LOGIT
 
@@ -18,15 +27,11 @@ _LARGEST_EXPONENT = 700.0
 
 
 @dataclass(frozen=True, slots=True)
-class Logit:
+class Logit(ClassFamily):
     """The loss is the negative log-likelihood of a softmax whose class 0 has predictor 0."""
-
-    n_classes: int
 
     kernel = LOGIT
     n_thresholds = 0
-    n_dispersions = 0
-    is_quadratic = False
 
     @property
     def n_predictors(self) -> int:
@@ -38,36 +43,24 @@ class Logit:
     def hessian(self, grams: np.ndarray) -> np.ndarray:
         return hessian_from_pairs(grams, self.n_classes - 1)
 
-    def start(self, sample: Block) -> np.ndarray:
-        weights = None if sample.weights is None else to_host(sample.weights)
-        logs = np.log(np.bincount(to_host(sample.y), weights, self.n_classes) + 1e-3)
-        offset = 0 if sample.offset is None else np.average(to_host(sample.offset), weights=weights)
-        return logs[1:] - (logs[0] + offset)
+    def pairs(self, block: Block) -> Block:
+        """Each row's own class lies above each class."""
+        ones, offset = zeros(block.y, (self.n_classes, block.n_rows)) + 1, block.offset
+        if offset is not None:
+            offset = margins(block.y, ones[1:] * offset).reshape(-1)
+        weights = block.weighted(ones).reshape(-1)
+        return Block(cast(Matrix, PairMatrix(block, self.n_classes)), 0 * weights, weights, offset)
 
-    def loglik(self, loss: Array, n: float, log_weight_sum: float = 0.0) -> Array:
-        return 0.0 - loss
+    def allowed(self, block: Block, direction: np.ndarray) -> Array:
+        return margins(block.y, block.matrix.times(direction)) < 0.5
 
-    def loss_at(self, loglik: Array, n: float, log_weight_sum: float = 0.0) -> Array:
-        return 0.0 - loglik
+    def possible(self, along: Array, direction: np.ndarray, tie: float) -> Array:
+        scores = with_baseline(along)
+        return scores >= namespace(scores).max(scores, axis=0) - tie
 
-    def dual_cells(self, block: Block, eta: Array, changes: Array) -> tuple[Array, Array]:
-        """Each class's expected count, (K, n), and how it moves with the predictors.
-
-        For changes of shape (q, m, n), those are the relative first-order changes, (q, K, n).
-        """
-        p, x = probabilities(eta, block.allowed), with_baseline(changes)
-        return block.weighted(p), (x - (x * p).sum(axis=1, keepdims=True)) * (p > 0)
-
-    def dispersion(self, loss: float, df_residual: float) -> float:
-        return 1.0
-
-    def null_loss(self, source: Source, intercept: bool, totals: Sequence[float]) -> float | None:
-        if not (intercept and totals):
-            return None
-        return float(np.dot(totals, np.log(sum(totals) / np.array(totals))))
-
-    def observed(self, y: Array) -> Array:
-        return to_float(is_own_class(y, self.n_classes))
+    @property
+    def dual_cells(self) -> Callable[[Block, Array, Array], tuple[Array, Array]]:
+        return _dual_cells
 
     def mean(self, eta: Array, allowed: Array | None = None) -> Array:
         return probabilities(eta, allowed)
@@ -93,20 +86,11 @@ class Logit:
         gradient = is_own - odds / total[:, None]
         return full - top - np.log(total), gradient[:, 1:].transpose(2, 0, 1)
 
-    def inverse_link(self, values: np.ndarray) -> np.ndarray:
-        return expit(values)
-
     def residuals(self, y: Array, mean: Array) -> Array:
         # The other classes are summed by themselves, so that 1 - p keeps its digits.
         is_own = is_own_class(y, self.n_classes)
         others = mean * ~is_own
         return (is_own * others.sum(axis=0) - others)[1:]
-
-    def scaled_residuals(self, observed: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        gap = observed - mean
-        squares = np.where(mean > 0, gap**2 / mean, 0).sum(axis=0)
-        deviances = 2 * np.maximum(rel_entr(observed, mean).sum(axis=0), 0)
-        return (np.sign(gap[1]) if self.n_classes == 2 else 1) * np.sqrt([squares, deviances])
 
     def leverage(self, covariance: Array, mean: Array) -> Array:
         return leverage(covariance, mean)
@@ -117,36 +101,18 @@ class Logit:
         return deleted_residuals(residuals, covariance, mean, power)
 
 
+def _dual_cells(block: Block, eta: Array, changes: Array) -> tuple[Array, Array]:
+    """Each class's expected count, (K, n), and how it moves with the predictors.
+
+    For changes of shape (q, m, n), those are the relative first-order changes, (q, K, n).
+    """
+    p, x = probabilities(eta, block.allowed), with_baseline(changes)
+    return block.weighted(p), (x - (x * p).sum(axis=1, keepdims=True)) * (p > 0)
+
+
 def _log_derivative(shares: Array) -> Array:
     """Of each class's log-probability in each predictor, of shape (K, m, n)."""
     return like(shares, np.eye(len(shares))[:, 1:, None]) - shares[1:]
-
-
-def with_baseline(eta: Array) -> Array:
-    """Put the baseline's zeros above predictors of shape (..., m, n)."""
-    baseline = zeros(eta, (*eta.shape[:-2], 1, eta.shape[-1]))
-    return namespace(eta).concat([baseline, eta], axis=-2)
-
-
-def is_own_class(y: Array, n_classes: int) -> Array:
-    """One-hot codes of shape (K, n)."""
-    return y == like(y, np.arange(n_classes)[:, None])
-
-
-def margins(y: Array, eta: Array) -> Array:
-    """How far each row's own class lies above each class, of shape (..., K, n)."""
-    full = with_baseline(eta)
-    own = (full * is_own_class(y, full.shape[-2])).sum(axis=-2, keepdims=True)
-    return own - full
-
-
-def probabilities(eta: Array, allowed: Array | None = None) -> Array:
-    """The softmax of predictors of shape (m, n), baseline first, of shape (K, n)."""
-    xp, full = namespace(eta), with_baseline(eta)
-    if allowed is not None:
-        full = xp.where(allowed, full, -np.inf)
-    odds = xp.exp(full - xp.max(full, axis=0))
-    return odds / odds.sum(axis=0)
 
 
 def _binary_loss(block: Block, eta: Array) -> RowLoss:
@@ -185,27 +151,3 @@ def _softmax_loss(block: Block, eta: Array) -> RowLoss:
         return (odds * block.weighted(total**-2))[first] * odds[second]
 
     return RowLoss(block.weighted(losses).sum(), slope, curvature)
-
-
-@cache
-def class_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of classes once, in the order that curvatures use."""
-    first, second = np.triu_indices(n_classes, 1)
-    return first, second
-
-
-def hessian_from_pairs(grams: np.ndarray, n_predictors: int) -> np.ndarray:
-    """Sum `(e_a - e_b)(e_a - e_b)' ⊗ gram` over pairs of classes, without the baseline.
-
-    This form of the softmax Hessian uses its symmetry in classes, and never forms 1 - p.
-    """
-    if n_predictors == 1:
-        return grams[0]
-    m, p = n_predictors, grams.shape[-1]
-    hessian = np.zeros((m, p, m, p))
-    for a, b, gram in zip(*class_pairs(m + 1), grams, strict=True):
-        hessian[b - 1, :, b - 1] += gram
-        if a > 0:
-            hessian[a - 1, :, a - 1] += gram
-            hessian[a - 1, :, b - 1] = hessian[b - 1, :, a - 1] = -gram
-    return hessian.reshape(m * p, m * p)

@@ -57,7 +57,12 @@ class Basis:
         return view(source, self.change, width=len(self.kept))
 
     def to_original(self, coef: np.ndarray) -> np.ndarray:
-        """Turn coefficients of shape (..., rank) into those of X, with 0 where aliased."""
+        """Turn coefficients of shape (..., rank) into those of X, with 0 where aliased.
+
+        Thresholds that follow them pass through, both ways.
+        """
+        if coef.shape[-1] > (rank := len(self.kept)):
+            return np.concatenate([self.to_original(coef[..., :rank]), coef[..., rank:]], axis=-1)
         if self.triangle is not None:
             coef = coef @ self._rotation.T
         if len(self.null):
@@ -67,6 +72,8 @@ class Basis:
 
     def from_original(self, coef: np.ndarray) -> np.ndarray:
         """Find the coefficients that give the same predictors as these of X."""
+        if coef.shape[-1] > (p := self.null.shape[1]):
+            return np.concatenate([self.from_original(coef[..., :p]), coef[..., p:]], axis=-1)
         if len(self.null):
             coef = coef - coef[..., self.aliased] @ self.null
         coef = unshift(coef, None if self.shift is None else -self.shift)

@@ -67,6 +67,9 @@ class _JeffreysPrior:
     axes: np.ndarray  # a root of the inverse information, by class
     kernel = None
 
+    def at(self, thresholds: object) -> "_JeffreysPrior":
+        return self
+
     def loss(self, block: Block, eta: Array) -> RowLoss:
         shares, m = probabilities(eta), self.n_classes - 1
         own, mixed = covariance_terms(predictor_covariance(block.matrix, self.axes), shares)
@@ -74,7 +77,9 @@ class _JeffreysPrior:
         slope = block.weighted(shares[1:] * pulls.sum(axis=0) - pulls) / 2
         leverages = namespace(eta).abs((shares[1:] * (own - mixed)).sum(axis=0))
         plain = Logit(self.n_classes).loss(block, eta)
-        return RowLoss(0.0, slope, lambda: plain.curvature() * (leverages * (m + 1) / (2 * m)))
+        return RowLoss(
+            0 * plain.total, slope, lambda: plain.curvature() * (leverages * (m + 1) / (2 * m))
+        )
 
 
 def descend(objective: Objective, start: np.ndarray, tolerance: float = _TOLERANCE) -> Minimum:

@@ -53,26 +53,34 @@ class _Fitting:
 
     def limit_source(self) -> Source:
         """The rows, with the classes that separation rules out marked."""
-        separation, kept = self.separation, self.basis.kept
+        separation, kept, family = self.separation, self.basis.kept, self.family
         if separation is None:
             return self.source
 
         def mark(block: Block) -> Block:
-            allowed = separation.allowed(block.with_matrix(block.matrix.columns(kept)))
-            return replace(block, allowed=allowed)
+            own = block.with_matrix(block.matrix.columns(kept))
+            return replace(block, allowed=family.allowed(own, separation.direction))
 
         return view(self.source, mark)
+
+    @property
+    def in_use(self) -> np.ndarray:
+        """The kept columns and the thresholds, among a predictor's p + t parameters."""
+        p = self.basis.null.shape[1]
+        return np.append(self.basis.kept, np.arange(p, p + self.family.n_thresholds))
 
     def more_separation(self, coef: np.ndarray) -> Separation | None:
         kept, shift = self.basis.kept, self.basis.shift
         independent, shift = with_columns(self.source, kept), None if shift is None else shift[kept]
-        return find_separation(independent, shift, coef[:, kept], self.separation)
+        return find_separation(
+            independent, self.family, shift, coef[:, self.in_use], self.separation
+        )
 
     def widened(self, values: np.ndarray) -> np.ndarray:
-        """Spread values of shape (..., m * rank) over all m * p coefficients."""
-        m, kept, p = self.family.n_predictors, self.basis.kept, self.basis.null.shape[1]
-        wide = np.zeros((*values.shape[:-1], m, p))
-        wide[..., kept] = values.reshape(*values.shape[:-1], m, len(kept))
+        """Spread flat values of the parameters in use over them all: (..., m, p + t)."""
+        m, in_use = self.family.n_predictors, self.in_use
+        wide = np.zeros((*values.shape[:-1], m, len(in_use) + len(self.basis.null)))
+        wide[..., in_use] = values.reshape(*values.shape[:-1], m, len(in_use))
         return wide
 
 
@@ -117,9 +125,10 @@ def _first_attempt(
     (m, p), n_rows = (family.n_predictors, probe.matrix.n_columns), source.n_rows
     shift = choose_shift(probe, n_rows) if intercept else None
     fitting, is_warm = _Fitting(source, family, probe, Basis.whole(p, shift)), start is not None
-    if start is None:
-        start = np.zeros((m, p))
-        start[:, 0] = family.start(probe) if intercept else 0
+    if start is None or start.shape[1] < p + family.n_thresholds:
+        start, is_warm = np.zeros((m, p + family.n_thresholds)), False
+        if intercept:
+            start[:, 0], start[0, p:] = (null := family.start(probe))[:m], null[m:]
     size = _sample_size(source, p, m + 1)
     rows = _beside(source, source.sample(size)) if size else source
     objective, coef = fitting.objective(rows), fitting.basis.from_original(start).ravel()
@@ -189,12 +198,14 @@ def _minimise(
 
 def _column_squares(fitting: _Fitting) -> np.ndarray:
     squares = gram_of(fitting.basis.view(fitting.source)).diagonal()
-    return np.tile(squares, fitting.family.n_predictors)
+    thresholds = np.full(fitting.family.n_thresholds, squares[0])  # they act as intercepts do
+    return np.append(np.tile(squares, fitting.family.n_predictors), thresholds)
 
 
 def _rotate_to_curvature(fitting: _Fitting, coef: np.ndarray) -> _Fitting:
     """Make the columns orthonormal under the fit's own weights, which may be very uneven."""
-    family, basis = fitting.family, fitting.basis
+    basis = fitting.basis
+    family = fitting.family.at(coef[0, basis.null.shape[1] :])
 
     def reweighted(block: Block) -> Block:
         curvature = family.loss(block, block.predictor(coef)).curvature()
@@ -222,11 +233,13 @@ def _solution(
             fitting.widened(found.null).reshape(len(found.null), -1),
             fitting.widened(found.limits.ravel()),
         )
+    p = basis.null.shape[1]
     return Solution(
-        coef,
+        coef[:, :p],
         max(minimum.loss, 0.0),
         root_to_original(basis, root, m),
         basis.aliased,
         basis.null,
         found,
+        coef[0, p:] if fitting.family.n_thresholds else None,
     )

@@ -15,8 +15,8 @@ from oddsmith.engine.solvers.rank import gram_of, is_plainly_full_rank, triangle
 @dataclass(frozen=True)
 class Workspace:
     basis: Basis
-    coef: np.ndarray  # (m, rank)
-    root: np.ndarray  # (m * rank, r)
+    coef: np.ndarray  # (m, rank + t)
+    root: np.ndarray  # (m * rank + t, r)
 
     @classmethod
     def of(cls, source: Source, solution: Solution, *, intercept: bool) -> "Workspace":
@@ -33,6 +33,5 @@ class Workspace:
             triangle = triangle_of(basis.view(source), lambda b: b.matrix.dense(), len(kept))
             basis = replace(basis, triangle=triangle)
         axes = basis.from_original(by_class(solution.root, m))
-        return cls(
-            basis, basis.from_original(solution.coef), axes.reshape(len(axes), m * len(kept)).T
-        )
+        coef = basis.from_original(solution.by_predictor)
+        return cls(basis, coef, axes.reshape(len(axes), coef.size).T)

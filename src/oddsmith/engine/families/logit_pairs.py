@@ -5,14 +5,13 @@ rows negative and some positive.
 """
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, like, namespace, to_host, zeros
+from oddsmith.engine.data.arrays import Array, like, to_host, zeros
 from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.matrix import Matrix
-from oddsmith.engine.families.logit import (
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.families.classes import (
     class_pairs,
     hessian_from_pairs,
     is_own_class,
@@ -55,21 +54,15 @@ class PairMatrix:
         return hessian_from_pairs(grams, self.n_classes - 1)
 
     def dense(self) -> Array:
-        return self.some_rows(like(self.block.y, np.arange(self.n_rows)))
+        return self.rows(like(self.block.y, np.arange(self.n_rows))).dense()
 
-    def some_rows(self, which: Array) -> Array:
+    def rows(self, which: Array) -> DesignMatrix:
         rows, rivals = which % max(self.block.n_rows, 1), which // max(self.block.n_rows, 1)
         values = self.block.matrix.rows(rows).dense()
         signs = zeros(values, (self.n_classes, len(which)))
         signs = signs + self._is_own()[:, rows] - 1.0 * is_own_class(rivals, self.n_classes)
-        return (signs[1:].T[:, :, None] * values[:, None, :]).reshape(len(which), self.n_columns)
+        products = signs[1:].T[:, :, None] * values[:, None, :]
+        return DesignMatrix.of(products.reshape(len(which), self.n_columns))
 
     def _is_own(self) -> Array:
         return is_own_class(self.block.y, self.n_classes)
-
-
-def pair_block(block: Block, n_classes: int, weights: Array) -> Block:
-    """The pairs of a block, with weights that broadcast to (K, n)."""
-    flat = (zeros(block.y, (n_classes, block.n_rows)) + weights).reshape(-1)
-    y = namespace(flat).zeros_like(flat)
-    return Block(cast(Matrix, PairMatrix(block, n_classes)), y, flat, start=block.start)
