@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import null_space
 
-from oddsmith.engine.data.arrays import Array, like, to_float, to_host
+from oddsmith.engine.data.arrays import Array, like, to_float, to_host, upper_triangle
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.families.family import Family
@@ -194,7 +194,7 @@ def _ridge_direction(
 ) -> np.ndarray:
     """The separating direction that a vanishing ridge tends to: the one of least penalty."""
     assert widest.direction is not None
-    turn = invert_triangle(np.linalg.qr(root(space.axes).T, mode="r"))
+    turn = invert_triangle(upper_triangle(root(space.axes).T))
 
     def violators(coordinates: np.ndarray, level: float) -> np.ndarray:
         return space.violators(turn @ coordinates, level) @ turn
