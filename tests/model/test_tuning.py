@@ -7,7 +7,9 @@ import oddsmith as om
 
 
 def test_bic_chooses_the_lasso_that_glmnet_does(heart):
-    fit = om.logistic("disease ~ .", heart, lasso="bic")
+    heart = heart.dropna()
+    X = pd.get_dummies(heart.drop(columns="disease"), drop_first=True, dtype=float)
+    fit = om.logistic(X, heart.disease, lasso="bic")
     assert fit.penalty == pytest.approx({"ridge": 0, "lasso": 0.000202623}, rel=1e-5)
     assert (fit.k, fit.bic) == pytest.approx((17, 288.4587))
 

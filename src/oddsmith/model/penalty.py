@@ -73,6 +73,7 @@ class Penalised:
     is_freedom_exact: bool = True
     baseline_coef: np.ndarray | None = None  # (p,): add it to every class for the symmetric form
     path: Path | None = None
+    has_all_levels: bool = False  # whether each level of a factor was penalised, unscaled
 
     def describe(self) -> str:
         """A few sentences for the summary."""
@@ -85,16 +86,18 @@ class Penalised:
             ]
             if used or how in _CHOSEN_BY
         ]
-        scale = "as given" if asked.unit == 1 else f"divided by {asked.unit:g}"
+        scale = "columns as given" if asked.unit == 1 else f"columns divided by {asked.unit:g}"
+        if asked.standardize:
+            scale = "columns at unit variance"
+        if self.has_all_levels:
+            scale = "numbers at unit variance and on every level of a factor alike"
         freedom = (
             f"{round(self.degrees_of_freedom, 2):,g}"
             if self.is_freedom_exact
             else f"about {self.degrees_of_freedom:,.0f}"
         )
         text = (
-            f"Penalty: {' and '.join(parts)}, on columns "
-            f"{'at unit variance' if asked.standardize else scale}. "
-            f"Effective degrees of freedom: {freedom}."
+            f"Penalty: {' and '.join(parts)}, on {scale}. Effective degrees of freedom: {freedom}."
         )
         if self.tolerance > 1e-12:
             text += f" The objective is minimised to a relative {self.tolerance:.0e}."

@@ -13,17 +13,15 @@ from oddsmith.engine.solvers.penalised.path import (
     N_STRENGTHS,
     StrengthGrid,
     follow,
-    held_out_losses,
     lasso_strengths,
     ridge_range,
 )
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
-from oddsmith.engine.solvers.penalised.solver import PenalisedEstimate, PenalisedSolver, Tolerance
+from oddsmith.engine.solvers.penalised.solver import PenalisedEstimate, PenalisedSolver
 from oddsmith.engine.solvers.penalised.splits import deal
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.penalty import Criterion, Path, Penalty
-from oddsmith.model.responses.interface import Response
 from oddsmith.model.rows import Rows
 
 _SHOWN_COLUMNS = 30
@@ -31,7 +29,7 @@ _VALIDATION_FOLDS = 6
 
 
 @dataclass(frozen=True)
-class _Walk:
+class PathFits:
     """A path as it is found, with the coefficients in the problem's coordinates."""
 
     grid: StrengthGrid
@@ -43,13 +41,13 @@ class _Walk:
 
 def choose_strengths(
     solver: PenalisedSolver, rows: Rows, census: Census
-) -> tuple[float, float, Path]:
+) -> tuple[float, float, PathFits]:
     """Return the best ridge and lasso, and leave the solver near their estimate."""
     options, problem = rows.encoder.options, solver.problem
     asked = options.penalty
     assert asked is not None and asked.criterion is not None
     criterion, are_repeats = asked.criterion, options.weight_kind == "frequency"
-    best: tuple[_Walk, PenalisedSolver] | None = None
+    best: tuple[PathFits, PenalisedSolver] | None = None
     for grid in _grids(solver, asked):
         walker = solver if best is None else PenalisedSolver(problem)
         if criterion == "validation":
@@ -63,18 +61,22 @@ def choose_strengths(
             best = walk, walker
     assert best is not None
     walk, walker = best
-    path = _recorded(walk, problem, asked, rows.response)
-    solver.continue_from(walker, walk.coefs[path.chosen].astype(float))
-    return float(walk.grid.ridges[path.chosen]), float(walk.grid.lassos[path.chosen]), path
+    chosen = int(np.argmin(walk.scores))
+    solver.continue_from(walker, walk.coefs[chosen].astype(float))
+    return float(walk.grid.ridges[chosen]), float(walk.grid.lassos[chosen]), walk
 
 
 def _grids(solver: PenalisedSolver, asked: Penalty) -> list[StrengthGrid]:
     """One grid; or, if both strengths are to be chosen, a lasso grid for each of a few ridges."""
     is_quick = asked.criterion == "validation"
-    is_dear = is_quick or solver.planner.is_wide
+    planner = solver.planner
+    is_dear = is_quick or planner.is_wide
     # A fit ends with one more step than is checked, which takes most of what these leave.
-    tolerance = Tolerance(1e-6 if solver.planner.is_large else 1e-9, 1e-5)
-    tolerance = Tolerance(1e-4, 1e-3) if is_quick else tolerance
+    tolerance = 1e-6 if planner.is_large else 1e-9
+    if is_dear or (planner.hessian_cost > 20 * planner.pass_cost + 0.005 and not asked.lasso):
+        is_dear, tolerance = True, 1e-5
+    if is_quick:
+        tolerance = 1e-3 if planner.is_wide and planner.is_large else 1e-4
     strongest, weakest = ridge_range(solver.problem)
     if isinstance(asked.lasso, str):
         lassos = lasso_strengths(solver)[:: 4 if is_dear else 1]
@@ -117,11 +119,12 @@ def _walk(
     grid: StrengthGrid,
     score: Callable[[PenalisedEstimate, float], float],
     needs_freedom: bool,
-) -> _Walk:
+) -> PathFits:
     freedoms = []
 
     def scored(estimate: PenalisedEstimate) -> float:
-        is_skipped = solver.planner.is_wide and estimate.ridge > 0 and not needs_freedom
+        is_skipped = bool(grid.patience and estimate.ridge) and solver.planner.hessian_cost > 0.005
+        is_skipped = is_skipped and not needs_freedom
         freedoms.append(np.nan if is_skipped else degrees_of_freedom(solver, estimate, 0.005)[0])
         return score(estimate, freedoms[-1])
 
@@ -129,7 +132,7 @@ def _walk(
     for estimate, found in follow(solver, grid, scored, "Choosing the penalty"):
         coefs.append(estimate.coef.astype(np.float32 if solver.planner.is_wide else float))
         scores.append(found)
-    return _Walk(grid, coefs, np.array(freedoms[: len(scores)]), np.array(scores))
+    return PathFits(grid, coefs, np.array(freedoms[: len(scores)]), np.array(scores))
 
 
 def _splits(
@@ -147,7 +150,7 @@ def _splits(
 
 def _validated(
     grid: StrengthGrid, training: PenalisedProblem, held_out: PenalisedProblem
-) -> tuple[_Walk, PenalisedSolver]:
+) -> tuple[PathFits, PenalisedSolver]:
     solver = PenalisedSolver(training)
     return _walk(solver, grid, lambda fit, _: mean_losses(held_out, [fit.coef])[0], False), solver
 
@@ -156,29 +159,51 @@ def _cross_validated(
     solver: PenalisedSolver,
     grid: StrengthGrid,
     splits: Iterator[tuple[PenalisedProblem, PenalisedProblem]],
-) -> _Walk:
+) -> PathFits:
     curves, weights = list[np.ndarray](), list[float]()
-    for training, held_out in splits:
-        activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
-        curves.append(held_out_losses(PenalisedSolver(training), grid, held_out, activity))
-        weights.append(held_out.weight)
-        grid = grid.first(len(curves[-1]))
-    walk = _walk(solver, replace(grid, patience=None), lambda fit, freedom: 0.0, False)
+    if grid.patience:
+        # The folds go in step, so that their mean loss can say when to stop.
+        folds = [(PenalisedSolver(training), held_out) for training, held_out in splits]
+        weights, by_strength = [held_out.weight for _, held_out in folds], []
+
+        def score(fit: PenalisedEstimate, freedom: float) -> float:
+            strengths = fit.ridge, fit.lasso, grid.tolerance
+            losses = [mean_losses(rows, [own.solve(*strengths).coef])[0] for own, rows in folds]
+            by_strength.append(losses)
+            return float(np.average(losses, weights=weights))
+
+        walk = _walk(solver, grid, score, False)
+        curves = list(np.transpose(by_strength))
+    else:
+        # A fold's whole path is scored in one pass over its rows.
+        for training, held_out in splits:
+            activity = f"Cross-validating the penalty: fold {len(curves) + 1}"
+            fits = follow(PenalisedSolver(training), grid, lambda fit: 0.0, activity)
+            curves.append(mean_losses(held_out, [fit.coef for fit, _ in fits]))
+            weights.append(held_out.weight)
+            grid = replace(
+                grid, ridges=grid.ridges[: len(curves[-1])], lassos=grid.lassos[: len(curves[-1])]
+            )
+        walk = _walk(solver, grid, lambda fit, freedom: 0.0, False)
     losses = np.array([curve[: len(walk.coefs)] for curve in curves])
     scores = np.average(losses, axis=0, weights=weights)
     variances = np.average((losses - scores) ** 2, axis=0, weights=weights)
     return replace(walk, scores=scores, errors=np.sqrt(variances / max(len(curves) - 1, 1)))
 
 
-def _recorded(walk: _Walk, problem: PenalisedProblem, asked: Penalty, response: Response) -> Path:
+def recorded_path(
+    walk: PathFits, rows: Rows, for_model: Callable[[np.ndarray], np.ndarray], spreads: np.ndarray
+) -> Path:
+    """`for_model` gives the coefficients of the model's columns, which have these spreads."""
+    asked, response = rows.encoder.options.penalty, rows.response
+    assert asked is not None and asked.criterion is not None
     criterion, chosen = asked.criterion, int(np.argmin(walk.scores))
-    assert criterion is not None
 
     def against_baseline(coef: np.ndarray) -> np.ndarray:
-        return problem.for_caller(coef[1:] - coef[0] if problem.is_symmetric else coef)
+        return for_model(coef[1:] - coef[0] if len(coef) > 1 else coef)
 
     # Columns that matter at the chosen strength come first, then those that do at the weakest.
-    spreads, first = problem.moments.spreads, int(problem.intercept)
+    first = int(rows.encoder.schema.formula.intercept)
     sizes = [np.abs(against_baseline(walk.coefs[at])).max(axis=0) * spreads for at in (-1, chosen)]
     columns = np.sort(np.lexsort(np.array(sizes)[:, first:])[-_SHOWN_COLUMNS:]) + first
     name, scale = criterion.upper(), 1.0

@@ -28,16 +28,56 @@ def test_the_estimate_is_a_minimum(n, p, density, n_classes, penalty, simulate, 
 
 
 @pytest.mark.parametrize("penalty", PENALTIES[:2], ids=str)
-@pytest.mark.parametrize("kind", ["sampled", "by class", "shared", "low rank", "diagonal"])
-def test_every_metric_reaches_the_same_minimum(kind, penalty, simulate, violation, monkeypatch):
+@pytest.mark.parametrize("kind", ["sampled", "by class", "shared", "diagonal"])
+def test_every_preconditioner_reaches_the_same_minimum(
+    kind, penalty, simulate, violation, monkeypatch
+):
     X, y = simulate(1_500, 20, 3)
 
     def best(planner, width, n_free, is_smooth):
-        plan = planning._plan(planner.problem, kind, width, 1, single=False, is_smooth=is_smooth)
+        plan = planning._plan(
+            planner.problem, kind, width, 1, in_float32=False, is_smooth=is_smooth
+        )
         return replace(plan, cost=1.0) if plan.cost == inf else plan
 
     monkeypatch.setattr(planning.Planner, "best", best)
     assert violation(om.logistic(X, y, **penalty), X, y) < 1e-7
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("penalty", PENALTIES[1:], ids=str)
+@pytest.mark.parametrize("n_classes", [1, 2, 4])
+def test_coordinate_descent_reaches_the_same_minimum(
+    n_classes, penalty, intercept, simulate, monkeypatch
+):
+    X, y = simulate(800, 300, n_classes, density=0.05)
+    rng = np.random.default_rng(1)
+    options = {
+        "weights": rng.uniform(0.1, 3, 800),
+        "offset": rng.normal(size=800),
+        "intercept": intercept,
+    }
+    expected = fit_to(X.toarray(), y, n_classes, **options, **penalty)
+    descent = planning.Plan("descent", 0, False, False, 1.0, 0.0)
+    monkeypatch.setattr(planning.Planner, "best", lambda *_: descent)
+    fit = fit_to(X, y, n_classes, **options, **penalty)
+    assert_allclose(fit.coef, expected.coef, atol=1e-6)
+    assert fit.model.penalised.iterations < 25
+
+
+@pytest.mark.parametrize("storage", [np.float32, np.asfortranarray])
+def test_a_wide_fit_bounds_the_error_of_every_probability(storage, monkeypatch):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(4_000, 60))
+    y = np.argmax(X @ rng.normal(size=(60, 5)) * 0.3 + rng.gumbel(size=(4_000, 5)), axis=1)
+    X[:, :10], X[5, 22], X[:, 30] = rng.standard_cauchy((4_000, 10)), 1e7, X[:, 30] + 1e4
+    X = storage(X)
+    exact = om.logistic(X, y, ridge=0.01)
+    monkeypatch.setattr(planning, "pass_cost", lambda _: 0.011)
+    monkeypatch.setattr(planning, "WIDEST", 100)
+    wide = om.logistic(X, y, ridge=0.01)
+    assert 1e-10 < wide.model.penalised.tolerance <= 5e-5 / -exact.loglik
+    assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=0.005)
 
 
 @pytest.mark.parametrize("n_classes", [1, 2, 3])

@@ -1,15 +1,16 @@
 """A SciPy sparse matrix behind the `Matrix` operations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, vstack
+from scipy.sparse import csr_array, vstack
 
 from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
+from oddsmith.engine.native.wide_products import NativeSparse
 from oddsmith.errors import OddsmithError
 
 _BLOCK_ENTRIES = 1_000_000
@@ -34,6 +35,11 @@ class SparseMatrix:
                 "numbers, with one row for each observation. Reshape it to (rows, columns)."
             )
         entries = csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=float)
+        if (
+            entries.nnz
+            and not 0 <= entries.indices.min() <= entries.indices.max() < entries.shape[1]
+        ):
+            raise OddsmithError("X stores a value outside its columns. Build the matrix again.")
         if not entries.has_canonical_format:
             entries = entries.copy()
             entries.sum_duplicates()
@@ -61,16 +67,19 @@ class SparseMatrix:
     def dense_columns(self) -> np.ndarray:
         return np.flatnonzero(self.is_full) + self.intercept
 
+    @cached_property
+    def _products(self) -> NativeSparse:
+        return NativeSparse(self.entries, self.intercept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached, which holds addresses in this process."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def times(self, coef: np.ndarray) -> np.ndarray:
-        product = np.ascontiguousarray((self.entries @ coef[:, int(self.intercept) :].T).T)
-        if self.intercept:
-            product += coef[:, :1]
-        return product
+        return self._products.times(coef)
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        X = self.entries
-        product = (_sharing(csc_array, X.shape[::-1], X.data, X.indices, X.indptr) @ values.T).T
-        return np.column_stack([values.sum(axis=1), product]) if self.intercept else product
+        return self._products.transposed_times(values)
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         X, (n, p) = self.entries, self.entries.shape
@@ -98,7 +107,7 @@ class SparseMatrix:
         start, stop, _ = which.indices(self.n_rows)
         ends = X.indptr[start : max(start, stop) + 1]
         stored, shape = slice(ends[0], ends[-1]), (len(ends) - 1, X.shape[1])
-        part = _sharing(csr_array, shape, X.data[stored], X.indices[stored], ends - ends[0])
+        part = _sharing(shape, X.data[stored], X.indices[stored], ends - ends[0])
         return replace(self, entries=part)
 
     def columns(self, which: np.ndarray) -> "SparseMatrix":
@@ -134,14 +143,14 @@ class SparseMatrix:
 
     def _with_values(self, values: np.ndarray) -> "SparseMatrix":
         X = self.entries
-        return replace(self, entries=_sharing(csr_array, X.shape, values, X.indices, X.indptr))
+        return replace(self, entries=_sharing(X.shape, values, X.indices, X.indptr))
 
 
 def _sharing(
-    layout: Any, shape: tuple[int, ...], data: np.ndarray, indices: np.ndarray, indptr: np.ndarray
+    shape: tuple[int, ...], data: np.ndarray, indices: np.ndarray, indptr: np.ndarray
 ) -> Any:
     """SciPy's constructor would copy arrays that are small parts of larger ones."""
-    matrix = layout(shape)
+    matrix = csr_array(shape)
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
     return matrix
 

@@ -23,7 +23,7 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def _run(name: str, signature: str, *arguments: Any) -> None:
+def run_with_scratch(name: str, signature: str, *arguments: Any) -> None:
     function = kernel(name, signature + "pi:i")
     if size := function(*arguments, *_scratch.arguments):
         array = np.empty(size)
@@ -32,7 +32,7 @@ def _run(name: str, signature: str, *arguments: Any) -> None:
         function(*arguments, address(array), size)
 
 
-def _words(values: Sequence[int | None]) -> ctypes.Array[ctypes.c_int64]:
+def structure_of(values: Sequence[int | None]) -> ctypes.Array[ctypes.c_int64]:
     """A C structure whose fields are all 64-bit integers and pointers."""
     return (ctypes.c_int64 * len(values))(*[value or 0 for value in values])
 
@@ -67,28 +67,34 @@ class NativeDesign:
         )
         if not is_sound:
             raise ValueError("The parts of a design matrix do not agree.")
-        table = _words([word for part in parts for word in (len(part[1]), *map(address, part))])
+        table = structure_of(
+            [word for part in parts for word in (len(part[1]), *map(address, part))]
+        )
         arrays = numeric, picked, numeric_at, shift
         sizes = n, n_columns, d, len(parts), intercept, numeric.itemsize == 4, *numeric.strides
-        self._structure = _words([*sizes, *map(address, arrays), ctypes.addressof(table)])
+        self._structure = structure_of([*sizes, *map(address, arrays), ctypes.addressof(table)])
         self._kept_alive = arrays, parts, table
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         m = len(coef)
         coef, product = checked(coef, float, (m, self.n_columns)), np.empty((m, self.n_rows))
-        _run("times", "pipp", self._structure, m, address(coef), address(product))
+        run_with_scratch("times", "pipp", self._structure, m, address(coef), address(product))
         return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         m = len(values)
         values, product = checked(values, float, (m, self.n_rows)), np.zeros((m, self.n_columns))
-        _run("transposed_times", "pipp", self._structure, m, address(values), address(product))
+        run_with_scratch(
+            "transposed_times", "pipp", self._structure, m, address(values), address(product)
+        )
         return product
 
     def grams(self, weights: np.ndarray | None) -> np.ndarray:
         q, p = 1 if weights is None else len(weights), self.n_columns
         weights, grams = checked(weights, float, (q, self.n_rows)), np.zeros((q, p, p))
-        _run("weighted_grams", "pipp", self._structure, q, address(weights), address(grams))
+        run_with_scratch(
+            "weighted_grams", "pipp", self._structure, q, address(weights), address(grams)
+        )
         return grams
 
     def largest_change(self, coef_then_step: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
@@ -96,7 +102,7 @@ class NativeDesign:
         both = checked(coef_then_step, float, (2 * m, self.n_columns))
         offset = checked(offset, float, (self.n_rows,))
         pointers = address(offset), address(both), address(largest)
-        _run("largest_change", "pippp", self._structure, m, *pointers)
+        run_with_scratch("largest_change", "pippp", self._structure, m, *pointers)
         return largest
 
     def row_sums(
@@ -119,7 +125,9 @@ class NativeDesign:
         sums = np.zeros(end + has_grams * (p + count * q * p * p))
         curvature = np.empty((*sets, q, n)) if order == 2 and wants_curvature else None
         arrays = map(address, (y, weights, offset, coef, sums, curvature))
-        _run("row_sums", "piiiipppppp", self._structure, family, order, count, m, *arrays)
+        run_with_scratch(
+            "row_sums", "piiiipppppp", self._structure, family, order, count, m, *arrays
+        )
         loss = sums[:count] if sets else sums.item(0)
         gradient = sums[count:end].reshape(coef.shape) if order else None
         if not has_grams:
@@ -139,7 +147,7 @@ class NativeDesign:
         state = np.zeros(1 + count + 2 * count * count)
         state[1 : 1 + count] = coef.reshape(count)
         arguments = family, m, *map(address, rows), *limits, address(state)
-        _run("full_steps", "piipppdddp", self._structure, *arguments)
+        run_with_scratch("full_steps", "piipppdddp", self._structure, *arguments)
         hessian, lower = state[1 + count :].reshape(2, count, count)
         return state.item(0), state[1 : 1 + count], hessian, lower.T
 

@@ -1,47 +1,39 @@
-"""Hessians of the mean loss in some of the columns: exact, or from rows drawn by importance."""
+"""The Hessian of the mean loss in some of the columns: exact, or from rows drawn by importance.
 
-from collections.abc import Callable
-from dataclasses import replace
+With one predictor it is the Gram matrix X' diag(w v) X, for weights w and variances v. A softmax's
+is the sum over pairs of classes (a, b) of (e_a - e_b)(e_a - e_b)' ⊗ X' diag(w p_a p_b) X, and its
+block for class a has the variances p_a (1 - p_a).
+"""
+
 from functools import cached_property
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_host
+from oddsmith.engine.data.arrays import Array, like, namespace, take_rows, to_host
 from oddsmith.engine.data.block import Block, row_slices
+from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sampling import draw_by_importance
 from oddsmith.engine.data.sources import MemorySource, view
 from oddsmith.engine.data.threads import in_order
-from oddsmith.engine.families.logit import (
-    class_pairs,
-)
-from oddsmith.engine.solvers.penalised.float32 import centred_gram, is_plain
-from oddsmith.engine.solvers.penalised.mean_loss import class_variances
+from oddsmith.engine.row_sums import row_sums
+from oddsmith.engine.solvers.penalised.mean_loss import class_variances, rough_predictors
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 WIDEST = 4_200  # the side of the largest matrix that is factorised
-RANK = 300
-_POOL_NUMBERS = 10_000_000
+_POOL_NUMBERS = 10_000_000  # the most that is held of rows to draw from
 _CHUNK_ROWS = 4_096
 
 
-def exact_hessian(
-    problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarray, single: bool = False
-) -> np.ndarray:
-    """The Hessian in the flattened `coef[:, columns]`, from all rows."""
-    family, own, scaling = problem.family, problem.for_rows(coef), problem.scaling.columns(columns)
-    m, centre = family.n_predictors, scaling.centre
-    single = single and m == 1
+def exact_hessian(problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The Hessian in the flattened `coef[:, columns]`, which are all that are not zero."""
+    family, m = problem.family, problem.family.n_predictors
+    own = problem.for_rows(coef)[:, columns]
 
     def grams(block: Block) -> Array:
-        curvature = family.loss(block, block.predictor(own)).curvature()
-        matrix = block.matrix.columns(columns)
-        if not single:
-            return matrix.grams(curvature)
-        return centred_gram(matrix, curvature[0], centre)[None]
+        return row_sums(block.with_matrix(block.matrix.columns(columns)), family, own, 2).grams
 
-    source = problem.source if m == 1 else view(problem.source, width=m * (m + 1) // 2)
-    scaling = replace(scaling, centre=0 * centre) if single else scaling
-    return _assembled(problem, scaling.grams(to_host(source.map_reduce(grams))) / problem.weight)
+    found = to_host(view(problem.source, width=m * (m + 1) // 2).map_reduce(grams))
+    return _assembled(problem, problem.scaling.columns(columns).grams(found) / problem.weight)
 
 
 def _assembled(problem: PenalisedProblem, grams: np.ndarray) -> np.ndarray:
@@ -75,49 +67,28 @@ class Sketcher:
         size = max(_POOL_NUMBERS // (self.problem.row_cost + m), 6 * p if p <= WIDEST else 2_000)
         return MemorySource(source.sample(size))
 
-    def whole(self, coef: np.ndarray, columns: np.ndarray, n_rows: int, single: bool) -> np.ndarray:
-        if not self.problem.is_symmetric:
-            return to_host(self._gram(self.variances(coef)[0], columns, n_rows, single))
-        own, whole = self.problem.for_rows(coef), self._pool.whole
-        shares = self._per_row(lambda block: self.problem.family.mean(block.predictor(own)))
-        pairs = list(zip(*class_pairs(len(shares)), strict=True))
-
-        def gram(pair: tuple[int, int]) -> np.ndarray:
-            weights = whole.weighted(shares[pair[0]] * shares[pair[1]])
-            return to_host(self._gram(weights, columns, n_rows, single))
-
-        return _assembled(self.problem, np.stack(list(in_order(gram, pairs, self._pool.threads))))
+    def hessian(
+        self, coef: np.ndarray, columns: np.ndarray, n_rows: int, in_float32: bool
+    ) -> np.ndarray:
+        weights = self.problem.family.loss(self._pool.whole, self._predictors(coef)).curvature()
+        grams = self.grams(weights, columns, n_rows, in_float32)
+        return _assembled(self.problem, np.stack([to_host(gram) for gram in grams]))
 
     def variances(self, coef: np.ndarray) -> Array:
         """The rows' weights in the blocks on the Hessian's diagonal."""
-        family, own = self.problem.family, self.problem.for_rows(coef)
-        return self._per_row(lambda block: class_variances(family, block, own))
+        return class_variances(self.problem.family, self._pool.whole, self._predictors(coef))
 
-    def grams(self, weights: Array, columns: np.ndarray, n_rows: int, single: bool) -> list[Array]:
+    def grams(
+        self, weights: Array, columns: np.ndarray, n_rows: int, in_float32: bool
+    ) -> list[Array]:
         """One for each row of weights, left where the rows live."""
+        gram = self._float32_gram if in_float32 else self._gram
         threads = min(self._pool.threads, len(weights))
-        return list(in_order(lambda w: self._gram(w, columns, n_rows, single), weights, threads))
+        return list(in_order(lambda w: gram(*self._draw(w, n_rows), columns), weights, threads))
 
-    def _per_row(self, function: Callable[[Block], Array]) -> Array:
-        parts = self._pool.map_reduce(lambda block: [function(block)])
+    def _predictors(self, coef: np.ndarray) -> Array:
+        parts = self._pool.map_reduce(lambda block: [rough_predictors(self.problem, block, coef)])
         return namespace(parts[0]).concat(parts, axis=1)
-
-    def low_rank(
-        self, weights: Array, columns: np.ndarray, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A root of the Gram matrix's largest part, and the diagonal of the rest; on the host."""
-        drawn, weights = self._draw(weights, n_rows)
-        whole, scaling = self._pool.whole, self.problem.scaling.columns(columns)
-        root = to_host(whole.matrix.rows(drawn).columns(columns).dense()) - scaling.centre
-        root *= scaling.inverse
-        root *= np.sqrt(to_host(weights))[:, None]
-        if len(root) <= RANK:
-            return root, np.zeros(len(columns))
-        # One step of the randomised range finder of Halko, Martinsson and Tropp.
-        mixes = np.random.default_rng(0).standard_normal((RANK, len(root)))
-        largest = np.linalg.qr(root @ (mixes @ root).T)[0].T @ root
-        total, kept = (np.einsum("ij,ij->j", each, each) for each in (root, largest))
-        return largest, np.maximum(total - kept, 0)
 
     def _draw(self, weights: Array, n_rows: int) -> tuple[Array, Array]:
         """Some rows, and weights that make a sum over them stand for the mean over all."""
@@ -128,25 +99,26 @@ class Sketcher:
         drawn, factors = draw_by_importance(weights, n_rows / whole.n_rows)
         return drawn, weights[drawn] * factors
 
-    def _gram(self, weights: Array, columns: np.ndarray, n_rows: int, single: bool) -> Array:
-        whole, scaling = self._pool.whole, self.problem.scaling.columns(columns)
-        single = single and is_plain(whole.matrix)
-        drawn, weights = self._draw(weights, n_rows)
+    def _gram(self, drawn: Array, weights: Array, columns: np.ndarray) -> Array:
+        matrix = self._pool.whole.matrix
+        chunks = row_slices(len(drawn), max(matrix.block_rows, _CHUNK_ROWS))
+        gram = sum(matrix.rows(drawn[at]).columns(columns).gram(weights[at]) for at in chunks)
+        return self.problem.scaling.columns(columns).grams(gram)
 
-        def part(rows: slice) -> Array:
-            matrix = whole.matrix.rows(drawn[rows]).columns(columns)
-            if single:
-                return centred_gram(matrix, weights[rows], scaling.centre)
-            return matrix.gram(weights[rows])
-
-        chunk = len(drawn) + 1 if is_on_device(weights) else _CHUNK_ROWS
-        first, *others = row_slices(len(drawn), chunk)
-        gram = part(first)
-        for rows in others:
-            gram += part(rows)
-        if not single:
-            return scaling.grams(gram)
-        inverse = scaling.inverse.astype(np.float32)
-        gram *= inverse
-        gram *= inverse[:, None]
-        return gram
+    def _float32_gram(self, drawn: Array, weights: Array, columns: np.ndarray) -> np.ndarray:
+        matrix, shift = self._pool.whole.matrix, self.problem.float32_shift
+        assert isinstance(matrix, DesignMatrix) and shift is not None
+        shift = shift[columns[1:]].astype(np.result_type(matrix.numeric, np.float32))
+        roots = np.sqrt(weights).astype(np.float32)
+        gram = np.zeros((len(columns), len(columns)), np.float32)
+        for at in row_slices(len(drawn), _CHUNK_ROWS):
+            values = take_rows(matrix.numeric, drawn[at])
+            if len(columns) < matrix.n_columns:
+                values = values.take(columns[1:] - 1, axis=1)
+            scaled = np.empty((len(values), len(columns)), np.float32)
+            scaled[:, 0] = 1
+            np.subtract(values, shift, out=scaled[:, 1:], casting="unsafe")
+            scaled *= roots[at, None]
+            gram += scaled.T @ scaled
+        inverse = self.problem.scaling.inverse[columns].astype(np.float32)
+        return gram * inverse * inverse[:, None]

@@ -1,22 +1,49 @@
 """The mean loss of a problem and its derivatives, each one pass over the rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.engine.data.arrays import Array, namespace, to_host, zeros
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sources import Source, add_each, view
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.row_sums import row_sums
+from oddsmith.engine.native.wide_products import (
+    float32_predictors,
+    float32_sums,
+    suits_float32_pass,
+)
+from oddsmith.engine.row_sums import RowSums, row_sums
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
+from oddsmith.engine.solvers.penalised.scaling import StandardColumns, in_cache
 
 
-def loss_and_gradient(problem: PenalisedProblem, coef: np.ndarray) -> tuple[float, np.ndarray]:
-    family, own = problem.family, problem.for_rows(coef)
-    sums = _tiled(problem, 1).map_reduce(lambda block: row_sums(block, family, own, 1))
-    return float(sums.loss) / problem.weight, _from_rows(problem, to_host(sums.gradient))
+def loss_and_gradient(
+    problem: PenalisedProblem, coef: np.ndarray, in_float32: bool = False
+) -> tuple[float, np.ndarray]:
+    family, shift = problem.family, problem.float32_shift if in_float32 else None
+    scaling = problem.scaling if shift is None else _after_shift(problem, shift)
+    own, mean_weight = problem.for_rows(coef, scaling), problem.weight / problem.source.n_rows
+
+    def sums(block: Block) -> RowSums:
+        if shift is None:
+            return row_sums(block, family, own, 1)
+        matrix = _shifted(block, shift)
+        if not suits_float32_pass(matrix.numeric):
+            return row_sums(block.with_matrix(matrix), family, own, 1)
+        weights = None if block.weights is None else block.weights / mean_weight
+        found = float32_sums(matrix.numeric, shift[1:], own, block.y, weights, block.offset)
+        return RowSums(*(part * (1 if weights is None else mean_weight) for part in found))
+
+    found = (_tiled(problem, 1) if shift is None else problem.source).map_reduce(sums)
+    gradient = to_host(found.gradient)
+    if problem.is_symmetric:
+        gradient = np.vstack([-gradient.sum(axis=0), gradient])
+    scaling = StandardColumns(scaling.centre, scaling.inverse / problem.weight)
+    return float(found.loss) / problem.weight, scaling.sums(gradient)
 
 
 def mean_losses(problem: PenalisedProblem, coefs: Sequence[np.ndarray]) -> np.ndarray:
@@ -30,29 +57,43 @@ def hessian_diagonal(problem: PenalisedProblem, coef: np.ndarray) -> np.ndarray:
     family, own = problem.family, problem.for_rows(coef)
 
     def sums(block: Block) -> tuple[Any, ...]:
-        matrix, variances = block.matrix, class_variances(family, block, own)
+        matrix, variances = block.matrix, class_variances(family, block, block.predictor(own))
         return matrix.squared().transposed_times(variances), matrix.transposed_times(variances)
 
-    squares, plain = map(to_host, _tiled(problem, 1).map_reduce(sums, add_each))
+    source = _tiled(problem, 1)
+    source = in_cache(source, problem.row_cost) if problem.is_dense else source
+    squares, plain = map(to_host, source.map_reduce(sums, add_each))
     return problem.scaling.squares(squares, plain) / problem.weight
 
 
-def class_variances(family: Family, block: Block, coef: np.ndarray) -> Array:
+def rough_predictors(problem: PenalisedProblem, block: Block, coef: np.ndarray) -> Array:
+    """A block's linear predictors, as accurate as a preconditioner needs them."""
+    shift = problem.float32_shift
+    if shift is None or not suits_float32_pass(X := _shifted(block, shift).numeric):
+        return block.predictor(problem.for_rows(coef))
+    eta = float32_predictors(X, shift[1:], problem.for_rows(coef, _after_shift(problem, shift)))
+    return eta if block.offset is None else eta + block.offset
+
+
+def class_variances(family: Family, block: Block, eta: Array) -> Array:
     """Each row's weight times its variance, for each row of a problem's coefficients."""
     if family.is_quadratic:
-        return block.weighted(zeros(block.y, (1, block.n_rows)) + 1)
-    shares = family.mean(block.predictor(coef))
+        return block.weighted(zeros(eta, eta.shape) + 1)
+    shares = family.mean(eta)
     if len(shares) == 2:
         return block.weighted(shares[:1] * shares[1:])
     return block.weighted(shares * namespace(shares).abs(1 - shares))
 
 
+def _shifted(block: Block, shift: np.ndarray) -> DesignMatrix:
+    """The block's plain array less this shift, in place of any that it has."""
+    assert isinstance(block.matrix, DesignMatrix)
+    return replace(block.matrix, shift=shift[1:])
+
+
+def _after_shift(problem: PenalisedProblem, shift: np.ndarray) -> StandardColumns:
+    return StandardColumns(problem.scaling.centre + problem.shift - shift, problem.scaling.inverse)
+
+
 def _tiled(problem: PenalisedProblem, n_sets: int) -> Source:
-    width = 4 * n_sets * problem.shape[0]
-    return view(problem.source, width=width) if width > 100 else problem.source
-
-
-def _from_rows(problem: PenalisedProblem, sums: np.ndarray) -> np.ndarray:
-    if problem.is_symmetric:
-        sums = np.vstack([-sums.sum(axis=0), sums])
-    return problem.scaling.sums(sums) / problem.weight
+    return view(problem.source, width=4 * n_sets * problem.shape[0])

@@ -1,18 +1,16 @@
 """Fit a falling sequence of penalties, each from the last, and score them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.engine.progress import quietly, report_progress
-from oddsmith.engine.solvers.penalised.mean_loss import mean_losses
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 from oddsmith.engine.solvers.penalised.solver import (
     FULL,
     PenalisedEstimate,
     PenalisedSolver,
-    Tolerance,
 )
 
 N_STRENGTHS = 100
@@ -24,11 +22,8 @@ _HUGE = 1e100
 class StrengthGrid:
     ridges: np.ndarray
     lassos: np.ndarray
-    tolerance: Tolerance
+    tolerance: float
     patience: int | None = None  # stop once this many scores in a row are not the best
-
-    def first(self, count: int) -> "StrengthGrid":
-        return replace(self, ridges=self.ridges[:count], lassos=self.lassos[:count])
 
 
 def lasso_strengths(solver: PenalisedSolver) -> np.ndarray:
@@ -36,7 +31,7 @@ def lasso_strengths(solver: PenalisedSolver) -> np.ndarray:
     problem = solver.problem
     is_penalised = (problem.factors > 0) & (problem.scaling.inverse > 0)
     with quietly():
-        solver.solve(0.0, _HUGE, Tolerance(FULL, 1e-12))
+        solver.solve(0.0, _HUGE, 1e-12 if solver.planner.is_wide else FULL)
     slopes, factors = np.abs(solver.gradient[:, is_penalised]), problem.factors[is_penalised]
     if not slopes.any():
         return np.ones(1)
@@ -82,17 +77,6 @@ def follow(
         first_loss = estimate.loss if first_loss is None else first_loss
         if estimate.loss < _SATURATED * first_loss and _can_interpolate(solver.problem):
             return
-
-
-def held_out_losses(
-    solver: PenalisedSolver, grid: StrengthGrid, held_out: PenalisedProblem, activity: str
-) -> np.ndarray:
-    """Follow the path, and take the mean loss of each fit on other rows."""
-    if grid.patience:
-        fits = follow(solver, grid, lambda fit: mean_losses(held_out, [fit.coef])[0], activity)
-        return np.array([loss for _, loss in fits])
-    fits = follow(solver, grid, lambda fit: 0.0, activity)
-    return mean_losses(held_out, [fit.coef for fit, _ in fits])
 
 
 def _can_interpolate(problem: PenalisedProblem) -> bool:

@@ -1,8 +1,16 @@
-"""Choose a preconditioner by the size of the problem, and decide when a new one would pay.
+"""Choose a preconditioner by its estimated cost, and decide when a new one would pay.
 
-Spend about as much on preconditioners as on the steps that a perfect one would have
-saved. Costs are rough seconds on one core, worked out from sizes alone, so that the same
-problem always takes the same steps.
+| Kind     | Stands for                                 | Without it, this is slow |
+| exact    | the Hessian                                | small or ill-conditioned |
+| sampled  | the Hessian, from some rows                | a lasso path on many rows |
+| by class | the Hessian's block for each class         | images                   |
+| shared   | one block for all classes                  | embeddings               |
+| diagonal | the diagonal                               | a sparse ridge           |
+| descent  | nothing: coordinate descent on the columns | a sparse lasso           |
+
+Waste is the cost of the steps that a perfect preconditioner would have saved, and about as much is
+spent on preconditioners as is wasted. Costs are rough seconds on one AVX2 core. They come from
+sizes alone, so that the same problem always takes the same steps.
 """
 
 from collections.abc import Sequence
@@ -12,100 +20,94 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from oddsmith.engine.solvers.penalised.hessians import RANK, WIDEST, Sketcher, exact_hessian
+from oddsmith.engine.solvers.penalised.hessians import WIDEST, Sketcher, exact_hessian
 from oddsmith.engine.solvers.penalised.mean_loss import hessian_diagonal
 from oddsmith.engine.solvers.penalised.preconditioners import (
     ByClass,
     DenseBlock,
     Diagonal,
-    LowRank,
     Preconditioner,
 )
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
-_STALE_DISTANCE = 0.3
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
 
-Kind = Literal["exact", "sampled", "by class", "shared", "low rank", "diagonal"]
-_KINDS: tuple[Kind, ...] = get_args(Kind)  # best first
+PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
+_KINDS: tuple[PreconditionerKind, ...] = get_args(PreconditionerKind)  # best first
 
 
 @dataclass(frozen=True)
 class Plan:
-    kind: Kind
+    kind: PreconditionerKind
     n_rows: int  # drawn for each Gram matrix
-    single: bool  # whether those are formed in float32
+    in_float32: bool
     is_smooth: bool
     cost: float
     step_cost: float  # of finding a step with it
 
     @property
     def is_whole(self) -> bool:
-        """Whether the preconditioner stands for every entry of the Hessian."""
-        return self.kind in ("exact", "sampled")
+        """Whether it stands for every entry of the Hessian."""
+        return self.kind in ("exact", "sampled", "descent")
 
 
 def pass_cost(problem: PenalisedProblem) -> float:
     m = problem.shape[0]
-    return 1e-4 + 1e-9 * problem.source.n_rows * (problem.row_cost * (0.6 + 0.06 * m) + 20 * m)
+    return 1e-4 + 1e-9 * problem.source.n_rows * (problem.row_cost * (0.5 + 0.05 * m) + 10 * m)
 
 
 def exact_cost(problem: PenalisedProblem, width: int) -> float:
-    return _plan(problem, "exact", width, 1, single=False, is_smooth=True).cost
+    return _plan(problem, "exact", width, 1, in_float32=False, is_smooth=True).cost
 
 
 def _plan(
     problem: PenalisedProblem,
-    kind: Kind,
+    kind: PreconditionerKind,
     width: int,
     effort: float,
     *,
-    single: bool,
+    in_float32: bool,
     is_smooth: bool,
 ) -> Plan:
     """A preconditioner in `width` columns. `effort` multiplies the rows that are drawn."""
     n, m = problem.source.n_rows, problem.shape[0]
-    if kind == "low rank":
-        rows, rank = min(n, max(20_000_000 // width, RANK), 2_000), min(n, RANK)
-        cost = pass_cost(problem) + rows * width * (2e-8 + (rank < rows) * rank * 1.5e-10)
-        step_cost = m * width * rank * (2e-9 + (not is_smooth) * rank * 5e-11)
-        is_possible = rows * width <= _MOST_NUMBERS and width > 2 * rank
-        is_possible = is_possible and (problem.is_dense or n <= RANK)
-        return Plan(kind, rows, False, is_smooth, cost if is_possible else inf, step_cost)
     pairs = max(1, m * (m - 1) // 2)
     rows, n_grams, side, n_factors = {
         "exact": (n, pairs, m * width, 1),
         "sampled": (40 * width / pairs**0.5, pairs, m * width, 1),
         "by class": (_ROWS_PER_COLUMN * width, m, width, m),
         "shared": (_ROWS_PER_COLUMN * width, 1, width, 1 if is_smooth else m),
-        "diagonal": (0, 0, 0, 0),
-    }[kind]
+    }.get(kind, (0, 0, 0, 0))
     rows = int(min(effort * max(rows, 1_000), n)) if problem.is_dense else n
-    single = single and (kind != "exact" or m == 1)
+    in_float32 = in_float32 and kind != "exact"
     stored = min(width, problem.row_cost)
-    per_row = stored**2 * (1.2e-11 if single else 2.4e-11) + stored * 2e-9
-    factoring = n_factors * (side**2 * (side * 6e-12 + 5e-9) + 1e-4)
-    cost = n_grams * rows * per_row + factoring + pass_cost(problem) * (0.5 if n_grams else 1.5)
+    per_row = stored**2 * (1.2e-11 if in_float32 else 2.4e-11) + problem.row_cost * 2e-9
+    factoring = n_factors * (side**2 * (side * 6e-12 + 1e-8) + 1e-4)
+    cost = n_grams * rows * per_row + factoring + pass_cost(problem) * (1 if n_grams else 2)
     is_possible = side <= WIDEST and n_factors * side**2 <= _MOST_NUMBERS
-    is_useful = {"sampled": rows < n / 3, "by class": m > 1, "shared": m > 1 or rows < n / 3}
+    is_useful = {
+        "sampled": rows < n / 3 or in_float32,
+        "by class": m > 1,
+        "shared": m > 1 or rows < n / 3,
+    }
     cost = cost if is_possible and is_useful.get(kind, True) else inf
-    step_cost = m * width * (1e-7 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
-    return Plan(kind, rows, single, is_smooth, cost, step_cost)
+    step_cost = m * width * (4e-8 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
+    return Plan(kind, rows, in_float32, is_smooth, cost, step_cost)
 
 
 class Planner:
-    """Counts waste: the cost of the steps that a perfect preconditioner would have saved."""
-
     def __init__(self, problem: PenalisedProblem) -> None:
         self.problem, self._sketcher = problem, Sketcher(problem)
-        self._pass_cost = pass_cost(problem)
-        self.is_large = self._pass_cost > 0.01
-        self.is_wide = exact_cost(problem, problem.shape[1]) > max(40 * self._pass_cost, 0.3)
+        self.pass_cost, self.hessian_cost = (
+            pass_cost(problem),
+            exact_cost(problem, problem.shape[1]),
+        )
+        self.is_large = self.pass_cost > 0.01
+        self.is_wide = self.hessian_cost > max(40 * self.pass_cost, 0.3)
         self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
         self._renewals = 0
-        self._last_diagonal: tuple[np.ndarray, np.ndarray] | None = None
 
     def begin(self) -> None:
         """Note that the penalty has changed."""
@@ -115,31 +117,38 @@ class Planner:
         """The best that can be afforded. Renewals that did not suffice raise the care."""
         problem, effort = self.problem, 1.5 ** min(max(self._renewals - 3, 0), 30)
         is_constant = problem.family.is_quadratic and not self.is_wide
-        single = self.is_large and problem.suits_single and self._renewals < 8 and not is_constant
-        budget = max(0.03, (40 if is_constant else 4) * self._pass_cost, 3 * self._waste)
+        in_float32 = self.is_large and problem.float32_shift is not None and self._renewals < 8
+        waste = self._waste if problem.is_dense else (self._waste - self._waste_at_start) / 3
+        budget = max(0.002, (40 if is_constant else 4) * self.pass_cost, 3 * waste)
         # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
-        n, m = problem.source.n_rows, problem.shape[0]
-        is_crowded = n <= RANK and n_free > max(2 * n * m, 500)
+        is_crowded = not is_smooth and n_free > max(
+            2 * problem.source.n_rows * problem.shape[0], 500
+        )
+        last: PreconditionerKind = "descent" if problem.by_column and not is_smooth else "diagonal"
         plans = []
-        for kind in _KINDS[-2:] if is_crowded else _KINDS:
-            plans.append(_plan(problem, kind, width, effort, single=single, is_smooth=is_smooth))
-            if plans[-1].cost <= budget and kind != "diagonal":
+        for kind in [*(() if is_crowded else _KINDS[:4]), last]:
+            plans.append(
+                _plan(problem, kind, width, effort, in_float32=in_float32, is_smooth=is_smooth)
+            )
+            is_outdone = last == "descent" and not plans[-1].is_whole
+            if plans[-1].cost <= budget and kind != last and not is_outdone:
                 return plans[-1]
         # Dense columns are seldom independent, so a diagonal is a last resort for them.
-        limit = max(40 * self._pass_cost, 0.5) * (problem.is_dense or is_crowded)
+        limit = max(40 * self.pass_cost, 0.5) * (problem.is_dense and last == "diagonal")
         affordable = [plan for plan in plans[:-1] if plan.cost <= limit]
-        grams = [plan for plan in affordable if plan.kind != "low rank"]
-        return min(grams or affordable or plans[-1:], key=lambda plan: plan.cost)
+        return min(affordable or plans[-1:], key=lambda plan: plan.cost)
 
-    def is_due(self, old: Plan, new: Plan, gaps: Sequence[float], goal: float) -> bool:
+    def is_due(
+        self, old: Plan, step_cost: float, new: Plan, gaps: Sequence[float], goal: float
+    ) -> bool:
         """Account for the last step, and say whether to renew. `gaps` are this penalty's so far."""
         if len(gaps) < 2:
             return False
-        step_cost = self._pass_cost + old.step_cost
+        step_cost += self.pass_cost
         rate = min(max(gaps[-1] / gaps[-2], _PERFECT_RATE), 1.0)
         self._waste += step_cost * (1 - log(rate) / log(_PERFECT_RATE))
-        is_same = (old.kind, old.n_rows, old.single) == (new.kind, new.n_rows, new.single)
-        if is_same and self.problem.family.is_quadratic:
+        is_same = (old.kind, old.n_rows, old.in_float32) == (new.kind, new.n_rows, new.in_float32)
+        if is_same and (self.problem.family.is_quadratic or old.kind == "descent"):
             return False
         is_far = _steps_left(gaps, goal) * step_cost > 2 * new.cost
         price = new.cost * (0.7 if is_far else 3 if new.is_whole else 20)
@@ -153,34 +162,20 @@ class Planner:
     def build(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
         self._renewals += self._waste > self._waste_at_renewal
         self._waste_at_renewal = self._waste
-        problem, sketcher = self.problem, self._sketcher
+        problem, sketcher, drawing = self.problem, self._sketcher, (plan.n_rows, plan.in_float32)
         if plan.kind == "diagonal":
-            return Diagonal(self._diagonal(coef)[:, columns])
+            return Diagonal(hessian_diagonal(problem, coef)[:, columns])
         if plan.kind == "exact":
-            return DenseBlock(exact_hessian(problem, coef, columns, plan.single))
+            return DenseBlock(exact_hessian(problem, coef, columns))
         if plan.kind == "sampled":
-            return DenseBlock(
-                sketcher.whole(coef, columns, plan.n_rows, plan.single), is_rough=True
-            )
+            return DenseBlock(sketcher.hessian(coef, columns, *drawing), is_rough=True)
         variances = sketcher.variances(coef)
-        if plan.kind == "shared" or (plan.kind == "low rank" and plan.n_rows > RANK):
+        if plan.kind == "shared":
             variances = variances.mean(axis=0)[None]
         # Under a lasso each class has its own zeros, and so needs a factor of its own.
         copies = 1 if plan.is_smooth else len(coef) // len(variances)
-        if plan.kind == "low rank":
-            parts = [sketcher.low_rank(each, columns, plan.n_rows) for each in variances]
-            return ByClass([LowRank(*part) for part in parts * copies], len(columns))
-        grams = sketcher.grams(variances, columns, plan.n_rows, plan.single)
+        grams = sketcher.grams(variances, columns, *drawing)
         return ByClass([DenseBlock(gram, is_rough=True) for gram in grams * copies], len(columns))
-
-    def _diagonal(self, coef: np.ndarray) -> np.ndarray:
-        """This serves until the estimate has moved a good way, or progress is slow."""
-        if self._last_diagonal is not None and self._renewals < 5:
-            then, diagonal = self._last_diagonal
-            if np.linalg.norm(coef - then) < _STALE_DISTANCE * np.linalg.norm(coef):
-                return diagonal
-        self._last_diagonal = coef, hessian_diagonal(self.problem, coef)
-        return self._last_diagonal[1]
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

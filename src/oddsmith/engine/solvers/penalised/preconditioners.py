@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_host
-from oddsmith.engine.solvers.cholesky import CholeskyFactor, NonFiniteError, factorise
+from oddsmith.engine.solvers.cholesky import NonFiniteError
 
 _LEAST_CURVATURE = 1e-40
 
@@ -124,31 +124,6 @@ class _Cholesky:
         lower = to_host(self.lower)
         inverse = np.tril(get_lapack_funcs("trtri", [lower])(lower, lower=True)[0])
         return np.einsum("ij,ij->j", inverse, inverse) * self.scale**2
-
-
-class LowRank:
-    """`root.T @ root` plus a diagonal, solved by Woodbury's identity."""
-
-    def __init__(self, root: np.ndarray, rest: np.ndarray) -> None:
-        self.root = root
-        self.rest = rest + 1e-6 * np.einsum("ij,ij->j", root, root) + _LEAST_CURVATURE
-        self.diagonal = self.rest
-        self._factored: tuple[bytes, CholeskyFactor] | None = None
-
-    def set_ridge(self, ridge: np.ndarray) -> None:
-        if not np.array_equal(self.rest + ridge, self.diagonal):
-            self.diagonal, self._factored = self.rest + ridge, None
-
-    def times(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.root.T @ self.root + vectors * self.diagonal
-
-    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
-        inverse, key = free / self.diagonal, free.tobytes()
-        if self._factored is None or self._factored[0] != key:
-            scaled = self.root[:, free] * np.sqrt(inverse[free])
-            self._factored = key, factorise(np.eye(len(scaled)) + scaled @ scaled.T)
-        shares = self._factored[1].solve((vectors * inverse) @ self.root.T)
-        return (vectors - shares @ self.root) * inverse
 
 
 class ByClass:

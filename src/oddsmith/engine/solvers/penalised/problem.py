@@ -1,25 +1,34 @@
-"""Pose a penalised fit: the rows, the coordinates to solve in, and the way back from them."""
+"""Pose a penalised fit: its rows, its coordinates, and the map back to the original columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
+from scipy.sparse import csc_array
 
-from oddsmith.engine.data.arrays import to_host, zeros
+from oddsmith.engine.data.arrays import is_on_device, to_host, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sources import MemorySource, Source, view
+from oddsmith.engine.data.sparse import SparseMatrix
 from oddsmith.engine.families.family import Family
+from oddsmith.engine.native.coordinate_descent import CompressedColumns
 from oddsmith.engine.native.row_pass import GAUSSIAN, LOGIT
 from oddsmith.engine.solvers.basis import unshift
-from oddsmith.engine.solvers.penalised.float32 import is_plain
-from oddsmith.engine.solvers.penalised.scaling import REMOTE, Moments, StandardColumns, measure
+from oddsmith.engine.solvers.penalised.scaling import (
+    PROBE_ROWS,
+    REMOTE,
+    Moments,
+    StandardColumns,
+    is_plain,
+    measure,
+)
 
-_PROBE_ROWS = 128
 _SMALL_NUMBERS = 200_000  # up to here the rows are copied into one dense, centred array
-_ROW_SPACE_NUMBERS = 30_000_000
+_COPIED_NUMBERS = 30_000_000  # the most of a wide matrix that is worth copying into a better form
 
 
 @dataclass(frozen=True)
@@ -32,9 +41,11 @@ class PenalisedProblem:
     weight: float  # of all rows
     row_cost: int
     is_dense: bool
-    suits_single: bool  # whether the rows are one NumPy array, with values that float32 can square
     moments: Moments  # of the caller's columns
     shift: np.ndarray  # taken off the caller's columns to give those of `source`
+    # If the rows are one plain array that float32 can square: what to take off it before rounding.
+    float32_shift: np.ndarray | None = None
+    by_column: Callable[[], CompressedColumns] | None = None  # a copy, if one is affordable
     rotation: np.ndarray | None = None  # (p of `source`, p of the caller), applied after the shift
 
     @property
@@ -53,9 +64,10 @@ class PenalisedProblem:
         """A numeric response is one class."""
         return 1 if self.family.is_quadratic else self.family.n_predictors + 1
 
-    def for_rows(self, coef: np.ndarray) -> np.ndarray:
+    def for_rows(self, coef: np.ndarray, scaling: StandardColumns | None = None) -> np.ndarray:
         """The coefficients that a block of `source` takes."""
-        return self.scaling.to_original(coef[1:] - coef[0] if self.is_symmetric else coef)
+        coef = coef[1:] - coef[0] if self.is_symmetric else coef
+        return (scaling or self.scaling).to_original(coef)
 
     def for_caller(self, coef: np.ndarray) -> np.ndarray:
         """The coefficients of the caller's columns, a row for each row."""
@@ -69,15 +81,23 @@ def takes_penalty(family: Family) -> bool:
 
 
 def pose(
-    source: Source, family: Family, *, intercept: bool, unit: float | None, is_smooth: bool
+    source: Source,
+    family: Family,
+    *,
+    intercept: bool,
+    unit: float | None,
+    is_smooth: bool,
+    level_sets: Sequence[np.ndarray] = (),
 ) -> PenalisedProblem:
     """Measure the columns, and choose the cheapest equivalent form of the problem.
 
     Args:
         unit: Columns are penalised as if divided by this; if None, by their standard deviations.
         is_smooth: Whether there will be no lasso, so that the columns may be rotated.
+        level_sets: Sets of columns that split one column, perhaps of ones, by the levels of a
+            factor. Each takes that column's standard deviation.
     """
-    probe = source.sample(_PROBE_ROWS)
+    probe = source.sample(PROBE_ROWS)
     moments, matrix = measure(source, probe), probe.matrix
     n, p = source.n_rows, matrix.n_columns
     centre = moments.means * intercept
@@ -85,15 +105,14 @@ def pose(
     if intercept:
         centre[0], sizes[0] = 0, 1
     inverse = np.divide(1, sizes, out=np.zeros(p), where=sizes > 0)
-    # Without an intercept, a constant column has an effect but no variance to be divided by.
-    units = np.where(moments.spreads > 0, moments.spreads, sizes) if unit is None else unit
+    units = _standard_units(moments, level_sets) if unit is None else unit
     factors = np.where(sizes > 0, units * inverse, 1.0)
     factors[: int(intercept)] = 0
 
     is_dense = len(matrix.dense_columns) == p - intercept
-    is_wide = is_smooth and p > 1.5 * n and n * p <= _ROW_SPACE_NUMBERS
+    is_wide = is_smooth and p > 1.5 * n and n * p <= _COPIED_NUMBERS
     is_wide = is_wide and (is_dense or n <= 500)
-    shift = np.zeros(p)
+    shift, float32_shift = np.zeros(p), None
     if n * p <= _SMALL_NUMBERS or is_wide:
         shift, is_dense = centre, True
         source = MemorySource(_copied(source.sample(n), shift, intercept))
@@ -102,22 +121,48 @@ def pose(
         shift[dense] = np.where(np.abs(centre) > REMOTE * sizes, centre, 0)[dense]
         if shift.any():
             source = changed(source, lambda block: block.with_matrix(block.matrix.shifted(shift)))
-    scaling, row_cost = StandardColumns(centre - shift, inverse), p if is_dense else matrix.row_cost
-    reach = sizes + np.abs(scaling.centre)
+        is_in_range = (sizes + np.abs(centre) < 1e12) & ((sizes == 0) | (sizes > 1e-12))
+        if intercept and is_plain(matrix) and is_in_range.all() and not family.is_quadratic:
+            assert isinstance(matrix, DesignMatrix)
+            is_double = matrix.numeric.dtype == np.float64
+            float32_shift = centre if is_double else centre.astype(np.float32).astype(float)
     problem = PenalisedProblem(
         source,
         family,
         intercept,
-        scaling,
+        StandardColumns(centre - shift, inverse),
         factors,
         moments.weight,
-        row_cost,
+        p if is_dense else matrix.row_cost,
         is_dense,
-        is_plain(matrix) and bool(np.all((reach < 1e12) & ((sizes == 0) | (sizes > 1e-12)))),
         moments,
         shift,
+        float32_shift,
+        _column_copier(source, intercept),
     )
     return _in_row_space(problem) if is_wide else problem
+
+
+def _standard_units(moments: Moments, level_sets: Sequence[np.ndarray]) -> np.ndarray:
+    """A constant column has no variance to be divided by, so it is divided by its size."""
+    squares = moments.spreads**2 + moments.means**2
+    units = np.where(moments.spreads > 0, moments.spreads, np.abs(moments.means))
+    for columns in level_sets:
+        square = squares[columns].sum()
+        variance = square - moments.means[columns].sum() ** 2
+        units[columns] = np.sqrt(variance if variance > 1e-12 * square else square)
+    return units
+
+
+def _column_copier(source: Source, intercept: bool) -> Callable[[], CompressedColumns] | None:
+    if not isinstance(source, MemorySource) or is_on_device(source.whole.y):
+        return None
+    matrix = source.whole.matrix
+    if isinstance(matrix, SparseMatrix):
+        return cache(lambda: CompressedColumns(matrix.entries.tocsc()))
+    if matrix.n_columns > matrix.n_rows and matrix.n_rows * matrix.n_columns <= _COPIED_NUMBERS:
+        return cache(lambda: CompressedColumns(csc_array(matrix.dense()[:, int(intercept) :])))
+    return None
 
 
 def changed(source: Source, change: Callable[[Block], Block]) -> Source:
@@ -149,7 +194,7 @@ def _in_row_space(problem: PenalisedProblem) -> PenalisedProblem:
     rotation[first:, first + order] = basis.T * to_even[order]
     matrix = DesignMatrix.of(triangle.T, intercept=problem.intercept)
     source = MemorySource(whole.with_matrix(matrix))
-    moments = measure(source, source.sample(_PROBE_ROWS))
+    moments = measure(source)
     sizes = np.hypot(moments.spreads, moments.means)
     inverse = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     factors = np.where(sizes > 0, inverse, 1.0)
@@ -160,7 +205,7 @@ def _in_row_space(problem: PenalisedProblem) -> PenalisedProblem:
         scaling=StandardColumns(np.zeros(len(sizes)), inverse),
         factors=factors,
         row_cost=len(sizes),
-        suits_single=False,
+        by_column=None,
         rotation=rotation,
     )
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from oddsmith.engine.data.arrays import EPS, Array, like, to_host, zeros
 from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.engine.data.sources import Source, add_each, view
-from oddsmith.engine.solvers.basis import unshift
 from oddsmith.engine.solvers.cholesky import NonFiniteError
-from oddsmith.engine.solvers.penalised.float32 import is_plain
 
+PROBE_ROWS = 128
 REMOTE = 30  # standard deviations from zero, beyond which a column is centred in the rows
 
 
@@ -23,11 +23,16 @@ class StandardColumns:
     inverse: np.ndarray  # 0 for a column that can have no effect
 
     def to_original(self, coef: np.ndarray) -> np.ndarray:
-        return unshift(coef * self.inverse, self.centre)
+        original = coef * self.inverse
+        original[..., 0] -= original @ self.centre
+        return original
 
     def sums(self, sums: Array) -> Array:
         """Convert `values @ X`."""
-        return (sums - sums[..., :1] * like(sums, self.centre)) * like(sums, self.inverse)
+        converted = sums[..., :1] * like(sums, -self.centre)
+        converted += sums
+        converted *= like(sums, self.inverse)
+        return converted
 
     def squares(self, squares: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """Convert `values @ X**2`, given `values @ X`."""
@@ -49,8 +54,9 @@ class Moments:
     spreads: np.ndarray  # standard deviations, dividing by the weight; exactly 0 if constant
 
 
-def measure(source: Source, probe: Block) -> Moments:
+def measure(source: Source, probe: Block | None = None) -> Moments:
     """Take the weighted means and standard deviations of the columns in one pass."""
+    probe = source.sample(PROBE_ROWS) if probe is None else probe
     shift = _remote_medians(probe)
 
     def powers(block: Block) -> tuple[Any, ...]:
@@ -67,6 +73,17 @@ def measure(source: Source, probe: Block) -> Moments:
     variances = squares - means**2
     spreads = np.sqrt(np.where(variances > 1e3 * EPS * squares, variances, 0))
     return Moments(weight, means + shift, spreads)
+
+
+def is_plain(matrix: Matrix) -> bool:
+    """Whether the matrix is one whole NumPy array, perhaps after an intercept."""
+    return (
+        isinstance(matrix, DesignMatrix)
+        and isinstance(matrix.numeric, np.ndarray)
+        and not matrix.coded
+        and matrix.picked is None
+        and matrix.shift is None
+    )
 
 
 def in_cache(source: Source, n_columns: int) -> Source:

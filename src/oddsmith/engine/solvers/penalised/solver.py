@@ -1,16 +1,26 @@
 """A proximal quasi-Newton solver that keeps its state, so that a nearby penalty starts warm.
 
-Each step minimises the penalty plus a quadratic model of the loss: a preconditioner, corrected by
-BFGS. With the exact Hessian that is Newton's method, and with no lasso it is L-BFGS.
+Each step minimises the penalty plus a quadratic model of the loss, and is halved until F falls. The
+fall that the model promises is the estimate of the gap.
+
+The gap also bounds the error of the probabilities p. If p* are those of the minimum, and the rows
+have weights w that total W, then convexity and Pinsker's inequality give, for every row and class,
+
+    W gap >= sum of w_i KL(p*_i, p_i) >= 2 w_i (p_ik - p*_ik)^2.
+
+A gap that is small only beside F does not, since one far row may hold all of it.
 """
 
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from oddsmith.engine.data.block import Block
 from oddsmith.engine.progress import report_progress
 from oddsmith.engine.solvers.line_search import backtrack
+from oddsmith.engine.solvers.penalised.column_descent import ColumnDescent
 from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.planning import Planner
 from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
@@ -20,22 +30,11 @@ from oddsmith.engine.solvers.penalised.strengths import Strengths
 from oddsmith.engine.solvers.penalised.working_set import WorkingSet, wanted_columns
 from oddsmith.errors import ConvergenceError
 
+FULL = 1e-20  # a relative gap that leaves about 1e-10 in the coefficients
+PROBABILITY_ERROR = 0.005
 _MOST_STEPS = 5_000
+_FLOAT32_NOISE = 3e-7  # of a loss that was computed with float32 products
 _REMEDY = "Use a stronger penalty, or standardize=True."
-
-
-class Tolerance(NamedTuple):
-    """How far the objective may be estimated to lie above its least value, relative to it."""
-
-    usual: float
-    wide: float  # for large data with too many columns for a Hessian
-
-
-FULL = 1e-20  # leaves about 1e-10 in the coefficients
-
-
-def final_tolerance(problem: PenalisedProblem) -> Tolerance:
-    return Tolerance(FULL, 5e-6 if problem.is_dense else 1e-11)
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class PenalisedEstimate:
     ridge: float
     lasso: float
     loss: float  # the mean, without the penalty; as accurate as the objective
-    tolerance: float
+    tolerance: float  # on the relative gap
     steps: int
 
 
@@ -61,53 +60,79 @@ class PenalisedSolver:
         self.coef, self._response_square = null_start(problem)
         self.loss, self.gradient = np.nan, np.zeros(problem.shape)
         self._first_loss = 0.0
-        self.working: WorkingSet | None = None
+        self.in_float32 = False
+        self.working: WorkingSet | ColumnDescent | None = None
 
     def continue_from(self, other: "PenalisedSolver", coef: np.ndarray) -> None:
         """Start at `coef`, with the preconditioner of a solver for most of these rows."""
-        self.coef, self.loss, self.working = coef, np.nan, other.working
+        self.coef, self.loss = coef, np.nan
+        self.working = other.working if isinstance(other.working, WorkingSet) else None
 
-    def solve(self, ridge: float, lasso: float, tolerance: Tolerance) -> PenalisedEstimate:
+    def finish(self, ridge: float, lasso: float, asked: float | None) -> PenalisedEstimate:
+        """Solve for good: in full, unless the problem is too wide and too costly for that."""
         problem, planner = self.problem, self.planner
-        is_wide = planner.is_wide and planner.is_large
-        wanted = tolerance.wide if is_wide else tolerance.usual
-        self._evaluate()
-        if lasso and problem.shape[1] > problem.source.n_rows:
+        is_sparse_lasso = lasso > 0 and not problem.is_dense and problem.by_column is not None
+        if not (planner.is_wide and (planner.is_large or is_sparse_lasso)):
+            return self.solve(ridge, lasso, FULL)
+        if problem.family.is_quadratic:
+            return self.solve(ridge, lasso, min(1e-11, asked or inf))
+        tolerance = 5e-6 if problem.is_dense or problem.is_symmetric else 1e-11
+        least_weight = problem.source.map_reduce(_least_weight, min)
+        most_gap = 2 * PROBABILITY_ERROR**2 * least_weight / problem.weight
+        return self.solve(ridge, lasso, min(tolerance, asked or inf), most_gap)
+
+    def solve(
+        self, ridge: float, lasso: float, tolerance: float, most_gap: float = inf
+    ) -> PenalisedEstimate:
+        """Bring the gap below `most_gap`, and below `tolerance` times the objective."""
+        problem = self.problem
+        suits_float32 = self.planner.is_large and problem.float32_shift is not None
+        self._evaluate(suits_float32 and tolerance > 1e-11)
+        if lasso and problem.shape[1] > problem.source.n_rows and problem.is_dense:
             # A long leap would bring in more columns than the rows can tell apart.
             is_penalised = problem.factors > 0
             slopes = np.abs(self.gradient[:, is_penalised]) / problem.factors[is_penalised]
             stage = slopes.max(initial=0) / 5
             while stage > 2 * lasso:
-                self._minimise(ridge, stage, 1e-3)
+                self._minimise(ridge, stage, 1e-3, inf)
                 stage /= 5
-        return self._minimise(ridge, lasso, wanted)
+        return self._minimise(ridge, lasso, tolerance, most_gap)
 
-    def _evaluate(self) -> None:
-        if np.isnan(self.loss):
-            self.loss, self.gradient = loss_and_gradient(self.problem, self.coef)
+    def _evaluate(self, in_float32: bool) -> None:
+        if in_float32 != self.in_float32 or np.isnan(self.loss):
+            self.in_float32 = in_float32
+            self.loss, self.gradient = loss_and_gradient(self.problem, self.coef, in_float32)
             self._first_loss = self.loss
 
-    def _minimise(self, ridge: float, lasso: float, tolerance: float) -> PenalisedEstimate:
+    def _minimise(
+        self, ridge: float, lasso: float, tolerance: float, most_gap: float
+    ) -> PenalisedEstimate:
         factors = self.problem.factors
         strengths, gaps = Strengths(ridge * factors**2, lasso * factors), list[float]()
         self.planner.begin()
         has_failed = False
         for steps in range(1, _MOST_STEPS):
             objective = self.loss + strengths.of(self.coef)
-            gains = strengths.sure_gains(self.coef, self.gradient)
-            working = self._working(strengths, gains.sum(axis=0), gaps, tolerance * objective)
-            step = working.step(self.coef, self.gradient, strengths)
-            # The sure gain needs no preconditioner, so not even a broken one can fake convergence.
-            gaps.append(max(step.gap, float(gains.max(initial=0)), 1e-300))
-            if self._has_converged(gaps, objective, tolerance, working.plan.is_whole):
+            goal = min(tolerance * objective, most_gap)
+            slope = strengths.ridge * self.coef
+            slope += self.gradient
+            working = self._working(strengths, slope, gaps, goal)
+            step = working.step(self.coef, slope, strengths, goal)
+            gaps.append(max(step.gap, 1e-300))
+            if step.gap <= max(goal, self._noise(objective)):
+                # The sure gain needs no model, so not even a broken one can fake convergence.
+                gaps[-1] = max(gaps[-1], strengths.sure_gains(self.coef, slope).max(initial=0))
+            if self._has_converged(gaps, objective, goal, working.plan.is_whole):
                 coef = self.coef + step.change
                 loss = max(objective - step.promise - strengths.of(coef), 0.0)
+                reached = min(tolerance, most_gap / (objective or 1))
                 return PenalisedEstimate(
-                    strengths.balanced(coef), ridge, lasso, loss, tolerance, steps
+                    strengths.balanced(coef), ridge, lasso, loss, reached, steps
                 )
             if self.planner.is_large:
                 report_progress(f"Fitting: step {steps} gains {step.promise / objective:.0e}")
-            if self._advance(working, step, strengths, objective, tolerance):
+            is_rounding = self.in_float32 and self._is_stalled(gaps, objective, 20)
+            if not is_rounding and self._advance(working, step, strengths, objective, tolerance):
                 has_failed = False
             elif has_failed:
                 raise ConvergenceError(
@@ -116,56 +141,68 @@ class PenalisedSolver:
                 )
             else:
                 has_failed, self.working = True, None
+                self._evaluate(False)
+                gaps.clear()
             del working  # so that a renewal can free its matrices
         raise ConvergenceError(
             f"The penalised fit did not converge in {_MOST_STEPS:,} steps. {_REMEDY}"
         )
 
     def _working(
-        self, strengths: Strengths, gains: np.ndarray, gaps: list[float], goal: float
-    ) -> WorkingSet:
+        self, strengths: Strengths, slope: np.ndarray, gaps: list[float], goal: float
+    ) -> WorkingSet | ColumnDescent:
         """Renew the working set if its preconditioner is stale, or too much lies outside it."""
-        columns = wanted_columns(self.coef, self.gradient, strengths, self.problem.is_dense)
-        if self.problem.family.is_quadratic and len(gains) <= 1_000 < self.problem.source.n_rows:
-            columns = np.arange(len(gains))  # this Hessian will serve for good
+        problem, old, p = self.problem, self.working, self.problem.shape[1]
+        columns = wanted_columns(self.coef, self.gradient, strengths, problem.is_dense)
+        if problem.family.is_quadratic and problem.is_dense and p <= 1_000 < problem.source.n_rows:
+            columns = np.arange(p)  # this Hessian will serve for good
         n_free = self.coef.size if strengths.is_smooth else int(np.count_nonzero(self.coef))
-        plan, old = self.planner.best(len(columns), n_free, strengths.is_smooth), self.working
-        if old is not None:
-            is_due = self.planner.is_due(old.plan, plan, gaps, goal)
-            if len(old.columns) < len(gains):
-                is_outside = np.ones(len(gains), bool)
+        plan, past = self.planner.best(len(columns), n_free, strengths.is_smooth), None
+        if old is not None and old.plan.is_smooth == plan.is_smooth:
+            is_due = self.planner.is_due(old.plan, old.step_cost, plan, gaps, goal)
+            if len(old.columns) < p:
+                gains, is_outside = (
+                    strengths.sure_gains(self.coef, slope).sum(axis=0),
+                    np.ones(p, bool),
+                )
                 is_outside[old.columns] = False
                 is_due |= bool(gains @ is_outside > 0.1 * gains[old.columns].sum())
                 is_due |= bool(self.coef[:, is_outside].any())
-            if not is_due and old.plan.is_smooth == plan.is_smooth:
+            if not is_due:
                 return old
-        earlier = [] if old is None else old.past
+            if isinstance(old, WorkingSet) and np.array_equal(old.columns, columns):
+                past = old.past
         self.working = old = None
-        preconditioner = self.planner.build(plan, self.coef, columns)
-        self.working = WorkingSet(columns, preconditioner, plan, earlier, self.coef.size)
+        if plan.kind == "descent":
+            self.working = ColumnDescent(problem, plan)
+        else:
+            preconditioner = self.planner.build(plan, self.coef, columns)
+            self.working = WorkingSet(columns, preconditioner, plan, problem.shape, past)
         return self.working
 
     def _noise(self, objective: float) -> float:
         """How much of the objective is rounding."""
         size = objective**0.5 * (objective + self._response_square) ** 0.5
-        return size * 3e-14
+        return size * (_FLOAT32_NOISE if self.in_float32 else 3e-14)
 
     def _has_converged(
-        self, gaps: list[float], objective: float, tolerance: float, is_whole: bool
+        self, gaps: list[float], objective: float, goal: float, is_whole: bool
     ) -> bool:
         if gaps[-1] <= FULL * objective + 1e-30 * self._response_square + 1e-300:
             return True
         # A preconditioner that leaves much out promises too little, so several steps must agree.
         recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 8) :]
-        if sum(recent) <= tolerance * objective and (is_whole or len(gaps) > 1):
+        if sum(recent) <= goal and (is_whole or len(gaps) > 1):
             return True
-        patience = 4 if is_whole else 20
-        is_stalled = len(gaps) > patience and min(gaps[-patience:]) >= min(gaps[:-patience])
-        return is_stalled and gaps[-1] <= self._noise(objective)
+        return not self.in_float32 and self._is_stalled(gaps, objective, 4 if is_whole else 20)
+
+    def _is_stalled(self, gaps: list[float], objective: float, patience: int) -> bool:
+        is_level = len(gaps) > patience and min(gaps[-patience:]) >= min(gaps[:-patience])
+        return is_level and gaps[-1] <= self._noise(objective)
 
     def _advance(
         self,
-        working: WorkingSet,
+        working: WorkingSet | ColumnDescent,
         step: ProximalStep,
         strengths: Strengths,
         objective: float,
@@ -176,8 +213,10 @@ class PenalisedSolver:
             return False
 
         def trial(length: float) -> _Trial:
-            coef = strengths.balanced(self.coef + length * step.change)
-            loss, gradient = self._after(length * step.change, working, tolerance)
+            change = step.change if length == 1 else length * step.change
+            coef = self.coef + change
+            coef = coef if strengths.is_smooth else strengths.balanced(coef)
+            loss, gradient = self._after(coef, working, tolerance)
             return _Trial(loss + strengths.of(coef), loss, coef, gradient)
 
         found = backtrack(trial, objective + self._noise(objective), 2e-4 * step.promise)
@@ -185,24 +224,29 @@ class PenalisedSolver:
             return False
         length, reached = found
         if length * step.promise > 1e-26 * (objective + self._response_square):
-            working.past.append((length * step.change, reached.gradient - self.gradient))
+            change = step.change if length == 1 else length * step.change
+            working.remember(change, reached.gradient - self.gradient)
         _, self.loss, self.coef, self.gradient = reached
         return True
 
     def _after(
-        self, change: np.ndarray, working: WorkingSet, tolerance: float
+        self, coef: np.ndarray, working: WorkingSet | ColumnDescent, tolerance: float
     ) -> tuple[float, np.ndarray]:
-        """The loss and gradient after a step. Along a linear model's path, that takes no pass."""
-        plan, preconditioner = working.plan, working.preconditioner
-        is_known = plan.kind == "exact" and not plan.single and len(working.columns) == change.size
-        if (
-            is_known
-            and self.problem.family.is_quadratic
-            and tolerance > FULL
-            and isinstance(preconditioner, DenseBlock)
-        ):
-            moved = preconditioner.times(change) - preconditioner.added * change
+        """The loss and gradient at `coef`. Along a linear model's path, that takes no pass."""
+        is_known = working.plan.kind == "exact" and len(working.columns) == coef.size
+        if is_known and self.problem.family.is_quadratic and tolerance > FULL:
+            assert isinstance(working, WorkingSet) and isinstance(
+                working.preconditioner, DenseBlock
+            )
+            change = coef - self.coef
+            moved = change @ working.preconditioner.gram
             loss = self.loss + float(np.sum((self.gradient + moved / 2) * change))
             if loss > 1e-6 * self._first_loss:  # or else it has lost too many digits
                 return loss, self.gradient + moved
-        return loss_and_gradient(self.problem, self.coef + change)
+        return loss_and_gradient(self.problem, coef, self.in_float32)
+
+
+def _least_weight(block: Block) -> float:
+    if block.n_rows == 0:
+        return inf
+    return 1.0 if block.weights is None else float(block.weights.min())

@@ -1,10 +1,14 @@
-"""Find a step: the minimum of a quadratic model of the loss, plus the penalty."""
+"""Find a step d: the minimum of G . d + d' M d / 2 plus the penalty, for a model M of the Hessian.
+
+M is a scaled preconditioner with a BFGS correction for each secant: a step s, and the change y that
+it made to the gradient. The ridge is part of G, M and y here.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtrs
 
 from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
 from oddsmith.engine.solvers.penalised.strengths import SLACK
@@ -16,30 +20,56 @@ class ProximalStep(NamedTuple):
     gap: float  # the fall to the model's minimum, or a bound on it if the step stops short
 
 
-@dataclass(frozen=True)
 class Secants:
-    """Past steps, oldest first, and what they did to the gradient. Each pair's product is 1."""
+    """The latest secants, a row each. `order` lists the rows in use, oldest first."""
 
-    steps: np.ndarray
-    changes: np.ndarray
+    def __init__(self, size: int, length: int) -> None:
+        self._steps, self._changes = np.empty((2, length, size))
+        self._products, self._ridge = np.zeros((length, length)), np.zeros(size)
+        self.order: list[int] = []
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self._steps[: len(self.order)]
+
+    @property
+    def changes(self) -> np.ndarray:
+        return self._changes[: len(self.order)]
+
+    def add(self, step: np.ndarray, loss_change: np.ndarray) -> None:
+        """`loss_change` is that of the gradient of the loss alone."""
+        change = self._ridge * step
+        change += loss_change
+        if step @ change > 0:
+            row = self.order.pop(0) if len(self.order) == len(self._steps) else len(self.order)
+            self.order.append(row)
+            self._steps[row], self._changes[row] = step, change
+            self._products[: len(self.order), row] = self.steps @ change
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        count, changes = len(self.order), self.changes
+        changes += self.steps * (ridge - self._ridge)
+        self._ridge, self._products[:count, :count] = ridge, self.steps @ changes.T
+        if not (self._products.diagonal()[:count] > 0).all():
+            self.order.clear()
+
+    def solve(
+        self, precondition: Callable[[np.ndarray], np.ndarray], slope: np.ndarray
+    ) -> np.ndarray:
+        """L-BFGS, with the two loops of the recursion written as triangular solves."""
+        if not self.order:
+            return precondition(slope)
+        order, spread = np.array(self.order), np.empty(len(self.order))
+        upper = self._products[order][:, order]  # s_i . y_j for i <= j; the rest is not read
+        spread[order] = shares = dtrtrs(upper, (self.steps @ slope)[order])[0]
+        solved = precondition(slope - spread @ self.changes)
+        rest = shares * upper.diagonal() - (self.changes @ solved)[order]
+        spread[order] = dtrtrs(upper, rest, trans=1)[0]
+        solved += spread @ self.steps
+        return solved
 
 
-def smooth_step(
-    precondition: Callable[[np.ndarray], np.ndarray], past: Secants, slope: np.ndarray
-) -> ProximalStep:
-    """The L-BFGS step, with the two loops of the recursion written as triangular solves."""
-    if len(past.steps) == 0:
-        change = -precondition(slope)
-    else:
-        upper = np.triu(past.steps @ past.changes.T)
-        shares = np.linalg.solve(upper, past.steps @ slope)
-        inner = precondition(slope - shares @ past.changes)
-        change = -(inner + np.linalg.solve(upper.T, shares - past.changes @ inner) @ past.steps)
-    promise = -float(slope @ change) / 2
-    return ProximalStep(change, promise, abs(promise))
-
-
-class Corrected:
+class CorrectedPreconditioner:
     """A scaled preconditioner with BFGS corrections, in the form of Byrd, Nocedal and Schnabel.
 
     The matrix is `scale * preconditioner - sides.T @ inverse(middle) @ sides`.
@@ -47,10 +77,13 @@ class Corrected:
 
     def __init__(self, preconditioner: Preconditioner, scale: float, past: Secants) -> None:
         self.preconditioner, self.scale = preconditioner, scale
-        moved = scale * preconditioner.times(past.steps)
-        below = np.tril(past.steps @ past.changes.T, -1)
-        self.sides = np.vstack([moved, past.changes])
-        self.middle = np.block([[past.steps @ moved.T, below], [below.T, -np.eye(len(below))]])
+        steps, changes = past.steps[past.order], past.changes[past.order]
+        roots = np.sqrt(np.einsum("ij,ij->i", steps, changes))[:, None]
+        steps, changes = steps / roots, changes / roots
+        moved = scale * preconditioner.times(steps)
+        below = np.tril(steps @ changes.T, -1)
+        self.sides = np.vstack([moved, changes])
+        self.middle = np.block([[steps @ moved.T, below], [below.T, -np.eye(len(below))]])
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         product = self.scale * self.preconditioner.times(vector[None])[0]
@@ -68,7 +101,7 @@ class Corrected:
 
 
 def lasso_step(
-    model: Corrected,
+    model: CorrectedPreconditioner,
     slope: np.ndarray,
     coef: np.ndarray,
     lasso: np.ndarray,
@@ -129,7 +162,11 @@ def _pinned(
 
 
 def _cut_off(
-    model: Corrected, here: np.ndarray, step: np.ndarray, signs: np.ndarray, pull: np.ndarray
+    model: CorrectedPreconditioner,
+    here: np.ndarray,
+    step: np.ndarray,
+    signs: np.ndarray,
+    pull: np.ndarray,
 ) -> np.ndarray:
     """Go past the first zero, stopping each coefficient at its own, if that gains more."""
     reach = np.where(step * signs < 0, -here / step, np.inf)

@@ -18,13 +18,17 @@ class Strengths:
         return not self.lasso.any()
 
     def of(self, coef: np.ndarray) -> float:
-        return float(np.sum(coef**2 @ self.ridge / 2 + np.abs(coef) @ self.lasso))
+        squares = float(np.einsum("kj,kj->j", coef, coef) @ self.ridge) / 2
+        return squares if self.is_smooth else squares + float(np.abs(coef).sum(axis=0) @ self.lasso)
 
-    def sure_gains(self, coef: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """What moving each coefficient alone would gain at least: no curvature is above 1."""
-        slope, curvature = gradient + self.ridge * coef, 1 + self.ridge
+    def sure_gains(self, coef: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        """What moving each coefficient alone would gain at least: no curvature is above 1.
+
+        `slope` is the gradient of the loss and the ridge.
+        """
+        curvature = 1 + self.ridge
         if self.is_smooth:
-            return slope**2 / (2 * curvature)
+            return np.square(slope) * (0.5 / curvature)
         at_zero = np.maximum(np.abs(slope) - self.lasso * SLACK, 0)
         pull = np.where(coef == 0, at_zero, slope + self.lasso * np.sign(coef))
         length = np.abs(pull) / curvature
@@ -37,9 +41,9 @@ class Strengths:
         Under a lasso, that is by a median of the coefficients and of the points between which
         the penalty would be level (Li and Osher, 2009).
         """
-        n_classes, mean = len(coef), coef.mean(axis=0)
-        if n_classes == 1:
+        if (n_classes := len(coef)) == 1:
             return coef
+        mean = coef.mean(axis=0)
         if self.is_smooth:
             return coef - mean
         if self.ridge.any():

@@ -1,24 +1,18 @@
-"""The working set: the columns that may move, their preconditioner, and the steps taken."""
-
-from collections import deque
-from collections.abc import Sequence
+"""The working set: the columns that may move, and the quadratic model that finds steps in them."""
 
 import numpy as np
 
 from oddsmith.engine.solvers.penalised.planning import Plan
 from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
 from oddsmith.engine.solvers.penalised.steps import (
-    Corrected,
+    CorrectedPreconditioner,
     ProximalStep,
     Secants,
     lasso_step,
-    smooth_step,
 )
 from oddsmith.engine.solvers.penalised.strengths import Strengths
 
-Secant = tuple[np.ndarray, np.ndarray]  # a step, and what it did to the gradient of the loss
-
-_MEMORY_NUMBERS = 800_000
+_SECANT_NUMBERS = 800_000  # beyond this, a longer memory costs more to read than it saves
 # Between two classes that are confused, the curvature is twice what their own blocks say.
 _BY_CLASS_SCALE = 1.7
 
@@ -28,7 +22,7 @@ def wanted_columns(
 ) -> np.ndarray:
     """The columns in use, and as many again of those nearest to entering."""
     lasso, p = strengths.lasso, coef.shape[1]
-    if strengths.is_smooth:
+    if strengths.is_smooth or p <= 70:
         return np.arange(p)
     is_used = coef.any(axis=0) | (lasso == 0)
     nearness = np.where(is_used, np.inf, np.abs(gradient).max(axis=0) / lasso)
@@ -46,65 +40,68 @@ class WorkingSet:
         columns: np.ndarray,
         preconditioner: Preconditioner,
         plan: Plan,
-        earlier: Sequence[Secant],
-        memory_size: int,
+        shape: tuple[int, int],
+        past: Secants | None = None,
     ) -> None:
-        """`earlier` steps correct a partial preconditioner. `memory_size` is that of one step."""
+        """`past` holds secants in the same columns, which still correct a partial Hessian."""
         self.columns, self.preconditioner, self.plan = columns, preconditioner, plan
-        length = min(max(_MEMORY_NUMBERS // memory_size, 8), 25) if plan.is_smooth else 8
-        self.past = deque([] if plan.is_whole else list(earlier)[-3:], length)
+        size = shape[0] * len(columns)
+        length = min(max(_SECANT_NUMBERS // size, 5), 25) if plan.is_smooth else 8
+        self.past = Secants(size, length) if past is None or plan.is_whole else past
+        self._at = slice(None) if len(columns) == shape[1] else columns
         self._scale = _BY_CLASS_SCALE if plan.kind == "by class" else 1.0
+        self._strengths: Strengths | None = None
+        self.step_cost = plan.step_cost
 
-    def step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> ProximalStep:
+    def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
+        self.past.add(step[:, self._at].ravel(), gradient_change[:, self._at].ravel())
+
+    def step(
+        self, coef: np.ndarray, slope: np.ndarray, strengths: Strengths, goal: float
+    ) -> ProximalStep:
+        """`slope` is the gradient of the loss and the ridge; a gap below `goal` is as good as 0."""
+        if strengths is not self._strengths:
+            self._strengths, ridge = strengths, np.tile(strengths.ridge[self._at], len(coef))
+            self.preconditioner.set_ridge(ridge)
+            self.past.set_ridge(ridge)
         try:
-            step = self._step(coef, gradient, strengths)
-            if step.promise > 0 or not self.past:
+            step = self._step(coef, slope, strengths)
+            if step.promise > 0 or not self.past.order:
                 return step
         except np.linalg.LinAlgError:
             pass
-        self.past.clear()  # the corrections have cancelled to nonsense
-        return self._step(coef, gradient, strengths)
+        self.past.order.clear()  # the corrections have cancelled to nonsense
+        return self._step(coef, slope, strengths)
 
-    def _step(self, coef: np.ndarray, gradient: np.ndarray, strengths: Strengths) -> ProximalStep:
-        m, p = coef.shape
-        at = slice(None) if len(self.columns) == p else self.columns
-        here, ridge = coef[:, at].ravel(), np.tile(strengths.ridge[at], m)
-        slope, past = gradient[:, at].ravel() + ridge * here, self._secants(at, ridge)
-        self.preconditioner.set_ridge(ridge)
-        free = (here != 0) | strengths.is_smooth
-        if len(past.steps) and self.plan.kind in ("shared", "low rank", "diagonal"):
-            change = past.changes[-1] * free
-            scale = float(change @ self.preconditioner.solve(change[None], free)[0])
+    def _step(self, coef: np.ndarray, slope: np.ndarray, strengths: Strengths) -> ProximalStep:
+        m, plan, past, solve = len(coef), self.plan, self.past, self.preconditioner.solve
+        here, slope = coef[:, self._at].ravel(), slope[:, self._at].ravel()
+        free = np.ones(len(here), bool) if strengths.is_smooth else here != 0
+        if past.order and plan.kind in ("shared", "diagonal"):
+            step, change = past.steps[past.order[-1]], past.changes[past.order[-1]]
+            scale = float(change @ solve(change[None], free)[0] / (step @ change))
             self._scale = min(max(scale, 1e-3), 1e3) if scale > 0 else self._scale
 
         def precondition(vector: np.ndarray) -> np.ndarray:
-            solved = self.preconditioner.solve(vector[None], free)[0].reshape(m, -1) / self._scale
+            solved = solve(vector[None], free).reshape(m, -1)
+            solved /= self._scale
             return strengths.balanced(solved).ravel()
 
         if strengths.is_smooth:
-            found = smooth_step(precondition, past, slope)
-        else:
-            found = lasso_step(
-                Corrected(self.preconditioner, self._scale, past),
-                slope,
-                here,
-                np.tile(strengths.lasso[at], m),
-                rounds=200 if self.plan.is_whole else 4,
-                is_wary=self.plan.kind not in ("low rank", "diagonal"),
-                n_tied=m if self.plan.is_whole and not ridge.any() else 1,
+            solved = past.solve(precondition, slope)
+            promise = float(slope @ solved) / 2
+            return ProximalStep(
+                np.negative(solved, out=solved).reshape(m, -1), promise, abs(promise)
             )
+        found = lasso_step(
+            CorrectedPreconditioner(self.preconditioner, self._scale, past),
+            slope,
+            here,
+            np.tile(strengths.lasso[self._at], m),
+            rounds=200 if plan.is_whole else 4,
+            is_wary=plan.kind != "diagonal",
+            n_tied=m if plan.is_whole and not strengths.ridge.any() else 1,
+        )
         change = np.zeros_like(coef)
-        change[:, at] = found.change.reshape(m, -1)
+        change[:, self._at] = found.change.reshape(m, -1)
         return found._replace(change=change)
-
-    def _secants(self, at: slice | np.ndarray, ridge: np.ndarray) -> Secants:
-        steps, changes = np.empty((2, len(self.past), len(ridge)))
-        count = 0
-        for step, change in self.past:
-            step = step[:, at].ravel()
-            change = change[:, at].ravel() + ridge * step
-            if (curvature := float(step @ change)) > 0:
-                np.multiply(step, curvature**-0.5, out=steps[count])
-                np.multiply(change, curvature**-0.5, out=changes[count])
-                count += 1
-        return Secants(steps[:count], changes[:count])

@@ -1,0 +1,58 @@
+"""The sweep of `coordinate_descent.c`. Every shape is checked here."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.engine.native.library import address, checked, kernel
+from oddsmith.engine.native.row_pass import structure_of
+
+
+class CompressedColumns:
+    """The arrays of a SciPy CSC matrix, as C takes them."""
+
+    def __init__(self, entries: Any) -> None:
+        (self.n_rows, self.n_columns), count = entries.shape, int(entries.indptr[-1])
+        self.arrays = (
+            checked(entries.indptr, np.int64, (self.n_columns + 1,)),
+            checked(entries.indices, np.int32, (count,)),
+            checked(entries.data, float, (count,)),
+        )
+        self.lengths = np.diff(self.arrays[0])
+
+
+class NativeDescent:
+    """A `Descent` structure. `coef`, `change` and `coupling` may be written between sweeps."""
+
+    def __init__(
+        self,
+        X: CompressedColumns,
+        columns: np.ndarray,
+        variances: np.ndarray,
+        by_coordinate: np.ndarray,
+        *,
+        intercept: bool,
+        is_coupled: bool,
+    ) -> None:
+        """`by_coordinate` is the gradient, ridge, lasso and coef, the intercept's first."""
+        size = 1 + len(columns)
+        if size > 1 and not 0 <= columns.min() <= columns.max() < X.n_columns:
+            raise ValueError("Coordinate descent was given a column that the matrix lacks.")
+        cells, table = np.zeros((X.n_rows, 2)), np.full((6, size), np.nan)
+        cells[:, 0], table[:4] = variances, by_coordinate
+        self.change, self.coef = cells[:, 1], table[3]
+        self.coupling = np.zeros(X.n_rows) if is_coupled else None
+        at = np.append(0, columns).astype(np.int64)
+        self._kept_alive = *X.arrays, cells, self.coupling, at, *table
+        self._structure = structure_of([X.n_rows, intercept, *map(address, self._kept_alive)])
+        self._lengths = X.lengths[at] if size > 1 else at
+        self.choose(only_used=False)
+
+    def choose(self, *, only_used: bool) -> None:
+        """Set which coordinates are swept: all, or those that are not zero."""
+        self._order = np.flatnonzero((self.coef[1:] != 0) | (not only_used)).astype(np.int64) + 1
+        self.work = int(self._lengths[self._order].sum()) + 8 * len(self._order) + len(self.change)
+
+    def sweep(self) -> float:
+        function = kernel("sweep_coordinates", "ppi:d")
+        return float(function(self._structure, address(self._order), len(self._order)))
