@@ -67,7 +67,11 @@ def test_the_files_of_every_version_still_load(version, kind):
         data_for(kind),
     )
     assert loaded.formula == fit.formula
-    pd.testing.assert_series_equal(loaded.coef, fit.coef, rtol=1e-6)
+    if (version, kind) == (1, "lasso"):  # which standardised a factor's columns as numbers
+        data = data.assign(male=(data.sex == "male") * 1.0)
+        fit = om.logistic("disease ~ age + male + rest_bp", data, lasso="bic")
+    coef = fit.coef.set_axis(loaded.coef.index) if kind == "lasso" else fit.coef
+    pd.testing.assert_series_equal(loaded.coef, coef, rtol=1e-6)
     pd.testing.assert_series_equal(loaded.predict(data), fit.predict(data), rtol=1e-6)
     assert loaded.summary()
 
