@@ -29,6 +29,7 @@ typedef struct {
     double rounding;        /* the relative error of a Hessian */
     double magnitude;       /* a value whose gradient has as much rounding as any here */
     double negligible;      /* the expected count below which a cell is left out */
+    double longest_row;     /* the largest length of a row of the columns */
     const int64_t *starts;  /* (n_units + 1): the columns before starts[0] are in every subset */
     const int64_t *falls_with, *falls; /* falls[falls_with[u] to falls_with[u + 1]]: u and all that need it */
     const int64_t *charge;    /* (n_units): the least that a unit adds to a subset's cost */
@@ -36,6 +37,7 @@ typedef struct {
     const double *columns;    /* lines: size / max(K - 1, 1) */
     const double *counts;     /* lines (K): each row's weight under its class; or the response */
     const double *weights, *offset; /* a line each */
+    const float *single_columns;    /* `columns` again, if `n_cached` is not 0 */
     /* With no rows, gives a floor for the units marked. Any floor above `enough` is as good. */
     void (*ask_floor)(const int8_t *has_unit, double estimate, double enough, double *floor);
 } SearchTask;
@@ -60,7 +62,7 @@ typedef struct {
     double anchor_extent;
     float *p, *mass, *anchor, *inverse_room;
     float *effects;  /* for each column, the change of the predictors per unit of its multiplier */
-    double *extents; /* the largest of each; negative until it is computed */
+    double *extents; /* a bound on the size of each; negative until it is computed */
 } Point;
 
 /* One subset, at the minimum of a point's quadratic. For a column that is not solved, `coef` is
@@ -92,8 +94,9 @@ typedef struct {
     Layer *layers;
     /* Scratch: */
     double *step, *trial, *strength, *factors, *p, *packed, *dots;
-    float *change, *multipliers, **effects;
-    int64_t *spare, *used;
+    float *change, *multipliers;
+    const float **lines;
+    int64_t *spare, *used, *changed;
     int8_t *has_unit;
 } Search;
 

@@ -21,8 +21,9 @@
 /* The least x allowed: short of -1 by more than its rounding. */
 #define ANCHOR_EDGE -0.97f
 #define EDGE -0.975f
-#define SINGLE_ROUNDING 2e-7 /* of x, for each operation on numbers of size 1 */
+#define SINGLE_ROUNDING 1.3e-7 /* of x, for each operation on numbers of size 1 */
 #define WORST_ROUNDING 1e-2
+#define MOST_ROUGH_EXTENT 60.0 /* a few dozen such lines stay within that */
 #define SINGLES (2 * LANES)
 
 typedef float singles __attribute__((vector_size(8 * LANES), aligned(4)));
@@ -71,6 +72,47 @@ static double predict(Search *s, const double *coef, double *doubles, float *to)
         s->work += 2 * count * s->length;
     }
     return lane_max(most);
+}
+
+/* to = the sum of `count` lines, each times its factor. */
+static void combine_singles(const float *const *lines, const float *factors, int64_t count, float *to,
+                            int64_t length) {
+    int64_t i = 0;
+    for (; i + 4 * SINGLES <= length; i += 4 * SINGLES) {
+        singles a = {0}, b = a, c = a, d = a;
+        for (int64_t k = 0; k < count; k++) {
+            const float *line = lines[k] + i, factor = factors[k];
+            a += factor * AT(line), b += factor * AT(line + SINGLES);
+            c += factor * AT(line + 2 * SINGLES), d += factor * AT(line + 3 * SINGLES);
+        }
+        AT(to + i) = a, AT(to + i + SINGLES) = b, AT(to + i + 2 * SINGLES) = c, AT(to + i + 3 * SINGLES) = d;
+    }
+    for (; i < length; i += SINGLES) {
+        singles sum = {0};
+        for (int64_t k = 0; k < count; k++) sum += factors[k] * AT(lines[k] + i);
+        AT(to + i) = sum;
+    }
+}
+
+/* Write the predictors as singles, for use `times` over. Where little cancels, single precision does
+ * throughout, and is several times quicker. Returns an extent that covers the rounding. */
+static double predict_singles(Search *s, const double *coef, double times, float *to) {
+    const int64_t m = s->m, n_lines = s->task.size / m;
+    double squares = 0;
+    for (int64_t j = 0; j < s->task.size; j++) squares += coef[j] * coef[j];
+    double extent = sqrt(squares) * s->task.longest_row * (1 + (double)n_lines / (double)(m + 6));
+    if (!(fabs(times) * extent < MOST_ROUGH_EXTENT)) return predict(s, coef, NULL, to);
+    for (int64_t c = 0; c < m; c++) {
+        int64_t count = 0;
+        for (int64_t j = 0; j < n_lines; j++) {
+            s->lines[count] = s->task.single_columns + j * s->task.stride;
+            s->multipliers[count] = (float)coef[j * m + c];
+            count += coef[j * m + c] != 0;
+        }
+        combine_singles(s->lines, s->multipliers, count, to + c * s->task.stride, s->length);
+        s->work += count * s->length;
+    }
+    return extent;
 }
 
 /* Set `p`, or for least squares the fitted values. Returns the value without the negligible cells;
@@ -285,33 +327,26 @@ static double find_change(Search *s, const Level *level, Point *point) {
     double extent = 0, times;
     for (int64_t column = 0; column < s->task.n_cached; column++) {
         if ((times = multiplier(level, point, column)) == 0) continue;
-        float *effect = point->effects + column * s->m * stride;
         if (point->extents[column] < 0) {
             memset(s->trial, 0, (size_t)size * sizeof(double));
             add_direction(s, point, column, 1, s->trial);
-            point->extents[column] = predict(s, s->trial, NULL, effect);
+            point->extents[column] = predict_singles(s, s->trial, times, point->effects + column * s->m * stride);
         }
-        extent += fabs(times) * point->extents[column];
-        s->effects[count] = effect, s->multipliers[count++] = (float)times;
+        extent += fabs(times) * point->extents[column], s->changed[count++] = column;
     }
-    double error = SINGLE_ROUNDING * (double)(count + s->m + 3) * extent;
-    if (s->task.n_cached == 0 || !(error < WORST_ROUNDING / 20)) { /* the lines would cancel */
+    double error = SINGLE_ROUNDING * (double)(count + s->m + 5) * extent;
+    if (s->task.n_cached == 0 || !(error < WORST_ROUNDING * 0.4)) { /* the lines would cancel */
         memset(s->trial, 0, (size_t)size * sizeof(double));
         for (int64_t column = 0; column < size; column++)
             if ((times = multiplier(level, point, column)) != 0) add_direction(s, point, column, times, s->trial);
         return SINGLE_ROUNDING * (double)(s->m + 3) * predict(s, s->trial, NULL, s->change + stride);
     }
-    float *const *effects = s->effects, *change = s->change + stride;
-    const float *multipliers = s->multipliers;
     for (int64_t c = 0; c < s->m; c++) {
-        for (int64_t i = c * stride; i < c * stride + length; i += 2 * SINGLES) {
-            singles first = {0}, second = {0};
-            for (int64_t k = 0; k < count; k++) {
-                first += multipliers[k] * AT(effects[k] + i);
-                second += multipliers[k] * AT(effects[k] + i + SINGLES);
-            }
-            AT(change + i) = first, AT(change + i + SINGLES) = second;
+        for (int64_t k = 0; k < count; k++) {
+            s->lines[k] = point->effects + (s->changed[k] * s->m + c) * stride;
+            s->multipliers[k] = (float)multiplier(level, point, s->changed[k]);
         }
+        combine_singles(s->lines, s->multipliers, count, s->change + (c + 1) * stride, length);
     }
     s->work += count * s->m * length;
     return error;

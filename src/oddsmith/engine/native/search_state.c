@@ -23,7 +23,7 @@ static void lay_out(Search *s, Arena *arena, int is_real) {
     TAKE(s->levels, n_levels), TAKE(s->points, s->task.n_points), TAKE(s->layers, s->n_layers);
     TAKE(s->step, width), TAKE(s->trial, width), TAKE(s->factors, n_pivots), TAKE(s->used, p);
     TAKE(s->strength, n_units), TAKE(s->spare, n_units), TAKE(s->has_unit, n_units);
-    TAKE(s->multipliers, width), TAKE(s->effects, width), TAKE(s->change, cells);
+    TAKE(s->multipliers, width), TAKE(s->lines, width), TAKE(s->changed, width), TAKE(s->change, cells);
     TAKE(s->p, cells + stride), TAKE(s->dots, p * p), TAKE(s->packed, (p + 5) * PACKED_STRIDE);
     if (is_real) memset(s->packed, 0, 5 * PACKED_STRIDE * sizeof(double));
     for (int64_t at = 0; at < n_levels; at++) {

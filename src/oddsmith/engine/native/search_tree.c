@@ -13,11 +13,14 @@
 
 #include "search.h"
 
-#ifndef DRIFT
-#define DRIFT 10.0   /* how far a logit's quadratic is followed before it is expanded anew... */
-#define SLACK 0.5    /* ...and how far its value may lie above its floor */
-#define MARGIN 0.15  /* a logit's groups aim this much too high, since floors fall short */
-#endif
+/* A logit's drift is how far its value has moved since the expansion, plus so many times the distance
+ * between its value and its floor. Expansions are dear, but stale ones make more nodes. These
+ * values were quickest on the real cases of benchmarks/selection.py, taken together. */
+#define DRIFT_PER_SHORTFALL 20.0
+#define LEAST_DRIFT 5.0
+#define MOST_DRIFT 60.0 /* times the number of children */
+#define MOST_MOVED 40.0
+#define MARGIN 0.05  /* a logit's groups aim this much too high, since floors fall short */
 #define FEW_PIVOTS 3 /* more than these are worth a layer of their own */
 
 static void drop_with_dependants(Search *s, Level *level, int64_t unit) {
@@ -104,26 +107,6 @@ static int64_t own_cost(const Search *s, const Level *level) {
     return (rank > 0 ? rank : 0) * s->task.rank_cost + level->is.surcharge;
 }
 
-/* Raise a new node's floor as cheaply as will do, and return a ceiling. */
-static double bound_node(Search *s, Level *level, double enough, double close) {
-    if (s->task.ask_floor) {
-        raise_floor(level, certain_floor(s, level, enough, 1));
-        return INFINITY;
-    }
-    double value = level->is.value, ceiling = INFINITY;
-    int is_stale = level == s->levels || sure_value(s, level) == -INFINITY;
-    if (!is_stale && !is_quadratic(s))
-        is_stale = s->points[level->is.point].anchor_value == -INFINITY || level->is.moved > DRIFT;
-    if (level > s->levels && (value > enough || !is_stale)) raise_floor(level, certain_floor(s, level, enough, 1));
-    if (!is_quadratic(s)) is_stale |= level->is.floor < value - SLACK || level->is.floor <= close;
-    if (is_stale && level->is.floor <= enough && level->is.point + 1 < s->task.n_points) {
-        if (level > s->levels) write_coef(s, level, s->step);
-        else memset(s->step, 0, (size_t)s->task.size * sizeof(double));
-        ceiling = refit(s, level, s->step, enough, close, 0);
-    }
-    return is_quadratic(s) ? 2 * level->is.value - sure_value(s, level) : ceiling;
-}
-
 static Level *enter_child(Search *s, Level *level, int64_t child) {
     Level *next = inherit(s, level);
     drop_with_dependants(s, next, level->order[child]);
@@ -146,6 +129,35 @@ static void plan_children(Search *s, Level *level, const double *limits, int64_t
     }
 }
 
+/* Bound a new node as cheaply as will do, and plan its children. Returns a ceiling.
+ *
+ * A logit's node is expanded anew only if it may matter itself, or if the quadratic that it inherits
+ * has been followed far and leaves it children. */
+static double visit(Search *s, Level *level, const double *limits, int64_t cost) {
+    const int is_root = level == s->levels;
+    const double enough = limits[cost], close = limits[own_cost(s, level)];
+    double ceiling = INFINITY;
+    int may_refit = level->is.point + 1 < s->task.n_points;
+    int is_stale = is_root || sure_value(s, level) == -INFINITY;
+    level->first = level->pending = 0;
+    if (!is_root || s->task.ask_floor) raise_floor(level, certain_floor(s, level, enough, 1));
+    if (!is_stale && !is_quadratic(s))
+        is_stale = s->points[level->is.point].anchor_value == -INFINITY || level->is.floor <= close || level->is.moved > MOST_MOVED;
+    if (level->is.floor <= enough && !(is_stale && may_refit)) {
+        plan_children(s, level, limits, cost);
+        double drift = level->is.moved + DRIFT_PER_SHORTFALL * fabs(level->is.floor - level->is.value);
+        is_stale = !is_quadratic(s) && (double)level->pending * drift > MOST_DRIFT && drift > LEAST_DRIFT;
+    }
+    if (level->is.floor <= enough && is_stale && may_refit) {
+        if (is_root) memset(s->step, 0, (size_t)s->task.size * sizeof(double));
+        else write_coef(s, level, s->step);
+        ceiling = refit(s, level, s->step, enough, close, 0);
+        level->pending = 0;
+        if (level->is.floor <= enough) plan_children(s, level, limits, cost);
+    }
+    return is_quadratic(s) ? 2 * level->is.value - sure_value(s, level) : ceiling;
+}
+
 int64_t search_advance(Search *s, const double *limits, int64_t budget, int64_t capacity,
                        int8_t *subsets, double *bounds) {
     int64_t n_found = 0;
@@ -164,11 +176,8 @@ int64_t search_advance(Search *s, const double *limits, int64_t budget, int64_t 
             level = enter_child(s, level, level->pending);
         }
         s->depth++, s->work += 200;
-        level->first = level->pending = 0;
-        double ceiling = bound_node(s, level, limits[cost], limits[own_cost(s, level)]);
-        if (level->is.floor > limits[cost]) continue;
-        plan_children(s, level, limits, cost);
-        if (level->is.floor > limits[own_cost(s, level)]) continue;
+        double ceiling = visit(s, level, limits, cost);
+        if (level->is.floor > limits[cost] || level->is.floor > limits[own_cost(s, level)]) continue;
         mark_units(s, level, subsets + n_found * s->task.n_units);
         bounds[2 * n_found] = level->is.floor, bounds[2 * n_found + 1] = ceiling;
         n_found++;

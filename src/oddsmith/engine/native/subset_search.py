@@ -22,8 +22,8 @@ _CALLBACK = ctypes.CFUNCTYPE(
 class _TaskStructure(ctypes.Structure):
     _fields_ = (
         ("sizes", ctypes.c_int64 * 9),
-        ("tolerances", ctypes.c_double * 3),
-        ("pointers", ctypes.c_void_p * 10),
+        ("tolerances", ctypes.c_double * 4),
+        ("pointers", ctypes.c_void_p * 11),
     )
 
 
@@ -74,12 +74,24 @@ class Lines:
         (self.n_columns, self.n_rows), self.n_classes = columns.shape, len(counts)
         # An odd number of cache lines, so that the columns fall into different sets.
         self.stride = (self.n_rows + 31) // 32 * 32 + 8
-        size = (self.n_columns + self.n_classes + 2) * self.stride
-        memory = np.zeros(size + 8)
-        lines = memory[-memory.ctypes.data // 8 % 8 :][:size].reshape(-1, self.stride)
+        lines = _aligned_zeros(self.n_columns + self.n_classes + 2, self.stride, float)
         self.parts = np.split(lines, np.cumsum([self.n_columns, self.n_classes, 1]))
         for part, values in zip(self.parts, (columns, counts, weights, offset), strict=True):
             part[:, : self.n_rows] = values
+
+    @cached_property
+    def in_singles(self) -> tuple[np.ndarray, float]:
+        """The columns as float32, and the length of their longest row."""
+        columns = self.parts[0]
+        singles = _aligned_zeros(*columns.shape, np.float32)
+        singles[:] = np.where(abs(columns) > 1e-20, columns, 0)  # subnormal numbers are slow
+        return singles, float(np.einsum("ji,ji->i", columns, columns).max()) ** 0.5
+
+
+def _aligned_zeros(n_lines: int, stride: int, dtype: type) -> np.ndarray:
+    memory: np.ndarray = np.zeros(n_lines * stride + 16, dtype)
+    first = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[first : first + n_lines * stride].reshape(n_lines, stride)
 
 
 class Tolerances(NamedTuple):
@@ -105,8 +117,8 @@ class NativeSearch:
     ) -> None:
         self._layout, self._lines, self._has_quadratic = layout, lines, False
         self._n_units, self._size = n_units, size = len(layout.dependants), int(layout.starts[-1])
-        n_points, n_cached, shape = 1, 0, (0, 0, 0)
-        parts: list[Any] = [None] * 4
+        n_points, n_cached, shape, longest_row = 1, 0, (0, 0, 0), 0.0
+        parts: list[Any] = [None] * 5
         if lines is not None:
             m = max(lines.n_classes - 1, 1)
             if lines.n_columns * m != size or (layout.starts % m).any():
@@ -114,14 +126,16 @@ class NativeSearch:
             n_cached = size * (lines.n_classes > 1 and size * m * lines.stride <= _MOST_CACHED)
             per_point = 72 * size**2 + 4 * lines.stride * (4 * lines.n_classes + m * n_cached)
             n_points = min(max(_MOST_BYTES // (per_point + 1), 2), n_units + 2) if is_tree else 2
-            shape, parts = (lines.n_classes, lines.n_rows, lines.stride), list(lines.parts)
+            shape, parts[:4] = (lines.n_classes, lines.n_rows, lines.stride), lines.parts
+            if n_cached:
+                parts[4], longest_row = lines.in_singles
         self._errors: list[BaseException] = []
         self._callback: Any = None
         if ask_floor is not None:
             self._callback = _CALLBACK(_relay(ask_floor, n_units, self._errors))
         task = _TaskStructure(
             (n_units, size, n_points, n_cached, *shape, layout.nullity, layout.rank_cost),
-            tuple(tolerances),
+            (*tolerances, longest_row),
             (*map(address, [*layout.arrays, *parts]), ctypes.cast(self._callback, ctypes.c_void_p)),
         )
         open_search = kernel("search_open", "ppi:i")

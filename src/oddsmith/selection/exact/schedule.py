@@ -22,7 +22,7 @@ from oddsmith.selection.spans import ColumnSpans
 from oddsmith.selection.stepwise import StepwisePath
 
 _SLICE_SECONDS = 0.1  # between reports of progress
-_SECONDS_BEFORE_HEURISTICS = 0.02  # about what they take
+_SECONDS_BEFORE_HEURISTICS = 0.04  # about twice what they take
 _SECONDS_BEFORE_PASSES = 0.6
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
@@ -76,7 +76,7 @@ class _ExactSearch:
             if self._run(proof, _STREAMED_SHARE * self._left):
                 return
         # Threads are not worth waking for a search that may be over at once.
-        elif self._run(proof, _SECONDS_BEFORE_HEURISTICS, is_shared=False):
+        elif self._run(proof, min(_SECONDS_BEFORE_HEURISTICS, self._left / 4), is_shared=False):
             return
         if self._loss is not self._whole and self._run(proof, _SECONDS_BEFORE_PASSES):
             return
