@@ -15,7 +15,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCES = Path(__file__).parent
+SOURCES = Path(__file__).resolve().parent
 LIBRARIES = SOURCES / "libraries"
 
 _X86_FLAGS = {
@@ -24,8 +24,8 @@ _X86_FLAGS = {
     "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512vl"],
 }
 _FLAGS = [
-    *("-std=c11", "-O2", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra"),
-    *("-shared", "-fPIC", "-fvisibility=hidden"),
+    *("-std=c11", "-O2", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wextra"),
+    *("-fPIC", "-fvisibility=hidden"),
 ]
 
 
@@ -53,14 +53,21 @@ def library_name(instructions: str) -> str:
 
 def compile_library(instructions: str, folder: Path, target: str | None = None) -> Path:
     """Write the library to `folder`, in place of older ones. `CC` and `CFLAGS` are obeyed."""
-    zig = [sys.executable, "-m", "ziglang", "cc", "-target", target or host_target(), "-s"]
-    command = shlex.split(os.environ.get("CC", "")) or zig
-    flags = [*_FLAGS, *_X86_FLAGS[instructions], *shlex.split(os.environ.get("CFLAGS", ""))]
-    path = folder / library_name(instructions)
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", target or host_target()]
+    compiler = shlex.split(os.environ.get("CC", "")) or zig
+    own_flags, path = shlex.split(os.environ.get("CFLAGS", "")), folder / library_name(instructions)
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        written, sources = Path(scratch, path.name), sorted(map(str, SOURCES.glob("*.c")))
-        subprocess.run([*command, *flags, *sources, "-lm", "-o", str(written)], check=True)
+
+        def run(*arguments: str | Path) -> None:
+            subprocess.run([*compiler, *map(str, arguments), *own_flags], check=True, cwd=scratch)
+
+        objects, written = [], Path(scratch, path.name)
+        for source in sorted(SOURCES.glob("*.c")):
+            objects.append(f"{source.stem}.o")
+            run(*_FLAGS, *_X86_FLAGS[instructions], "-c", source, "-o", objects[-1])
+        # Linked apart, since zig would build its C runtime again for each instruction set.
+        run("-shared", *objects, "-lm", "-o", written)
         written.replace(path)
     for older in set(folder.glob(f"{instructions}-*")) - {path}:
         older.unlink(missing_ok=True)
