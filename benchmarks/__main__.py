@@ -2,7 +2,7 @@
 
 python -m benchmarks              every topic that this machine can run
 python -m benchmarks fitting      some topics
-python -m benchmarks --page-only  just rewrite docs/speed.md from the recorded results
+python -m benchmarks --page-only  just rewrite the pages from the recorded results
 """
 
 import argparse
@@ -15,7 +15,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.page import RESULTS, TOPICS, write_page
+from benchmarks.page import RESULTS, TOPICS, write_pages
 
 
 def machine() -> str:
@@ -53,7 +53,7 @@ def main() -> None:
         # A process for each topic keeps one's memory and thread pools from slowing the next.
         for topic in arguments.topics or TOPICS:
             subprocess.run([sys.executable, "-m", "benchmarks", topic], check=True)
-    write_page()
+    write_pages()
 
 
 main()

@@ -116,7 +116,7 @@ def _trial(case: Case, kind: str, rng: np.random.Generator) -> Iterator[tuple[st
         yield "new values", _holds(bounds.low, bounds.high, new.y)
 
 
-def coverage() -> Iterator[Row]:
+def run() -> Iterator[Row]:
     for number, case in enumerate(CASES):
         repeats = case.repeats
         rates: dict[str, list[str]] = defaultdict(list)

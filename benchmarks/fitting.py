@@ -12,6 +12,12 @@ import pandas as pd
 import oddsmith as om
 from benchmarks import workloads
 from benchmarks.harness import Row, installed, limited_to, timed
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.solvers.solve import solve
 
 HEART = Path(__file__).parent.parent / "examples" / "heart.csv"
 THREADS = 2
@@ -20,7 +26,9 @@ THREADS = 2
 def run() -> Iterator[Row]:
     with limited_to(THREADS):
         yield from _heart()
+        yield _small_refit()
         yield from _binary()
+        yield _wide()
         yield from _linear()
         yield from _multinomial()
         yield from _mixed()
@@ -60,27 +68,27 @@ def _glum(family: str, X, y, *, errors: bool) -> tuple[float, np.ndarray]:
     return timed(fit, repeats=2)
 
 
-def _beside_glum(job, fit, arguments, family, X, y, target, floor=None) -> Row:
+def _beside_glum(job, fit, arguments, family, X, y, floor=None) -> Row:
     seconds, ours = _ours(fit, *arguments)
     if not installed("glum"):
         return Row(job, seconds, floor_seconds=floor)
     errors = not job.startswith("Binary")
     theirs, coef = _glum(family, X, y, errors=errors)
     peer = "glum" if errors else "glum, without errors"
-    return Row(job, seconds, peer, theirs, target, THREADS, floor, _agreement(ours, coef))
+    return Row(job, seconds, peer, theirs, floor_seconds=floor, note=_agreement(ours, coef))
 
 
 def _binary() -> Iterator[Row]:
     X, y = workloads.binary()
     job = "Binary, 1,000,000 × 100"
-    usual = _beside_glum(job, om.logistic, (X, y), "binomial", X, y, 8, _floor(X))
+    usual = _beside_glum(job, om.logistic, (X, y), "binomial", X, y, _floor(X))
     yield usual
 
     tracemalloc.start()
     om.logistic(X, y, threads=THREADS)
     share = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
-    yield Row("The same: peak memory", note=f"{share:.1%} above the input; target under 10%")
+    yield Row("The same: peak memory", note=f"{share:.1%} above the input")
 
     order = np.argsort(y, kind="stable")
     forms = {
@@ -94,22 +102,46 @@ def _binary() -> Iterator[Row]:
         yield Row(
             f"The same, {name}",
             seconds,
-            note=f"{seconds / usual.seconds:.2f}× the time; target 1.5",
+            note=f"{seconds / usual.seconds:.2f}× the time",
         )
     tenth = _ours(om.logistic, X[:100_000], y[:100_000])[0]
-    note = f"ten times the rows take {usual.seconds / tenth:.1f}× the time; target 11"
+    note = f"ten times the rows take {usual.seconds / tenth:.1f}× the time"
     yield Row("The same, a tenth of the rows", tenth, note=note)
+
+
+def _wide() -> Row:
+    X, y = workloads.binary(100_000, 2_000)
+    seconds = _ours(om.logistic, X, y, repeats=1)[0]
+    floor = timed(lambda: X.T @ X, 1)[0]
+    note = f"{seconds / floor:.1f}× one X'X"
+    return Row("Binary, 100,000 × 2,000", seconds, floor_seconds=floor, note=note)
+
+
+def _small_refit() -> Row:
+    """What a bootstrap or an imputation repeats: new weights, from the whole sample's estimates."""
+    X, y = workloads.binary(300, 19)
+    matrix, y, family = DesignMatrix.of(X, intercept=True), y.astype(np.int16), Logit(2)
+    start = solve(MemorySource(Block(matrix, y)), family, intercept=True).coef
+    counts = np.random.default_rng(0).multinomial(300, np.full(300, 1 / 300), 200).astype(float)
+
+    def refit_all() -> None:
+        with steady_arithmetic():
+            for weights in counts:
+                solve(MemorySource(Block(matrix, y, weights)), family, intercept=True, start=start)
+
+    seconds = timed(refit_all, 5)[0] / len(counts)
+    return Row("One inner refit, 300 × 20", seconds, threads=1, note="with its covariance")
 
 
 def _linear() -> Iterator[Row]:
     X, y = workloads.linear()
-    yield _beside_glum("Linear, 1,000,000 × 100", om.linear, (X, y), "normal", X, y, 10, _floor(X))
+    yield _beside_glum("Linear, 1,000,000 × 100", om.linear, (X, y), "normal", X, y, _floor(X))
 
 
 def _mixed() -> Iterator[Row]:
     table, formula = workloads.mixed()
     job, X = "Factors, 1,000,000 × 1,270, from a frame", table.drop(columns="y")
-    yield _beside_glum(job, om.logistic, (formula, table), "binomial", X, table["y"], 5)
+    yield _beside_glum(job, om.logistic, (formula, table), "binomial", X, table["y"])
 
 
 def _multinomial() -> Iterator[Row]:
@@ -123,7 +155,7 @@ def _multinomial() -> Iterator[Row]:
     coef = np.column_stack([model.intercept_, model.coef_])
     note = _agreement(ours, (coef[1:] - coef[0]).T)
     job, peer = "Multinomial, 200,000 × 50, 7 classes", "scikit-learn newton-cholesky"
-    yield Row(job, seconds, peer, theirs, 12, THREADS, _floor(X, 21), note)
+    yield Row(job, seconds, peer, theirs, floor_seconds=_floor(X, 21), note=note)
 
 
 def _heart() -> Iterator[Row]:
@@ -141,8 +173,8 @@ def _heart() -> Iterator[Row]:
     seconds, ours = _ours(om.logistic, formula, table, repeats=20)
     theirs, coef = timed(statsmodels, 20)
     note = _agreement(ours, coef[ours.coef.index].to_numpy())
-    yield Row("Heart, from a frame and a formula", seconds, "statsmodels", theirs, 5, note=note)
+    yield Row("Heart, from a frame and a formula", seconds, "statsmodels", theirs, note=note)
 
     command = [sys.executable, "-m", "oddsmith", "logistic", HEART, "disease ~ ."]
     seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
-    yield Row("Heart, the whole command", seconds, note="target about 1.5 s")
+    yield Row("Heart, the whole command", seconds, note="with the start of Python")

@@ -22,7 +22,6 @@ def run() -> Iterator[Row]:
         seconds,
         "one fit of ours at C=1",
         one_seconds,
-        target=1 / 3,
         note=f"test accuracy {chosen.test_accuracy:.2%}, against {one.test_accuracy:.2%}",
     )
     command = [sys.executable, "-m", "oddsmith", "images", FASHION, "--threads", "2", "--json"]

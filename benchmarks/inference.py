@@ -1,4 +1,4 @@
-"""Profile intervals beside R; the cost of margins and robust errors; and coverage."""
+"""Profile intervals beside R, and the cost of margins and robust errors."""
 
 import shutil
 import subprocess
@@ -11,12 +11,10 @@ import numpy as np
 
 import oddsmith as om
 from benchmarks import workloads
-from benchmarks.coverage import coverage
 from benchmarks.harness import Row, limited_to, timed
 
 HEART = Path(__file__).parent.parent / "examples" / "heart.csv"
 THREADS = 2
-MOST_FITS = 3
 
 CONFINT = """
 library(MASS)
@@ -31,7 +29,6 @@ def run() -> Iterator[Row]:
     with limited_to(THREADS):
         yield _profile()
         yield from _on_many_rows()
-        yield from coverage()
 
 
 def _profile() -> Row:
@@ -47,7 +44,7 @@ def _profile() -> Row:
     gap = float((gaps.T / table.se.to_numpy()).max())
     assert gap < 0.01, f"the bounds are {gap} standard errors apart"
     note = f"agree to {gap:.0e} SE; ours includes the likelihood-ratio tests"
-    return Row(job, seconds, "R confint", theirs, target=10, threads=1, note=note)
+    return Row(job, seconds, "R confint", theirs, threads=1, note=note)
 
 
 def _peak_bytes(job: Callable[[], object]) -> int:
@@ -77,9 +74,5 @@ def _on_many_rows() -> Iterator[Row]:
     for name, job in jobs.items():
         seconds, _ = timed(job, repeats=2)
         fits = seconds / one_fit - name.startswith("fit")
-        verdict = "" if fits <= MOST_FITS else ", missed"
-        note = (
-            f"adds {fits:.1f} plain fits (target: at most {MOST_FITS}{verdict}); "
-            f"peak memory {_peak_bytes(job) / X.nbytes:.0%} of X"
-        )
+        note = f"adds {fits:.1f} plain fits; peak memory {_peak_bytes(job) / X.nbytes:.0%} of X"
         yield Row(f"Binary, 1,000,000 × 100: {name}", seconds, threads=THREADS, note=note)

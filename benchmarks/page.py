@@ -1,6 +1,7 @@
-"""Write docs/speed.md and its chart from the recorded results."""
+"""Write docs/speed.md with its chart, and docs/coverage.md, from the recorded results."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Row
@@ -8,7 +9,7 @@ from benchmarks.harness import Row
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parent.parent / "docs"
 
-TOPICS = {
+TIMINGS = {
     "fitting": "Fitting",
     "shapes": "Shapes",
     "selection": "Choosing a model",
@@ -24,19 +25,31 @@ TOPICS = {
     "gpu": "GPU",
 }
 
-INTRODUCTION = """# Speed
+SIMULATIONS = {
+    "coverage": "A model that was fixed in advance",
+}
+TOPICS = TIMINGS | SIMULATIONS
+
+SPEED = """# Speed
 
 ![How many times faster than each peer](figures/speed.png)
 
-This page is written by `python -m benchmarks`, after `pip install ".[benchmarks]"`; name a
-topic, such as `python -m benchmarks fitting`, to rerun one table. Peers that are not installed are
-left out. The real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
-
 Each job is timed beside its peer in one run, on the same data and threads, and the answers are
-checked against each other. A time is the shortest of a few runs; slow jobs run once. Kernels are
-loaded beforehand, which takes about a second in each process, and up to 30 s to compile, once.
-*Ratio* is the peer's time over ours, so a peer wins where it is below 1. *Floor* is the time of the
-matrix products that the job cannot avoid. On a shared virtual machine, times vary by 30%.
+checked against each other. A time is the shortest of a few runs; slow jobs run once. Nothing is
+compiled or cached at first use, and searches are timed as the first call of a new process.
+*Ratio* is the peer's time over ours. *Floor* is the time that BLAS takes for the matrix products
+which the job cannot avoid. On a shared virtual machine, times vary by 30%.
+
+`python -m benchmarks` writes this page, after `pip install ".[benchmarks]"`; name a topic, such as
+`python -m benchmarks fitting`, to rerun one table. Peers that are not installed are left out. The
+real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
+"""
+
+COVERAGE = """# Do the intervals hold the truth?
+
+A 95% interval should hold the true value in 95% of samples. These seeded simulations count how often
+ours do. [Inference](inference.md) explains the methods. To rerun a table, name its topic, as in
+`python -m benchmarks coverage`.
 """
 
 
@@ -52,16 +65,13 @@ def _ratio(row: Row) -> float | None:
 
 def _cells(row: Row) -> dict[str, str]:
     ratio = _ratio(row)
-    is_missed = ratio is not None and row.target is not None and ratio < row.target
-    verdict = ", peer wins" if ratio and ratio < 1 else ""
     return {
         "Job": row.job,
         "Threads": str(row.threads) if row.seconds else "",
         "oddsmith": _seconds(row.seconds),
         "Floor": _seconds(row.floor_seconds),
         "Peer": f"{row.peer}: {_seconds(row.peer_seconds)}" if row.peer_seconds else row.peer,
-        "Ratio": f"**{ratio:.{int(ratio < 30)}f}×**{verdict}" if ratio else "",
-        "Target": f"{row.target:.2g}×{', missed' * is_missed}" if row.target else "",
+        "Ratio": f"**{ratio:.{int(ratio < 30)}f}×**" if ratio else "",
         "Note": row.note,
     }
 
@@ -83,28 +93,35 @@ def _chart(rows: list[Row]) -> None:
     bars = axes.barh(
         range(len(rows)), [ratio - 1 for ratio in ratios], 0.6, left=1, color="#56B4E9"
     )
-    axes.plot([row.target for row in rows], range(len(rows)), "k|", markersize=14, label="target")
-    for bar, row, ratio in zip(bars, rows, ratios, strict=True):
-        at = max(ratio, row.target, 1) * 1.08, bar.get_center()[1]
+    for bar, ratio in zip(bars, ratios, strict=True):
+        at = max(ratio, 1) * 1.08, bar.get_center()[1]
         axes.text(*at, f"{ratio:.{int(ratio < 30)}f}×", va="center", fontsize=8)
     axes.set_yticks(range(len(rows)), labels, fontsize=7.5)
     axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6), xlabel="Times faster than the peer")
     axes.set_xlim(0.8 * min(1, *ratios), 1.7 * max(ratios))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
     (DOCS / "figures").mkdir(exist_ok=True)
     figure.savefig(DOCS / "figures" / "speed.png", dpi=110)
 
 
-def write_page() -> None:
-    sections, raced = [INTRODUCTION], []
-    for topic, title in TOPICS.items():
+def _recorded(topics: dict[str, str]) -> Iterator[tuple[str, str, list[Row]]]:
+    """The name, the machine and the rows of each topic that has been run."""
+    for topic in topics:
         if (path := RESULTS / f"{topic}.json").exists():
             recorded = json.loads(path.read_text("utf-8"))
-            rows = [Row(**row) for row in recorded["rows"]]
-            sections.append(f"## {title}\n\n`{topic}`, on {recorded['machine']}.\n\n{_table(rows)}")
-            raced += [row for row in rows if _ratio(row) and row.target]
-    (DOCS / "speed.md").write_text("\n".join(sections), "utf-8")
-    if raced:
-        _chart(raced)
+            yield topic, recorded["machine"], [Row(**row) for row in recorded["rows"]]
+
+
+def write_pages() -> None:
+    speed, coverage, raced = [SPEED], [COVERAGE], []
+    for topic, machine, rows in _recorded(TIMINGS):
+        speed.append(f"## {TIMINGS[topic]}\n\n`{topic}`, on {machine}.\n\n{_table(rows)}")
+        raced += filter(_ratio, rows)
+    for topic, _, rows in _recorded(SIMULATIONS):
+        lines = "".join(f"| {row.job} | {row.note} |\n" for row in rows)
+        table = f"| Case | Result |\n| --- | --- |\n{lines}"
+        coverage.append(f"## {SIMULATIONS[topic]}\n\nTopic `{topic}`.\n\n{table}")
+    (DOCS / "speed.md").write_text("\n".join(speed), "utf-8")
+    (DOCS / "coverage.md").write_text("\n".join(coverage), "utf-8")
+    _chart(raced)

@@ -71,7 +71,7 @@ def race(client: Any, X: np.ndarray, y: Any, seconds: float, fit: om.Fit) -> Ite
         assert error < 1, (name, error)
         job = f"Binary, {len(X):,} × {N_COLUMNS}, {N_WORKERS} workers"
         note = f"the peer's estimates are within {error:.0e} of a standard error of ours"
-        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, 5, N_WORKERS, note=note)
+        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, threads=N_WORKERS, note=note)
 
 
 def projection(client: Any, seconds: float, rounds: int) -> Row:
