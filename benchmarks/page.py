@@ -47,9 +47,9 @@ real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
 
 COVERAGE = """# Do the intervals hold the truth?
 
-A 95% interval should hold the true value in 95% of samples. These seeded simulations count how often
-ours do. [Inference](inference.md) explains the methods. To rerun a table, name its topic, as in
-`python -m benchmarks coverage`.
+A 95% interval should hold the true value in 95% of samples. These seeded simulations count how
+often ours do. [Inference](inference.md) explains the methods. To rerun a table, name its topic,
+as in `python -m benchmarks coverage`.
 """
 
 
