@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddsmith.design.columns import Column, Labels, Numbers, find_levels, plain_level
+from oddsmith.design.cuts import Cut
 from oddsmith.design.expressions import (
     COMPARISONS,
     Call,
@@ -58,6 +59,8 @@ def evaluate(expression: Expression, frame: Frame, transforms: Transforms) -> Co
             return evaluate(inner, frame, transforms)
         case Call("C", (inner,)):
             return evaluate(inner, frame, transforms).as_labels
+        case Call("cut", (inner, _)):
+            return Cut.of(expression)(numbers(inner))
         case Call("scale" | "center", (inner,)):
             return Numbers(transforms[spell(expression)](numbers(inner)))
         case Call(function, (inner,)) if function in POINTWISE:

@@ -16,6 +16,13 @@ class Constant:
 
 
 @dataclass(frozen=True, slots=True)
+class Listed:
+    """A list of constants, which stands only as an argument: knots, breaks, levels or labels."""
+
+    value: tuple[bool | int | float | str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Dot:
     """Every column that has no other role. It is gone once a formula is expanded."""
 
@@ -24,7 +31,7 @@ class Dot:
 class Call:
     function: str
     arguments: tuple["Expression", ...]
-    keywords: tuple[tuple[str, Constant], ...] = ()
+    keywords: tuple[tuple[str, Constant | Listed], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +48,7 @@ class Chain:
     operators: tuple[str, ...]
 
 
-Expression = Name | Constant | Dot | Call | Unary | Chain
+Expression = Name | Constant | Listed | Dot | Call | Unary | Chain
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 PRECEDENCE = (
@@ -66,6 +73,8 @@ def spell(expression: Expression) -> str:
             return f'"{text}"' if "'" in text else f"'{text}'"
         case Constant(value):
             return repr(value)
+        case Listed(values):
+            return f"[{', '.join(spell(Constant(value)) for value in values)}]"
         case Call(function, arguments, keywords):
             named = [f"{keyword}={spell(value)}" for keyword, value in keywords]
             return f"{function}({', '.join([*map(spell, arguments), *named])})"

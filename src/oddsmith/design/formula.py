@@ -19,7 +19,7 @@ from oddsmith.design.expressions import (
     spell,
     walk,
 )
-from oddsmith.design.functions import BASES
+from oddsmith.design.functions import BASES, FACTORS
 from oddsmith.design.names import match_names
 from oddsmith.design.parser import parse_sides
 from oddsmith.errors import OddsmithError
@@ -120,14 +120,14 @@ def check_formula(formula: Formula) -> None:
             f"{label(formula.response)!r} is the response, so it cannot be a term too. Remove it."
         )
     allowed_outermost: list[tuple[Expression, tuple[str, ...]]]
-    allowed_outermost = [(part, ("C", *BASES)) for part in formula.parts]
-    allowed_outermost += [(formula.response, ("C",)), *((part, ()) for part in formula.offsets)]
+    allowed_outermost = [(part, (*FACTORS, *BASES)) for part in formula.parts]
+    allowed_outermost += [(formula.response, FACTORS), *((part, ()) for part in formula.offsets)]
     for outer, allowed in allowed_outermost:
         if not columns_in(outer):
             raise OddsmithError(f"{spell(outer)} names no column. Put a column's name in it.")
         for inner in walk(outer):
             match inner:
-                case Call(function) if function in ("C", "offset", *BASES):
+                case Call(function) if function in ("offset", *FACTORS, *BASES):
                     if inner is not outer or function not in allowed:
                         raise OddsmithError(
                             f"{spell(inner)} cannot stand there. Write it as a term of its own."

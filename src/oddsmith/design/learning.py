@@ -11,7 +11,7 @@ from oddsmith.design.evaluation import Transforms, evaluate, evaluate_numbers, r
 from oddsmith.design.expressions import Call, Chain, Constant, Expression, Name, label, spell, walk
 from oddsmith.design.formula import Formula
 from oddsmith.design.frame import Frame
-from oddsmith.design.functions import BASES, basis_size, keyword_of
+from oddsmith.design.functions import BASES, FACTORS, basis_size, keyword_of, list_of
 from oddsmith.design.names import spelling_variants
 from oddsmith.design.schema import Factor, Schema
 from oddsmith.design.tables import Table
@@ -22,6 +22,7 @@ from oddsmith.design.transforms import (
     learn_polynomial,
     learn_scaling,
     learn_spline,
+    spline_with_knots,
 )
 from oddsmith.design.variables import Levels, Tally, Variable, tally
 from oddsmith.engine.data.sources import add_each
@@ -40,7 +41,9 @@ def learn_schema(formula: Formula, table: Table, weights: Weights, own: Collecti
                 transforms |= _learn_transform(call, _summing(call, table, weights, transforms))
 
     names = [name for name in formula.predictors if name in own]
-    surveyed = [part for part in computed if isinstance(part, Call) and part.function in ("C", "I")]
+    surveyed = [
+        part for part in computed if isinstance(part, Call) and part.function in (*FACTORS, "I")
+    ]
     expressions: list[Expression] = [*map(Name, names), *surveyed]
     found = dict(zip(expressions, survey(expressions, table, weights, transforms), strict=True))
     variables = {name: found[Name(name)] for name in names}
@@ -69,15 +72,31 @@ def survey(
         return tally(checked(part, frame), frame_weights)
 
     def checked(part: Expression, frame: Frame) -> Column:
-        inner = part.arguments[0] if isinstance(part, Call) and part.function == "C" else part
+        is_factor = isinstance(part, Call) and part.function in FACTORS
+        inner = part.arguments[0] if isinstance(part, Call) and is_factor else part
         column = evaluate(inner, frame, transforms)
         if isinstance(column, Numbers):
             require_finite(column.values, inner, frame)
-        return column if inner is part else column.as_labels
+        return evaluate(part, frame, transforms) if is_factor else column
 
-    return (
-        [found.finished() for found in table.map_reduce(in_frame, add_each)] if expressions else []
-    )
+    tallies = table.map_reduce(in_frame, add_each) if expressions else ()
+    return [as_listed(p, found.finished()) for p, found in zip(expressions, tallies, strict=True)]
+
+
+def as_listed(part: Expression, found: Variable) -> Variable:
+    """Put the levels in the order of `levels=`. It may list some that these rows lack."""
+    listed = list_of(part, "levels") if isinstance(part, Call) else ()
+    if not listed or not isinstance(found, Levels):
+        return found
+    places = find_levels(found.levels, list(map(plain_level, listed)))
+    if strays := [level for level, at in zip(found.levels, places, strict=True) if at < 0]:
+        raise OddsmithError(
+            f"{spell(part)} does not list {listing(strays)}, which the data has. "
+            "List every level, or leave those rows out."
+        )
+    order = np.argsort(places, kind="stable")
+    levels, totals = (found.levels[at] for at in order), (found.totals[at] for at in order)
+    return Levels(tuple(levels), tuple(totals), is_declared=True)
 
 
 def _summing(call: Call, table: Table, weights: Weights, transforms: Transforms) -> Summing:
@@ -98,6 +117,8 @@ def _learn_transform(call: Call, summing: Summing) -> dict[str, Transform]:
         return {name: learn_centring(summing)}
     if call.function == "scale":
         return {name: learn_scaling(summing, name)}
+    if knots := list_of(call, "knots"):
+        return {name: spline_with_knots(summing, name, knots, list_of(call, "Boundary.knots"))}
     if call.function in BASES and not keyword_of(call, "raw"):
         learn = learn_polynomial if call.function == "poly" else learn_spline
         return {name: learn(summing, name, basis_size(call))}

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import isfinite
+from math import inf, isfinite
 
-from oddsmith.design import limits
+from oddsmith.design import limits, r_habits
 from oddsmith.design.expressions import (
     NAME_PATTERN,
     PRECEDENCE,
@@ -16,11 +16,12 @@ from oddsmith.design.expressions import (
     Constant,
     Dot,
     Expression,
+    Listed,
     Name,
     Unary,
     spell,
 )
-from oddsmith.design.functions import checked_call
+from oddsmith.design.functions import checked_call, known_function
 from oddsmith.errors import OddsmithError
 
 _TOKEN = re.compile(
@@ -29,10 +30,11 @@ _TOKEN = re.compile(
     | (?P<name>{NAME_PATTERN})
     | `(?P<quoted>(?:[^`]|``)*)`
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<symbol>\*\*|[=!<>]=|\S)
+    | (?P<symbol>%in%|\*\*|[=!<>]=|\S)
     )""",
     re.VERBOSE,
 )
+_INFINITY = ("Inf", "inf", "np.inf")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,7 @@ def parse_sides(text: str) -> tuple[Expression, Expression]:
     parser.expect("~")
     right = parser.expression(1)
     parser.expect("")
+    _refuse_random_effects(right)
     return left, right
 
 
@@ -68,6 +71,15 @@ def with_dot_less(text: str, names: Iterable[str]) -> str:
     if re.search(r"~\s*\.\s*([-+][^.]*)?$", text):
         return text.rstrip() + less
     return _TOKEN.sub(lambda m: f"{m[0][:-1]}(.{less})" if m["symbol"] == "." else m[0], text)
+
+
+def _refuse_random_effects(terms: Expression) -> None:
+    """Before the columns are looked up, since the groups need not be among them."""
+    if isinstance(terms, Chain):
+        if terms.operators[0] == "|":
+            raise OddsmithError(r_habits.NO_RANDOM_EFFECTS)
+        for operand in terms.operands:
+            _refuse_random_effects(operand)
 
 
 class _Parser:
@@ -98,6 +110,8 @@ class _Parser:
         before = self.text[max(0, token.position - 30) : token.position].strip()
         if token.kind == "symbol" and not token.text:
             return OddsmithError(f"The formula ends after {before!r}, where it needs {wanted}.")
+        if token.kind == "symbol" and token.text in r_habits.OPERATORS:
+            return OddsmithError(r_habits.OPERATORS[token.text])
         return OddsmithError(
             f"The formula has {token.text[:40]!r} after {before!r}, where it needs {wanted}. "
             "If that is part of a column's name, put the name in backticks, like `max hr`."
@@ -139,6 +153,8 @@ class _Parser:
             inside = self.expression(1)
             self.expect(")")
             return inside
+        if symbol == "|":  # the second of two, as in (x || g)
+            raise OddsmithError(r_habits.NO_RANDOM_EFFECTS)
         if symbol not in (None, "."):
             raise self.unexpected("a column")
         token = self.take()
@@ -158,19 +174,47 @@ class _Parser:
         )
 
     def call(self, function: str) -> Call:
-        arguments, keywords = [], []
+        function, arguments, keywords = known_function(function), [], []
         separator = "("
         while self.symbol() == separator:
             self.take()
             if self.tokens[self.at].kind == "name" and self.symbol(1) == "=":
                 keyword = self.take().text
                 self.take()
-                keywords.append((keyword, self.expression(1)))
+                keywords.append((keyword, self.argument()))
             else:
-                arguments.append(self.expression(1))
+                arguments.append(self.argument())
             separator = ","
         self.expect(")")
         return checked_call(function, arguments, keywords)
+
+    def argument(self) -> Expression:
+        """An expression, or a list written as [1, 2] or as c(1, 2)."""
+        token = self.tokens[self.at]
+        if (token.kind, token.text, self.symbol(1)) == ("name", "c", "("):
+            self.take()
+        elif self.symbol() != "[":
+            return self.expression(1)
+        closing = ")" if self.take().text == "(" else "]"
+        values = [self.listed_value()]
+        while self.symbol() == ",":
+            self.take()
+            values.append(self.listed_value())
+        self.expect(closing)
+        return Listed(tuple(values))
+
+    def listed_value(self) -> bool | int | float | str:
+        match found := self.expression(1):
+            case Constant(value):
+                return value
+            case Unary("-", Constant(int(value) | float(value))):
+                return -value
+            case Name(name) | Unary("-", Name(name)) if name in _INFINITY:
+                return inf if isinstance(found, Name) else -inf
+        raise OddsmithError(
+            f"A list in the formula holds {spell(found)[:40]}. Write out each number, and put "
+            'each label in quotes, as in [40, 60] or ["low", "high"].'
+        )
 
 
 def _number(text: str) -> Constant:

@@ -135,6 +135,19 @@ def learn_polynomial(summing: Summing, name: str, degree: int) -> Polynomial:
     return Polynomial(centre, tuple(map(float, means[:-1])), tuple(map(float, norms)))
 
 
+def spline_with_knots(
+    summing: Summing, name: str, knots: tuple[float, ...], ends: tuple[float, ...]
+) -> Spline:
+    """Without `ends`, the outer knots are the extremes."""
+    low, high = ends or _extremes(summing)
+    if not (low < knots[0] and knots[-1] < high):
+        raise OddsmithError(
+            f"The knots of {name} must lie strictly between {low:g} and {high:g}, "
+            f"{'its Boundary.knots' if ends else 'the extremes of the rows used'}. Move them."
+        )
+    return Spline(tuple(map(float, (low, *knots, high))))
+
+
 def learn_spline(summing: Summing, name: str, df: int) -> Spline:
     low, high = _extremes(summing)
     inner = quantiles(summing, np.arange(1, df) / df) if low < high else np.zeros(0)

@@ -16,7 +16,7 @@ from oddsmith.design.expressions import (
     spell,
 )
 from oddsmith.design.frame import Frame
-from oddsmith.design.functions import BASES, basis_size, keyword_of
+from oddsmith.design.functions import BASES, FACTORS, basis_size, keyword_of
 from oddsmith.design.transforms import Polynomial, Scaling, Spline
 
 _POINTWISE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -43,7 +43,8 @@ def is_condition(expression: Expression) -> bool:
 
 def has_slope(expression: Expression, name: str) -> bool:
     """Whether the column occurs outside conditions and factors, which are flat."""
-    if is_condition(expression) or (isinstance(expression, Call) and expression.function == "C"):
+    is_factor = isinstance(expression, Call) and expression.function in FACTORS
+    if is_factor or is_condition(expression):
         return False
     return expression == Name(name) or any(has_slope(part, name) for part in children(expression))
 

@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 
 from oddsmith.design.columns import Level
+from oddsmith.design.cuts import is_cut
 from oddsmith.design.encoding import encode
 from oddsmith.design.expressions import (
     COMPARISONS,
@@ -123,12 +124,15 @@ def _is_own_variable(part: Expression) -> bool:
 
 
 def _has_comparison(part: Expression) -> bool:
-    return any(isinstance(at, Chain) and at.operators[0] in COMPARISONS for at in walk(part))
+    inner = (at for at in walk(part) if isinstance(at, Chain))
+    return is_cut(part) or any(at.operators[0] in COMPARISONS for at in inner)
 
 
 def _of_term(model: Model, term: Term, intervals: Intervals, steps: Mapping[str, float]) -> Finding:
     (part,), columns = term, model.schema.term_columns[term]
-    inner = part.arguments[0] if isinstance(part, Call) and part.function in ("I", "C") else part
+    inner = (
+        part.arguments[0] if isinstance(part, Call) and part.function in ("I", "C", "cut") else part
+    )
     factor = model.schema.factor_of(part)
     kind: Kind
     if factor is None:

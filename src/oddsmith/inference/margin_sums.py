@@ -1,6 +1,6 @@
 """The sums behind a marginal effect: its mean over the rows, and that mean's Jacobian."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.design.columns import Column, Labels, Level, Numbers
 from oddsmith.design.encoding import assemble, part_values
-from oddsmith.design.expressions import Expression
+from oddsmith.design.expressions import Expression, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Schema
 from oddsmith.design.variables import Levels, Range
@@ -136,30 +136,39 @@ def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Eff
 
 
 def worked_effects(model: Model, rows: Rows, changes: Sequence[Slope | Switch]) -> Iterator[Effect]:
-    """The effects that need the design of changed rows, which is built a tile at a time."""
+    """The effects that need the design of changed rows."""
+    yield from over_tiles(
+        model, rows, lambda tile: tuple(each for c in changes for each in tile.effects(c))
+    )
+
+
+def over_tiles(
+    model: Model, rows: Rows, sums: Callable[["Tile"], tuple[Any, ...]]
+) -> tuple[Any, ...]:
+    """Add up some sums over the rows, whose design is built a tile at a time."""
     encoder, m = replace(rows.encoder, clusters=None), model.family.n_predictors
     dense = sum(g.width for g in model.schema.groups if not any(part.factor for part in g.parts))
     tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * m * (m + 1)))
 
-    def in_tile(whole: Frame, some: slice) -> tuple[Effect, ...]:
-        report_progress("Averaging marginal effects", some.start / max(whole.n_rows, 1))
+    def in_tile(whole: Frame, some: slice) -> tuple[Any, ...]:
+        report_progress("Averaging over the rows", some.start / max(whole.n_rows, 1))
         frame = whole.rows(some)
         # Rows count by their repeats or their sampling weights, but not by their precision.
         weights = None if model.options.weight_kind == "precision" else encoder.weights(frame)
         weights = (np.ones(frame.n_rows) if weights is None else weights) / model.census.n
         values = {p: part_values(model.schema, p, frame) for p in model.schema.formula.parts}
-        tile = _Tile(model, frame, values, offset_of(model.schema, model.options, frame), weights)
-        return tuple(effect for change in changes for effect in tile.effects(change))
+        offset = offset_of(model.schema, model.options, frame)
+        return sums(Tile(model, frame, values, offset, weights))
 
-    def in_frame(frame: Frame) -> tuple[Effect, ...]:
+    def in_frame(frame: Frame) -> tuple[Any, ...]:
         tiles = (in_tile(frame, some) for some in row_slices(frame.n_rows, tile_rows))
         return tree_reduce(tiles, add_each)
 
-    yield from rows.table.map_reduce(in_frame, add_each)
+    return rows.table.map_reduce(in_frame, add_each)
 
 
 @dataclass(frozen=True)
-class _Tile:
+class Tile:
     model: Model
     frame: Frame
     values: _Values
@@ -174,6 +183,22 @@ class _Tile:
         for at in change.others():
             after, push = self._level(self._switched(change, at))
             yield replace(after.plus(before, -1), is_unbounded=_differs(push, pushed))
+
+    def outcome_with(self, columns: dict[str, Column]) -> Effect:
+        """The weighted sum of the outcomes, were these the rows' values.
+
+        It is unbounded if the change takes a row to where an infinite estimate decides it.
+        """
+        schema, frame = self.model.schema, self.frame.with_columns(columns)
+        parts = (part for part in self.values if not columns.keys().isdisjoint(columns_in(part)))
+        changed = {part: part_values(schema, part, frame) for part in parts}
+        moved = replace(self, offset=offset_of(schema, self.model.options, frame))
+        effect, push = moved._level(changed)
+        if push.size == 0:
+            return effect
+        is_counted = (self.weights > 0) & (np.abs(push) > 1e-9)
+        pushed = self._push(self._design({}))
+        return replace(effect, is_unbounded=_differs(push[is_counted], pushed[is_counted]))
 
     def _design(self, changed: _Values) -> Matrix:
         return assemble(self.model.schema, self.values | changed, self.frame.n_rows)

@@ -7,6 +7,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from oddsmith.design.columns import Column, Labels, Level, Numbers, find_levels, plain_level
+from oddsmith.design.cuts import is_cut
 from oddsmith.design.expressions import Call, Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.learning import survey
@@ -131,7 +132,7 @@ def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) 
     factors = {}
     for part in schema.formula.parts if schema.factors else []:
         inner = part.arguments[0] if isinstance(part, Call) else part
-        if isinstance(inner, Name) and (factor := schema.factor_of(part)):
+        if isinstance(inner, Name) and not is_cut(part) and (factor := schema.factor_of(part)):
             factors[inner.name] = factor
 
     def described(name: str) -> Input:

@@ -12,7 +12,7 @@ from oddsmith.design import limits
 from oddsmith.design.columns import Level
 from oddsmith.design.expressions import Call, Name, spell, walk
 from oddsmith.design.formula import Formula, check_formula
-from oddsmith.design.functions import basis_size, keyword_of
+from oddsmith.design.functions import FACTORS, basis_size, keyword_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline, Transform
 from oddsmith.design.variables import Levels
@@ -112,7 +112,7 @@ def _check_schema(schema: Schema) -> None:
             is_valid = has_factor == isinstance(schema.variables.get(part.name), Levels)
         else:
             function = part.function if isinstance(part, Call) else None
-            is_valid = function == "I" or has_factor == (function == "C")
+            is_valid = function == "I" or has_factor == (function in FACTORS)
         _require(is_valid, f"the levels of {spell(part)}")
     for outer in (*formula.parts, formula.response, *formula.offsets):
         for call in walk(outer):

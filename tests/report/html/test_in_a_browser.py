@@ -34,6 +34,11 @@ FITS = {
         " + I(grade == vessels) + I(vessels != 1) + I(cholesterol < 240)",
         {},
     ),
+    "lists": (
+        "disease ~ cut(age, [50, 63]) + cut(time, [2], right=False):sex + ns(rest_bp, knots=[130])"
+        " + C(st_slope, levels=['upsloping', 'flat', 'downsloping'])",
+        {},
+    ),
     "offsets": ("disease ~ age + offset(log(time))", {"offset": "st_depression"}),
     "multinomial": ("chest_pain ~ poly(age, 2) + sex * time", {"baseline": "non-anginal"}),
     "event": ("disease ~ age", {"event": "no", "cluster": "grade"}),

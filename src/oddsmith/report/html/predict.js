@@ -46,6 +46,10 @@ function evaluate(node, values) {
   const operands = node.operands.map((operand) => evaluate(operand, values));
   if (operands.some(Number.isNaN)) return NaN;
   if (node.function) return Number(FUNCTIONS[node.function](operands[0]));
+  if (node.breaks) {
+    const isPast = ([at, closesBelow]) => (closesBelow ? operands[0] > at : operands[0] >= at);
+    return Number.isFinite(operands[0]) ? node.breaks.filter(isPast).length : NaN;
+  }
   if (node.equalPairs) {
     const isEqual = node.equalPairs.some(([a, b]) => a === operands[0] && b === operands[1]);
     return Number(isEqual === (node.operators[0] === "=="));
