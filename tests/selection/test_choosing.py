@@ -25,7 +25,7 @@ def test_the_table_ranks_and_weighs(choice):
     assert_allclose(table.delta, table.criterion - choice.best.aic, atol=1e-9)
     assert_allclose(table.weight / table.weight[0], np.exp(-table.delta / 2))
     assert table.weight.sum() == pytest.approx(1)
-    assert "optimistic" in choice.summary() and "optimistic" in choice.best.summary()
+    assert "selective" in choice.best.summary()
 
 
 def test_a_linear_criterion_counts_the_variance(small):
@@ -63,7 +63,7 @@ def test_all_models_use_the_same_rows_and_refit_brings_the_others_back(heart):
     again = choice.best.refit()
     assert_allclose(again.coef, om.logistic("disease ~ max_heart_rate", heart).coef)
     assert f"cost it {again.n - full.n} rows" in " ".join(choice.summary().split())
-    assert "optimistic" in again.summary()
+    assert "selective" in again.summary()
 
 
 def test_predictions_are_averaged_by_weight(choice, heart):

@@ -44,6 +44,7 @@ from oddsmith.report.progress_line import showing_progress
 from oddsmith.report.tables import effect_tables
 from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
+from oddsmith.selection.chosen_quadratic import storable
 from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.cross_validation import cross_validate
 from oddsmith.validation.new_data import (
@@ -207,7 +208,8 @@ class Fit:
 
         Args:
             level: The confidence level of the intervals.
-            ci: By default "wald". "profile" gives profile-likelihood intervals and
+            ci: By default "selective" after a search, for which it allows, and otherwise "wald".
+                "profile" gives profile-likelihood intervals and
                 likelihood-ratio p-values; `statistic` is then the signed root of the chi-square.
             per: Steps other than 1 unit, as in `{"age": 10}`.
         """
@@ -235,7 +237,9 @@ class Fit:
         with showing_progress():
             return term_tests(self.trained)
 
-    def contrast(self, combinations: Any, level: float = 0.95) -> pd.DataFrame:
+    def contrast(
+        self, combinations: Any, level: float = 0.95, ci: IntervalName | None = None
+    ) -> pd.DataFrame:
         """Estimate and test linear combinations of the coefficients, one by one.
 
         Args:
@@ -244,26 +248,29 @@ class Fit:
                 `table()`; or a list of these. With over two classes, `"b: age"` is the
                 coefficient of class b, and a combination with no class is made in each.
             level: The confidence level of the intervals.
+            ci: After a search, "wald" ignores it.
 
         Returns:
             The columns of `table`; for a logistic model also `odds_ratio, odds_low, odds_high`.
         """
-        return effect_tables.contrasts(self.analysis(level=level, contrasts=combinations))
+        return effect_tables.contrasts(self.analysis(level=level, ci=ci, contrasts=combinations))
 
-    def wald_test(self, hypotheses: Any) -> pd.Series:
+    def wald_test(self, hypotheses: Any, ci: IntervalName | None = None) -> pd.Series:
         """Test several combinations at once, written as for `contrast`: `df, statistic, p`.
 
-        The statistic is chi-square; or F, for a linear model or clustered errors.
+        The statistic is chi-square; or F, for a linear model or clustered errors. After a search,
+        `p` allows for it, unless `ci` is "wald".
         """
-        return wald_test(Estimates.of(self.model), read_hypotheses(self.model, hypotheses))
+        return wald_test(self.analysis(ci=ci).estimates, read_hypotheses(self.model, hypotheses))
 
-    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
+    def marginal_effects(self, level: float = 0.95, ci: IntervalName | None = None) -> pd.DataFrame:
         """The mean change in each probability, or in a linear model's value, for each variable.
 
         A number's effect is its slope through every term that holds it; a factor's is the change
-        from its reference level. The columns are `term, estimate, se, p, low, high`.
+        from its reference level. The columns are `term, estimate, se, p, low, high`. After a
+        search, the last three allow for it, unless `ci` is "wald".
         """
-        return self.analysis(level=level).once(effect_tables.margins)
+        return self.analysis(level=level, ci=ci).once(effect_tables.margins)
 
     def importance(self) -> pd.DataFrame:
         """Rank the terms, free of their units: `term, importance, share`.
@@ -486,7 +493,7 @@ class Fit:
         """Write the model, without its rows, as JSON that `oddsmith.load` reads."""
         from oddsmith.io.model_file import save_model
 
-        save_model(self.trained.described, path)
+        save_model(storable(self.trained), path)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -495,7 +502,7 @@ class Fit:
         return as_html(summary(self.analysis()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.trained.described,)
+        return Fit, (storable(self.trained),)
 
     def _linear(self, name: str) -> Model:
         if not self.model.family.n_dispersions:

@@ -41,6 +41,11 @@ def with_baseline(model: Model, baseline: Level) -> Model:
             baseline_coef=None if own is None else own + of_class[at] @ solution.coef,
             path=path and replace(path, coef=change @ path.coef),
         )
+    selected = model.selected
+    if selected is not None and (quadratic := selected.quadratic) is not None:
+        back = np.kron(np.linalg.inv(change), np.eye(solution.coef.shape[1]))
+        quadratic = replace(quadratic, embedding=quadratic.embedding @ back)
+        selected = replace(selected, quadratic=quadratic)
     return replace(
         model,
         options=replace(model.options, baseline=old.labels[at], event=None),
@@ -53,6 +58,7 @@ def with_baseline(model: Model, baseline: Level) -> Model:
         ),
         robust_root=restated(model.robust_root),
         penalised=penalised,
+        selected=selected,
     )
 
 

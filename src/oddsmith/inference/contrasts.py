@@ -1,4 +1,4 @@
-"""Wald tests and intervals for linear combinations of the coefficients."""
+"""Tests and intervals for linear combinations of the coefficients."""
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,9 @@ def wald_test(estimates: Estimates, hypotheses: Hypotheses) -> pd.Series:
             f"These {len(weights)} hypotheses cannot be tested at once: their covariance is "
             "singular, as it is with too few clusters or an exact fit. Test fewer."
         )
-    return pd.Series(estimates.joint_test(float(scores @ scores), len(weights), at), dtype=float)
+    found = estimates.joint_test(chi_square := float(scores @ scores), len(weights), at)
+    p = estimates.joint_p_after_search(hypotheses.weights[independent], gaps, at, chi_square)
+    return pd.Series(found if p is None else found | {"p": p}, dtype=float)
 
 
 def _require_estimates(estimates: Estimates, hypotheses: Hypotheses) -> np.ndarray:

@@ -1,18 +1,33 @@
 """A model's parameters as tests and effects see them, whatever kind of fit gave them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.engine.solution import Solution
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.wald import joint_test, quantile_for, wald_columns
+from oddsmith.inference.truncated import Truncation
+from oddsmith.inference.wald import joint_test, quantile_for, wald_columns, whitened
 from oddsmith.model.model import Model
 from oddsmith.model.responses.interface import Response
 
 _TOLERANCE = 1e-8
+
+
+class RepeatedSearch(Protocol):
+    """The search that chose a model's terms; see `selection/along_line.py`."""
+
+    @property
+    def was_chosen(self) -> np.ndarray:
+        """Marks the parameters of the terms that the search was free to leave out."""
+
+    def truncation(
+        self, directions: np.ndarray, concerns: np.ndarray, signs: np.ndarray
+    ) -> Truncation: ...
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,7 @@ class Estimates:
     solution: Solution
     root: np.ndarray | None  # the covariance is `root @ root.T`; a penalised fit has none
     df: np.ndarray  # of each parameter's t distribution; infinite for a normal
+    search: RepeatedSearch | None = None  # if given, intervals and p-values allow for it
 
     @classmethod
     def of(cls, model: Model) -> "Estimates":
@@ -89,8 +105,12 @@ class Estimates:
         return float(quantile_for(level, self.least_df))
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """`term, estimate, se, statistic, p, low, high`, by Wald's method."""
-        return pd.DataFrame(self.keys | wald_columns(self.values, self.errors, self.df, level))
+        """`term, estimate, se, statistic, p, low, high`."""
+        found = wald_columns(self.values, self.errors, self.df, level)
+        if self.search is not None:
+            weights = np.eye(len(self.df))
+            self._allow_for_search(found, weights, weights != 0, self.df, level)
+        return pd.DataFrame(self.keys | found)
 
     def combined(
         self, weights: np.ndarray, level: float = 0.95, nulls: np.ndarray | float = 0.0
@@ -103,7 +123,84 @@ class Estimates:
         values = np.where(lacks, np.nan, weights @ self.solution.parameters[:size])
         df = np.where(weights != 0, self.df[:size], np.inf).min(axis=1, initial=np.inf)
         errors = np.where(lacks, np.nan, self.errors_of(weights))
-        return wald_columns(values, errors, df, level, nulls)
+        found = wald_columns(values, errors, df, level, nulls)
+        self._allow_for_search(found, weights, weights != 0, df, level, nulls)
+        return found
+
+    def tested(
+        self,
+        values: np.ndarray,
+        gradients: np.ndarray,
+        level: float = 0.95,
+        columns: np.ndarray | Sequence[np.ndarray] | None = None,
+    ) -> dict[str, np.ndarray]:
+        """The columns of `table` for effects that are not linear, by the delta method.
+
+        Args:
+            values: The effects; NaN where there is none.
+            gradients: A row for each, on the parameters.
+            level: The confidence level.
+            columns: Those of the design whose terms an effect is about, and so is reported only
+                if a search chose them: an array for all the effects, or a list with one for each.
+                By default, those with a gradient.
+        """
+        errors = np.where(np.isnan(values), np.nan, self.errors_of(gradients))
+        found = wald_columns(values, errors, self.least_df, level)
+        if self.search is not None:
+            concerns = (gradients != 0) & (columns is None)
+            each = [columns] * len(values) if isinstance(columns, np.ndarray) else columns
+            for marks, own in zip(concerns, each or (), strict=False):
+                marks[self.positions(own)] = True
+            df = np.full(len(values), self.least_df)
+            self._allow_for_search(found, gradients, concerns, df, level)
+        return found
+
+    def _allow_for_search(
+        self,
+        found: dict[str, np.ndarray],
+        gradients: np.ndarray,
+        concerns: np.ndarray,
+        df: np.ndarray,
+        level: float,
+        nulls: np.ndarray | float = 0.0,
+    ) -> None:
+        """Replace `p, low, high` for the effects that concern a chosen term."""
+        if self.search is None or self.root is None:
+            return
+        size, values, errors = gradients.shape[1], found["estimate"], found["se"]
+        concerns = np.pad(concerns, [(0, 0), (0, len(self.df) - size)]) & self.search.was_chosen
+        (at,) = np.nonzero(concerns.any(axis=1) & (errors > 0) & np.isfinite(errors))
+        if len(at) == 0:
+            return
+        # The estimates move with an effect as their covariance with it says.
+        directions = (gradients[at] @ self.root[:size] / errors[at, None]) @ self.root.T
+        cut = self.search.truncation(directions, concerns[at], np.where(values[at] < 0, -1, 1))
+        found["low"][at], found["high"][at] = values[at] + errors[at] * cut.interval(df[at], level)
+        p, alpha = cut.p_values(found["statistic"][at], df[at]), 1 - level
+        # Both come from bisections, which must not leave them on opposite sides of the level.
+        is_clear = ((found["low"] > nulls) | (found["high"] < nulls))[at]
+        found["p"][at] = np.where(is_clear, np.minimum(p, alpha * 0.9999), np.maximum(p, alpha))
+
+    def joint_p_after_search(
+        self, weights: np.ndarray, gaps: np.ndarray, concerns: np.ndarray, chi_square: float
+    ) -> float | None:
+        """For constraints that the estimates miss by `gaps`. None if the search has no bearing.
+
+        The line is the one along which all the gaps shrink together (Loftus and Taylor 2015).
+        """
+        if self.search is None or self.root is None or not self.search.was_chosen[concerns].any():
+            return None
+        roots = weights @ self.root[: weights.shape[1]]
+        distance = float(np.linalg.norm(whitened(gaps, roots)))
+        if not distance > 0:
+            return 1.0 if distance == 0 else np.nan
+        direction = self.root @ np.linalg.lstsq(roots, gaps)[0] / distance
+        marks = np.isin(np.arange(len(self.df)), concerns)
+        cut = self.search.truncation(direction[None], marks[None], np.ones(1))
+        df = self.df[concerns].min()
+        if len(weights) == 1:  # as in the table
+            return float(cut.p_values(np.array([distance]), np.array([df]))[0])
+        return cut.joint_p_value(distance, chi_square, len(weights), df)
 
     def errors_of(self, weights: np.ndarray) -> np.ndarray:
         if self.root is None:

@@ -13,7 +13,6 @@ from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.inference.derivatives import has_slope, is_condition
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.margin_sums import Effect, Slope, Switch, plain_effects, worked_effects
-from oddsmith.inference.wald import wald_columns
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
@@ -27,45 +26,49 @@ class _Subject:
     change: Slope | Switch | None  # None for a column that stands alone
 
 
-def marginal_effects(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame:
+def marginal_effects(
+    model: Model, rows: Rows, level: float, estimates: Estimates | None = None
+) -> pd.DataFrame:
     """`term, estimate, se, p, low, high`; with over two classes, for every `class`."""
-    estimates = Estimates.of(model)
+    estimates = estimates or Estimates.of(model)
     estimates.critical_value(level)
     subjects = list(_subjects(model.schema))
     plain = np.array([each.columns[0] for each in subjects if each.change is None], dtype=int)
     changes = [each.change for each in subjects if each.change is not None]
     dependencies = _binding_dependencies(model, subjects)
-    names, found = [], []
+    names, columns, found = [], [], []
     with steady_arithmetic():
         of_plain, worked = plain_effects(model, rows, plain), worked_effects(model, rows, changes)
         for subject in subjects:
             for name in subject.names:
                 effect = next(of_plain if subject.change is None else worked)
                 names.append(name)
-                found.append(_with_error(estimates, subject, effect, dependencies))
+                columns.append(subject.columns)
+                found.append(_with_gradient(estimates, subject, effect, dependencies))
     n_shown, labels = len(model.response.reported), model.response.classes.labels
-    values, errors = np.reshape(found, (len(names), 2, n_shown)).transpose(1, 2, 0)
+    size = 1 + len(estimates.df) * (estimates.root is not None)
+    by_row = np.reshape(found, (len(names), n_shown, size)).swapaxes(0, 1).reshape(-1, size)
     keys: dict[str, list] = {"term": names}
     if n_shown > 1:
         keys = {"class": [label for label in labels for _ in names], "term": names * n_shown}
-    columns = wald_columns(values.ravel(), errors.ravel(), estimates.least_df, level)
-    return pd.DataFrame(keys | columns).drop(columns="statistic")
+    tests = estimates.tested(by_row[:, 0], by_row[:, 1:], level, columns * n_shown)
+    return pd.DataFrame(keys | tests).drop(columns="statistic")
 
 
-def _with_error(
+def _with_gradient(
     estimates: Estimates, subject: _Subject, effect: Effect, dependencies: np.ndarray
 ) -> np.ndarray:
-    """The effect on each outcome, and its standard error; NaN if the data cannot give them."""
-    found, jacobian = np.full((2, len(effect.values)), np.nan), effect.jacobian
+    """The effect on each outcome, then any gradient, in a row; NaN if the data cannot give them."""
+    size, jacobian = 1 + len(estimates.df) * (estimates.root is not None), effect.jacobian
+    found = np.full((len(effect.values), size), np.nan)
     if effect.is_unbounded or not np.isfinite(effect.values).all():
         return found
     if jacobian is None:
-        return np.stack([effect.values, found[1]])
+        return np.column_stack([effect.values, found[:, 1:]])
     if np.isin(subject.columns, estimates.solution.aliased).all():
         return found
     lacks = estimates.is_unbounded(jacobian) | estimates.is_aliased(jacobian, dependencies)
-    errors = estimates.errors_of(jacobian)
-    return np.where(lacks.any(), np.nan, np.stack([effect.values, errors]))
+    return found if lacks.any() else np.column_stack([effect.values, jacobian])
 
 
 def _binding_dependencies(model: Model, subjects: list[_Subject]) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What a model remembers of the search that chose it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from oddsmith.design.formula import Formula
 
@@ -37,6 +39,25 @@ class Contender:
 
 
 @dataclass(frozen=True)
+class SearchQuadratic:
+    """The full model's deviance about the chosen one, on which the search needs no rows.
+
+    It is over the q coefficients of the units that the search was free to take or leave, in any
+    basis within each unit. The other parameters are profiled out.
+    """
+
+    hessian: np.ndarray  # (q, q): of half the deviance
+    position: np.ndarray  # (q,): a chosen unit's coefficients; another's score, at zero
+    starts: np.ndarray  # unit u has coefficients starts[u] to starts[u + 1]
+    requires: tuple[tuple[int, ...], ...]  # of each unit: those that it needs, however indirectly
+    is_chosen: np.ndarray  # of each unit
+    penalties: np.ndarray  # (q + 1,): the criterion's, by the number of these coefficients
+    embedding: np.ndarray  # takes the chosen model's flat parameters to the chosen coefficients
+    owners: np.ndarray  # the unit of each of those parameters; -1 if it is in every model
+    n_residuals: float = np.inf  # finite if the deviance is this times the log of the quadratic
+
+
+@dataclass(frozen=True)
 class Selected:
     request: Request
     scope: Formula  # the full model
@@ -47,6 +68,7 @@ class Selected:
     best_finite: Contender | None = None  # if the winner is separated
     recoverable_rows: int = 0  # dropped only for gaps in variables that the winner does not use
     is_refitted: bool = False  # whether those rows have been brought back
+    quadratic: SearchQuadratic | None = field(default=None, compare=False)  # set when it is saved
 
     @property
     def label(self) -> str:
@@ -63,6 +85,6 @@ class Selected:
         how = "proven best" if self.proven else "not proven best"
         refitted = " They were then refitted with all the rows that they can use."
         return (
-            f"These terms were chosen by {self.label} ({METHODS[self.request.method]}; {how}), so "
-            f"p-values and intervals are optimistic.{refitted * self.is_refitted}"
+            f"These terms were chosen by {self.label} ({METHODS[self.request.method]}; {how})."
+            f"{refitted * self.is_refitted}"
         )

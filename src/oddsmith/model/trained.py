@@ -5,8 +5,10 @@ record for that: its gradient is zero in every column, and an edit to any column
 fits take a digest of every column that they may read, at the cost of one pass.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -26,6 +28,8 @@ from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
 
+T = TypeVar("T")
+
 _LEAST_SHIFT = 1e-4  # standard errors: an edit that moves the estimates less goes unnoticed
 
 
@@ -33,6 +37,13 @@ class Trained:
     def __init__(self, model: Model, rows: Rows | None = None) -> None:
         self.model, self.rows = model, rows
         self._digest = None if rows is None or _is_plain(model, rows) else _digest(rows)
+        self._results: dict[Callable[..., Any], Any] = {}
+
+    def once(self, compute: Callable[["Trained"], T]) -> T:
+        """`compute(self)`, kept for all later outputs of this fit."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        return self._results[compute]
 
     @cached_property
     def described(self) -> Model:

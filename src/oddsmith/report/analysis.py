@@ -19,7 +19,13 @@ from oddsmith.inference.wald import quantile_for
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.trained import Trained
-from oddsmith.report.interval_methods import INTERVALS, IntervalName, interval_name
+from oddsmith.report.interval_methods import (
+    INTERVALS,
+    IntervalName,
+    check_interval,
+    estimates_for,
+    interval_name,
+)
 from oddsmith.report.progress_line import showing_progress
 from oddsmith.validation.assessment import Assessment, assess_training
 from oddsmith.validation.cross_validation import cross_validate
@@ -79,7 +85,7 @@ class Analysis:
 
     def __post_init__(self) -> None:
         quantile_for(self.level)
-        interval_name(self.trained.model, self.ci)
+        check_interval(self.ci)
         self.trained.model.response.check_threshold(self.threshold)
         if not isinstance(self.include_rows, bool):
             raise OddsmithError(
@@ -119,11 +125,12 @@ class Analysis:
 
     @cached_property
     def estimates(self) -> Estimates:
-        return Estimates.of(self.trained.model)
+        """With the search that chose the terms, if the intervals allow for it."""
+        return estimates_for(self.trained, self.interval)
 
-    @property
+    @cached_property
     def interval(self) -> IntervalName:
-        return interval_name(self.trained.model, self.ci)
+        return interval_name(self.trained, self.ci)
 
     @property
     def interval_header(self) -> str:
@@ -137,7 +144,7 @@ class Analysis:
     def combined(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """`estimate, low, high` of combinations of the coefficients.
 
-        A multiple of one coefficient has the interval of `coefficients`; others have Wald's.
+        A multiple of one coefficient has the interval of `coefficients`; others have no profile.
         """
         found = self.estimates.combined(weights, self.level)
         is_single = (np.count_nonzero(weights, axis=1) == 1) & np.isfinite(found["estimate"])

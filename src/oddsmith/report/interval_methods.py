@@ -1,19 +1,22 @@
 """The kinds of interval that `ci` and `--ci` can name, and which of them is the default."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pandas as pd
 
+from oddsmith.errors import OddsmithError
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.profile import profile_table, require_likelihood
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.trained import Trained
 from oddsmith.report.figures import counted
+from oddsmith.selection.along_line import LineSearch
+from oddsmith.selection.chosen_quadratic import quadratic_of
 
-IntervalName = Literal["wald", "profile"]
+IntervalName = Literal["wald", "profile", "selective"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,41 @@ class IntervalMethod:
     describe: Callable[[Model], str]  # completes "Intervals and p-values: ..."
 
 
-def interval_name(model: Model, asked: IntervalName | None) -> IntervalName:
+def check_interval(asked: IntervalName | None) -> None:
+    if asked is not None:
+        require_choice("ci", asked, tuple(INTERVALS))
+
+
+def interval_name(trained: Trained, asked: IntervalName | None) -> IntervalName:
     """Every output's `ci=None` is resolved here."""
-    name = "wald" if asked is None else asked
-    require_choice("ci", name, tuple(INTERVALS))
-    return name
+    if asked is not None:
+        return asked
+    return "wald" if quadratic_of(trained) is None else "selective"
+
+
+def estimates_for(trained: Trained, name: IntervalName) -> Estimates:
+    estimates = Estimates.of(trained.model)
+    return replace(estimates, search=trained.once(_search)) if name == "selective" else estimates
+
+
+def _search(trained: Trained) -> LineSearch:
+    if trained.model.selected is None:
+        raise OddsmithError(
+            'ci="selective" allows for a search, but none chose the terms of this fit. Leave ci '
+            "out, or use the winner of select()."
+        )
+    if (quadratic := quadratic_of(trained)) is None:
+        trained.rows_for('ci="selective", for a model that was saved without its search,')
+    assert quadratic is not None
+    return LineSearch(quadratic)
+
+
+def _selective(trained: Trained, level: float) -> pd.DataFrame:
+    return estimates_for(trained, "selective").table(level)
+
+
+def _ignoring_search(model: Model, method: str) -> str:
+    return method if model.selected is None else f"{method}, ignoring the search, so too confident"
 
 
 def _wald(trained: Trained, level: float) -> pd.DataFrame:
@@ -36,7 +69,7 @@ def _wald(trained: Trained, level: float) -> pd.DataFrame:
 def _describe_wald(model: Model) -> str:
     if model.options.cluster:
         return f"t, with {counted(Estimates.of(model).least_df, 'degree')} of freedom"
-    return "t" if model.family.n_dispersions else "Wald"
+    return _ignoring_search(model, "t" if model.family.n_dispersions else "Wald")
 
 
 def _profile(trained: Trained, level: float) -> pd.DataFrame:
@@ -49,10 +82,12 @@ def _profile(trained: Trained, level: float) -> pd.DataFrame:
 def _describe_profile(model: Model) -> str:
     if model.family.is_quadratic:
         return _describe_wald(model)
-    return f"{'penalised ' * model.options.firth}profile likelihood and likelihood ratio"
+    method = f"{'penalised ' * model.options.firth}profile likelihood and likelihood ratio"
+    return _ignoring_search(model, method)
 
 
 INTERVALS: dict[IntervalName, IntervalMethod] = {
     "wald": IntervalMethod(_wald, _describe_wald),
     "profile": IntervalMethod(_profile, _describe_profile),
+    "selective": IntervalMethod(_selective, lambda _: "selective, allowing for the search"),
 }

@@ -22,14 +22,14 @@ from oddsmith.selection.spans import ColumnSpans
 _MOST_STEPS = 10
 
 
-def _search_again(model: Model, rows: Rows) -> tuple[Scope, SearchSpace, Subset]:
-    """The scope and the space that a selected model came from, and its place in them."""
+def search_again(model: Model, rows: Rows) -> tuple[Scope, SearchSpace, Subset, Rows]:
+    """The scope and space that a selected model came from, its place in them, and their rows."""
     selected = model.selected
     assert selected is not None
     wide, census = prepare(selected.scope, rows.table, model.options, list(model.census.missing))
     scope = Scope(wide.encoder.schema)
     space = space_of(replace(model, census=census), wide, scope, selected.request)
-    return scope, space, scope.model_of(selected.contenders[0].terms)
+    return scope, space, scope.model_of(selected.contenders[0].terms), wide
 
 
 def _record(model: Model, scope: Scope, fit: SubsetFit) -> dict[str, object]:
@@ -44,7 +44,7 @@ def _record(model: Model, scope: Scope, fit: SubsetFit) -> dict[str, object]:
 def by_size(model: Model, rows: Rows) -> pd.DataFrame:
     """The winner, and the models reached by up to ten greedy removals or additions."""
     with steady_arithmetic():
-        scope, space, winner = _search_again(model, rows)
+        scope, space, winner, _ = search_again(model, rows)
         subsets = [winner]
         if space.forced != space.everything:
             centre = expand(RegionLoss.whole(ColumnSpans(space)), winner)
@@ -71,7 +71,7 @@ def _greedy_path(here: Expansion, *, is_adding: bool) -> Iterator[Subset]:
 def by_degree(model: Model, rows: Rows) -> pd.DataFrame:
     """The winner with each degree of each ladder in turn, from 0 up; no rows if it has none."""
     with steady_arithmetic():
-        scope, space, winner = _search_again(model, rows)
+        scope, space, winner, _ = search_again(model, rows)
         records = []
         for variable, rungs in _ladders(scope):
             for degree, count in [(0, 0), *((d, at + 1) for at, (d, _) in enumerate(rungs))]:
