@@ -103,7 +103,7 @@ def _curvature(model: Model, spans: ColumnSpans, fit: SubsetFit) -> Curvature:
 
         def mark(block: Block) -> Block:
             own = block.with_matrix(block.matrix.columns(columns))
-            return replace(block, allowed=separation.allowed(own))
+            return replace(block, allowed=space.family.allowed(own, separation.direction))
 
         source = spans.basis.view(view(space.source, mark))
     solution = replace(model.solution, coef=spans.basis.from_original(fit.coef))
