@@ -1,3 +1,6 @@
+import pickle
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,19 +8,22 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import oddsmith as om
-from oddsmith.inference.findings import findings, notable_variables
+from oddsmith.inference.findings import findings
 from oddsmith.inference.predictors import inputs_of
+from oddsmith.inference.variable_ranking import ranked_variables
 from oddsmith.report.html.findings_section import finding_blocks
 
 
 def found(fit):
     model = fit.trained.described
-    every = findings(model, inputs_of(model), notable_variables(model), fit.analysis().combined, {})
+    every = findings(
+        model, inputs_of(model), ranked_variables(fit.trained), fit.analysis().combined, {}
+    )
     return {finding.name: finding for finding in every}
 
 
 def sentences(fit):
-    statements = finding_blocks(fit.model, list(found(fit).values()), 0, 0.95)[1]
+    statements = finding_blocks(fit.model, list(found(fit).values()), [], 0.95)[1]
     return {item.subject: list(item.sentences) for item in statements.items}
 
 
@@ -37,7 +43,7 @@ def test_each_finding_is_true_of_any_row(terms, heart):
     fit = om.logistic(f"disease ~ {terms}", heart)
     for name, finding in found(fit).items():
         assert finding.comparisons
-        for comparison in finding.comparisons:
+        for comparison in filter(None, [*finding.comparisons, finding.clearest]):
             rows = heart.head(5).assign(**comparison.context)
             start, end = comparison.start, comparison.end
             if finding.kind == "step":
@@ -66,6 +72,41 @@ def test_each_class_gets_its_own_figure(heart):
         assert f"of {name} by {np.exp(estimate):.3f}" in sentences(fit)["sex"][0]
 
 
+@pytest.mark.parametrize("options", [{}, {"cov": "hc1"}, {"lasso": 0.01}])
+def test_variables_rank_as_importance_ranks_their_terms(heart, options):
+    fit = om.logistic("disease ~ .", heart, **options)
+    assert ranked_variables(fit.trained)[:5] == list(fit.importance()["term"][:5])
+
+
+def test_the_ranking_ignores_the_reference_level_even_without_rows(heart):
+    def ranked(reference):
+        fit = om.logistic(f"disease ~ age + sex + C(thallium, ref='{reference}') + rest_bp", heart)
+        return ranked_variables(pickle.loads(pickle.dumps(fit)).trained)
+
+    assert ranked("fixed") == ranked("normal") and ranked("fixed")[0] == "thallium"
+
+
+def test_a_factor_gets_the_clearest_of_all_its_contrasts(heart):
+    def z(start, end):
+        table = om.logistic(f"disease ~ age + C(thallium, ref='{start}')", heart).table()
+        return abs(table["statistic"][table["term"].str.endswith(f"[T.{end}]")].item())
+
+    clearest = found(om.logistic("disease ~ age + thallium", heart))["thallium"].clearest
+    pairs = combinations(["fixed", "normal", "reversible"], 2)
+    assert (clearest.start, clearest.end) == max(pairs, key=lambda pair: z(*pair))
+
+
+def test_of_many_levels_the_clearest_are_shown_and_the_rest_counted():
+    rng = np.random.default_rng(0)
+    site, arm = np.arange(900) % 30, rng.integers(0, 2, 900)
+    rows = pd.DataFrame({"site": site, "arm": arm, "y": rng.normal(size=900) + 3 * (site == 29)})
+    finding = found(om.linear("y ~ C(site)", rows))["site"]
+    assert finding.comparisons[-1].end == 29
+    assert len(finding.comparisons) + finding.more_levels == 29
+    finding = found(om.linear("y ~ C(site) * arm", rows))["arm"]
+    assert len(finding.comparisons) + finding.more_contexts == 30
+
+
 def test_sentences(small, heart):
     assert sentences(om.logistic("y ~ x", small)) == {
         "x": [
@@ -77,7 +118,7 @@ def test_sentences(small, heart):
     (condition,), (ratio,) = (
         sentences(fit)[n] for n in ("cholesterol > 240", "rest_bp / max_heart_rate")
     )
-    assert condition.startswith(f"Having cholesterol > 240 changes age by +{fit.coef.iloc[1]:.2f}")
+    assert condition.startswith(f"Having cholesterol > 240 changes age by +{fit.coef.iloc[1]:.3f}")
     assert ratio.startswith("Each extra unit of rest_bp / max_heart_rate changes age by +")
 
 

@@ -6,9 +6,9 @@ it is given at several of their values.
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
-from math import ceil, floor, log10
+from math import ceil, floor, log10, prod
 from typing import Literal
 
 import numpy as np
@@ -42,9 +42,10 @@ Kind = Literal["step", "doubling", "between", "levels", "condition"]
 # `estimate, low, high` for rows of weights on the coefficients
 Intervals = Callable[[np.ndarray], dict[str, np.ndarray]]
 
-_MOST_CONTEXTS = 6
+MOST_CLASSES = 20  # that get a figure
+_MOST_CONTEXTS, _MOST_TABLED_CONTEXTS = 6, 36
 _MOST_LEVELS = 12
-_MOST_CLASSES = 20
+_MOST_PAIRED_LEVELS = 1_000
 _LARGEST_LOG_ODDS = 7
 
 
@@ -63,11 +64,25 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Finding:
-    name: str
+    subject: Expression  # a variable, or the part of a term that stands for one
+    terms: list[Term]  # all that hold it
     kind: Kind
     comparisons: list[Comparison]  # empty if the terms have no value at the made-up rows
     partners: list[str]
+    levels: tuple[Level, ...] = ()  # all of them, in order
     more_levels: int = 0  # that are not compared
+    more_contexts: int = 0
+    clearest: Comparison | None = None  # of all pairs of levels, unless it has the reference
+
+    @property
+    def name(self) -> str:
+        return label(bare(self.subject))
+
+
+def bare(part: Expression) -> Expression:
+    """A part without the call that only says how to code it."""
+    is_wrapped = isinstance(part, Call) and part.function in ("I", "C", "cut")
+    return part.arguments[0] if is_wrapped and isinstance(part, Call) else part
 
 
 def notable_columns(model: Model) -> np.ndarray:
@@ -85,42 +100,60 @@ def notable_columns(model: Model) -> np.ndarray:
     return order[order >= schema.formula.intercept]
 
 
-def notable_variables(model: Model) -> list[str]:
-    """The predictors, in the order of their most notable column."""
-    term_at = {at: term for term, own in model.schema.term_columns.items() for at in own.tolist()}
-    terms = dict.fromkeys(term_at[at] for at in notable_columns(model).tolist())
-    return columns_in(*(part for term in terms for part in term))
-
-
 def findings(
     model: Model,
     inputs: Mapping[str, Input],
     names: list[str],
     intervals: Intervals,
     steps: Mapping[str, float],
+    *,
+    for_table: bool = False,
 ) -> list[Finding]:
-    """`steps` are those asked for, by column of the design; others are chosen to suit."""
+    """`steps` are those asked for, by column of the design; others are chosen to suit.
+
+    A table has every level, and gives a lone term in the term's own units.
+    """
     terms_with = defaultdict(list)
     offsets = [(term,) for term in offset_terms(model.schema, model.options)]
     for term in [*model.schema.formula.terms, *offsets]:
         for name in columns_in(*term):
             terms_with[name].append(term)
-    found: dict[str, Finding] = {}
+    found: dict[Expression, Finding] = {}
     for name in names:
-        (term, *others) = terms_with[name]
-        is_apart = all(terms_with[other] == [term] for other in columns_in(*term))
-        if not others and is_apart and len(term) == 1 and _is_own_variable(term[0]):
-            found[label(term[0])] = _of_term(model, term, intervals, steps)
+        term = terms_with[name][0]
+        part, is_apart = term[0], all(terms_with[other] == [term] for other in columns_in(*term))
+        is_lone = is_apart and len(term) == 1 and not Part(part).is_basis
+        is_number = not isinstance(inputs[name], Categories) or part != Name(name)
+        if is_lone and (
+            model.schema.factor_of(part) or _is_own_variable(part) or (for_table and is_number)
+        ):
+            found[part] = _of_term(model, term, intervals, steps, for_table)
         else:
-            found[name] = _of_variable(
-                model, inputs, inputs[name], terms_with[name], intervals, steps.get(name)
+            step = steps.get(name, 1 if for_table else None)
+            found[Name(name)] = _of_variable(
+                model, inputs, inputs[name], terms_with[name], intervals, step, for_table
             )
     return list(found.values())
 
 
+def finding_like(
+    other: Finding,
+    model: Model,
+    inputs: Mapping[str, Input],
+    intervals: Intervals,
+    steps: Mapping[str, float],
+) -> Finding:
+    """The changes of another model's tabled finding, in a model of that variable alone."""
+    name = columns_in(other.subject)[0]
+    if not other.partners:
+        return findings(model, inputs, [name], intervals, steps, for_table=True)[0]
+    terms, step = list(model.schema.formula.terms), steps.get(name, 1)
+    return _of_variable(model, inputs, inputs[name], terms, intervals, step, True, other.terms)
+
+
 def _is_own_variable(part: Expression) -> bool:
     """Whether a part, such as I(x > 60) or I(weight / height^2), is what a reader thinks of."""
-    return not Part(part).is_basis and (len(columns_in(part)) > 1 or _has_comparison(part))
+    return len(columns_in(part)) > 1 or _has_comparison(part)
 
 
 def _has_comparison(part: Expression) -> bool:
@@ -128,28 +161,71 @@ def _has_comparison(part: Expression) -> bool:
     return is_cut(part) or any(at.operators[0] in COMPARISONS for at in inner)
 
 
-def _of_term(model: Model, term: Term, intervals: Intervals, steps: Mapping[str, float]) -> Finding:
+def _of_term(
+    model: Model, term: Term, intervals: Intervals, steps: Mapping[str, float], for_table: bool
+) -> Finding:
     (part,), columns = term, model.schema.term_columns[term]
-    inner = (
-        part.arguments[0] if isinstance(part, Call) and part.function in ("I", "C", "cut") else part
-    )
-    factor = model.schema.factor_of(part)
-    kind: Kind
-    if factor is None:
+
+    def compared(changes: list[tuple[Level, Level]], codes: np.ndarray) -> list[Comparison]:
+        weights = np.zeros((len(changes), model.schema.n_columns))
+        weights[:, columns] = codes
+        return _compared(model, [(*change, {}) for change in changes], weights, 0.0, intervals)
+
+    if (factor := model.schema.factor_of(part)) is None:
+        inner = bare(part)
+        if isinstance(inner, Chain) and inner.operators[0] in (*COMPARISONS, "&", "|"):
+            found = compared([(False, True)], np.ones(1))
+            return Finding(part, [term], "condition", found, [], (False, True))
         step = float(steps.get(label(part), 1))
-        changes: list[tuple[Level, Level]] = [(0, step)]
-        is_condition = isinstance(inner, Chain) and inner.operators[0] in (*COMPARISONS, "&", "|")
-        kind, codes = "condition" if is_condition else "step", np.full((1, 1), step)
-    else:
-        others = [at for at in range(len(factor.levels)) if at != factor.reference]
-        kind, codes = "levels", np.eye(len(factor.levels))[others]
-        changes = [(factor.levels[factor.reference], factor.levels[at]) for at in others]
-        codes[:, factor.reference] = -1
-        codes = codes[:, others] if len(columns) == len(others) else codes
-    weights = np.zeros((len(changes), model.schema.n_columns))
-    weights[:, columns] = codes
-    cases = [(start, end, dict[str, Level]()) for start, end in changes]
-    return Finding(label(inner), kind, _compared(model, cases, weights, 0.0, intervals), [])
+        return Finding(part, [term], "step", compared([(0, step)], np.full(1, step)), [])
+
+    levels, reference = factor.levels, factor.reference
+    others = np.delete(np.arange(len(levels)), reference)
+    coded = others if len(columns) == len(others) else np.arange(len(levels))
+
+    def between(start: int, ends: np.ndarray) -> list[Comparison]:
+        codes = (ends[:, None] == coded) - np.equal(start, coded).astype(float)
+        return compared([(levels[start], levels[end]) for end in ends], codes)
+
+    if for_table or not 2 < len(levels) <= _MOST_PAIRED_LEVELS:
+        shown = others if for_table else others[:_MOST_LEVELS]
+        found = between(reference, shown)
+        return Finding(part, [term], "levels", found, [], levels, len(others) - len(shown))
+    clarity = _clarity(model, columns, coded, len(levels))
+    shown = np.sort(others[np.argsort(-clarity[reference, others], kind="stable")[:_MOST_LEVELS]])
+    finding = Finding(
+        part, [term], "levels", between(reference, shown), [], levels, len(others) - len(shown)
+    )
+    start, end = divmod(int(clarity.argmax()), len(levels))
+    if reference in (start, end) or clarity.max() <= 0:
+        return finding
+    return replace(finding, clearest=between(start, np.array([end]))[0])
+
+
+def _clarity(model: Model, columns: np.ndarray, coded: np.ndarray, n_levels: int) -> np.ndarray:
+    """For each pair of levels, the largest z of their difference over the classes.
+
+    A penalised fit has just the difference. `coded` are the levels that have the `columns`.
+    """
+    estimates, clarity = Estimates.of(model), np.zeros((n_levels, n_levels))
+    m, p = model.solution.coef.shape
+    for at in (k * p + columns for k in range(min(m, MOST_CLASSES))):
+        effects, variances = np.zeros(n_levels), np.ones((n_levels, n_levels))
+        # Infinite levels may still differ by a finite amount, when the reference is to blame.
+        effects[coded] = model.solution.parameters[at]
+        if estimates.root is not None:
+            cov = np.zeros((n_levels, n_levels))
+            cov[np.ix_(coded, coded)] = estimates.root[at] @ estimates.root[at].T
+            variances = cov.diagonal() + cov.diagonal()[:, None] - 2 * cov
+        is_known = variances > 0
+        if (separation := model.solution.separation) is not None:
+            for way in separation.null[:, at]:
+                moves = np.zeros(n_levels)
+                moves[coded] = way
+                is_known &= np.isclose(moves, moves[:, None])
+        gaps = np.abs(effects - effects[:, None])
+        clarity = np.fmax(clarity, is_known * gaps / np.sqrt(np.where(is_known, variances, 1)))
+    return clarity
 
 
 def _of_variable(
@@ -159,15 +235,19 @@ def _of_variable(
     terms: list[Term],
     intervals: Intervals,
     step: float | None,
+    for_table: bool,
+    shaped_by: list[Term] | None = None,
 ) -> Finding:
     partners = [name for name in columns_in(*sum(terms, ())) if name != found.name]
-    kind, changes = _changes(found, terms, step)
-    more_levels, changes = max(0, len(changes) - _MOST_LEVELS), changes[:_MOST_LEVELS]
-    cases = list(product(changes, _contexts([inputs[name] for name in partners])))
+    kind, changes = _changes(found, shaped_by or terms, step)
+    shown = changes if for_table else changes[:_MOST_LEVELS]
+    most = _MOST_TABLED_CONTEXTS if for_table else _MOST_CONTEXTS
+    contexts, more_contexts = _contexts([inputs[name] for name in partners], most)
+    cases, subject = list(product(shown, contexts)), Name(found.name)
     try:
         weights, shift = _differences(model, inputs, found.name, terms, cases)
     except OddsmithError:
-        return Finding(found.name, kind, [], partners)
+        return Finding(subject, terms, kind, [], partners)
     if kind == "step" and step is None and model.response.has_ratios:
         # Outliers or a steep slope would otherwise make for odds ratios of a million.
         largest = np.abs(weights @ model.solution.coef.T).max() / _LARGEST_LOG_ODDS
@@ -179,7 +259,9 @@ def _of_variable(
         for (start, end), at in cases
     ]
     comparisons = _compared(model, described, weights, shift, intervals)
-    return Finding(found.name, kind, comparisons, partners, more_levels)
+    more_levels = len(changes) - len(shown)
+    levels = found.levels if isinstance(found, Categories) else ()
+    return Finding(subject, terms, kind, comparisons, partners, levels, more_levels, more_contexts)
 
 
 def _differences(
@@ -234,16 +316,17 @@ def _step(found: Quantity) -> float:
     return 10.0 ** floor(log10(spread / 10 if spread > 100 else spread / 2))
 
 
-def _contexts(partners: list[Input]) -> list[Setting]:
-    """A few combinations of the partners' values; with many partners, fewer values of each."""
+def _contexts(partners: list[Input], most: int) -> tuple[list[Setting], int]:
+    """Some combinations of the partners' values, and how many more there are."""
     choices = [each.values if isinstance(each, Categories) else each.landmarks for each in partners]
-    if np.prod([float(len(values)) for values in choices]) > _MOST_CONTEXTS:
+    if prod(map(len, choices)) > _MOST_CONTEXTS:
         choices = [
             values if isinstance(each, Categories) else [each.typical]
             for each, values in zip(partners, choices, strict=True)
         ]
     names = [each.name for each in partners]
-    return [dict(zip(names, at, strict=True)) for at in islice(product(*choices), _MOST_CONTEXTS)]
+    contexts = [dict(zip(names, at, strict=True)) for at in islice(product(*choices), most)]
+    return contexts, prod(map(len, choices)) - len(contexts)
 
 
 def _compared(
@@ -255,7 +338,7 @@ def _compared(
 ) -> list[Comparison]:
     """`weights` has a row for each case, to multiply each class's coefficients."""
     m, p = model.solution.coef.shape
-    by_class = np.kron(np.eye(min(m, _MOST_CLASSES), m), weights[:, None]).reshape(-1, m * p)
+    by_class = np.kron(np.eye(min(m, MOST_CLASSES), m), weights[:, None]).reshape(-1, m * p)
     estimates = Estimates.of(model)
     found = intervals(by_class)
     # A column that others follow exactly has an estimate, but not one with those held fixed.

@@ -1,6 +1,6 @@
 """Type II tests: each term is tested after all others, except the interactions that contain it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -45,11 +45,7 @@ def term_tests(trained: Trained) -> pd.DataFrame:
     estimates.require_root("A test of terms")
     records, terms = list[dict[str, object]](), model.schema.formula.terms
     with steady_arithmetic():
-        if not _needs_refits(model):
-            test = _by_covariance(estimates)
-        else:
-            rows = trained.rows_for("A test of terms")
-            test = _by_firth(model, rows) if model.options.firth else _by_refits(model, rows)
+        test = _usual_test(trained)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))
             found = estimates.joint_test(*test(above, own), estimates.positions(own))
@@ -57,6 +53,29 @@ def term_tests(trained: Trained) -> pd.DataFrame:
     table = pd.DataFrame(records, columns=["term", "df", "statistic", "p"])
     table.attrs["test"] = statistic_name(model)
     return table
+
+
+def joint_tests(trained: Trained, sets: Sequence[Sequence[Term]]) -> pd.DataFrame:
+    """`df, statistic, p` of leaving out each set of terms. Without rows, the test is Wald's."""
+    model, estimates, records = trained.model, Estimates.of(trained.model), list[object]()
+    estimates.require_root("A test of terms")
+    is_wald = trained.rows is None and _needs_refits(model)
+    with steady_arithmetic():
+        test = _by_covariance(estimates) if is_wald else _usual_test(trained)
+        for terms in sets:
+            report_progress("Testing variables", len(records) / len(sets))
+            own = tuple(sorted(int(at) for term in terms for at in model.schema.term_columns[term]))
+            records.append(estimates.joint_test(*test((), own), estimates.positions(own)))
+    table = pd.DataFrame(records, columns=["df", "statistic", "p"], dtype=float)
+    table.attrs["test"] = "Wald" if is_wald else statistic_name(model)
+    return table
+
+
+def _usual_test(trained: Trained) -> _Test:
+    if not _needs_refits(model := trained.model):
+        return _by_covariance(Estimates.of(model))
+    rows = trained.rows_for("A test of terms")
+    return _by_firth(model, rows) if model.options.firth else _by_refits(model, rows)
 
 
 def _hypotheses(model: Model) -> Iterator[tuple[Term, _Columns, _Columns]]:

@@ -1,5 +1,6 @@
 """Numbers as a reader wants them."""
 
+from collections.abc import Iterable
 from math import floor, isfinite, isnan, log10
 
 from oddsmith.design.columns import Level
@@ -23,6 +24,18 @@ def ratio(value: float) -> str:
     while digits < 6 and value != 1 and float(figure(value, digits) or 0) == 1:
         digits += 1
     return figure(value, digits)
+
+
+def effect_texts(values: Iterable[float], is_ratio: bool) -> list[str]:
+    """An estimate and its interval's ends, with more digits if the ends would read the same."""
+    estimate, low, high = map(float, values)
+    usual = [ratio(value) if is_ratio else figure(value, 4) for value in (estimate, low, high)]
+    wider = ([figure(value, digits) for value in (estimate, low, high)] for digits in range(4, 9))
+    return next((texts for texts in (usual, *wider) if texts[1] != texts[2]), usual)
+
+
+def metric_text(value: float, of_classes: bool) -> str:
+    return f"{value:z.3f}" if of_classes and not isnan(value) else figure(value, 4)
 
 
 def p_value(value: float) -> str:

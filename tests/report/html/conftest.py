@@ -28,20 +28,22 @@ def browser():
 @pytest.fixture
 def opened(browser):
     """Open a file in the browser. Any console message, error or request fails the test."""
-    page, complaints = browser.new_page(), []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+    pages, complaints = [], []
 
-    def open_file(path):
+    def open_file(path, **settings):
         def check(request):
             if request.url != path.as_uri() and not request.url.startswith("data:"):
                 complaints.append(request.url)
 
+        pages.append(page := browser.new_page(**settings))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
         page.on("request", check)
         page.goto(path.as_uri())
         return page
 
     yield open_file
-    page.close()
+    for page in pages:
+        page.close()
     assert complaints == []

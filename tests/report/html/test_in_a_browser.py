@@ -76,7 +76,7 @@ def enter(page, values):
     describe = "fields => fields.map(field => [field.dataset.name, field.type, field.value])"
     for at, (name, kind, shown) in enumerate(page.eval_on_selector_all(FIELDS, describe)):
         field, text = page.locator(FIELDS).nth(at), str(values[name])
-        if kind != "number":
+        if kind != "text":
             field.select_option(label=text, force=True)
         elif text != shown:
             field.fill(text, force=True)
@@ -135,7 +135,7 @@ def test_bad_entries_get_a_message_and_never_a_stale_result(patients, opened, tm
     for age, message, has_result in [
         ("", "Enter a number for age", False),
         (50, "", True),
-        (-1, "log(age) cannot be computed", False),
+        (-1, "log(age) cannot be computed here. Check age.", False),
         (150, "Outside the range of the training rows: age", True),
     ]:
         enter(page, {"age": age})
@@ -146,20 +146,83 @@ def test_bad_entries_get_a_message_and_never_a_stale_result(patients, opened, tm
         assert page.get_attribute("input", "aria-invalid") == str(not has_result).lower()
 
 
+@pytest.mark.parametrize("language", ["en-US", "de-DE"])
+def test_typed_keys_are_read_rightly_or_refused(language, patients, opened, tmp_path):
+    fit = om.linear("age ~ st_depression", patients)
+    page = opened(calculator_page(fit, tmp_path), locale=language)
+    read = {"0,5": 0.5, "0.5": 0.5, " ,5 ": 0.5, "-1,25": -1.25, "0,125": 0.125, "2e-1": 0.2}
+    read |= {"1.2340": 1.234, "1.234": 1.234 if language == "en-US" else None}
+    refused = ["1.2.3", ">4", "1,234", "1,234.5", "1 2", "4mm", "1-2", "0x1", "1e999", "-"]
+
+    for keys, number in (read | dict.fromkeys(refused)).items():
+        page.fill("input", "")
+        page.keyboard.type(keys)
+        if number is None:
+            assert np.isnan(results(page)).all(), keys
+            assert f"“{keys}”" in (said := page.inner_text("#calculator-message"))
+            assert "st_depression" in said
+        else:
+            assert_allclose(results(page)[0, 0], fit.predict({"st_depression": number}).item())
+
+    page.fill("input", "2")
+    page.hover("input")
+    page.mouse.wheel(0, -300)
+    page.keyboard.press("ArrowUp")
+    assert page.input_value("input") == "2"
+
+
+def test_a_broken_relation_names_its_fields(patients, opened, tmp_path):
+    page = opened(calculator_page(om.logistic("disease ~ sex + age + twice", patients), tmp_path))
+    page.fill("[data-name=twice]", "3")
+    assert page.inner_text("#calculator-message").endswith("Check age, twice.")
+
+
+def test_the_form_leaves_out_what_a_lasso_removed(patients, opened, tmp_path):
+    fit = om.logistic("disease ~ log(time) + rest_ecg + max_heart_rate", patients, lasso=0.08)
+    page = opened(calculator_page(fit, tmp_path))
+    assert page.locator(FIELDS).count() == 1
+    enter(page, patients.iloc[0])
+    assert_allclose(results(page)[0, 0], fit.predict_proba(patients[:1])["yes"].item())
+
+
+def test_on_a_narrow_screen_nothing_hides_a_field_or_its_level(heart, opened, tmp_path):
+    long = "a defect that is seen under stress, and is gone at rest"
+    fit = om.logistic("disease ~ .", heart.replace({"reversible": long}))
+    page = opened(calculator_page(fit, tmp_path), viewport={"width": 320, "height": 568})
+    page.select_option("[data-name=thallium]", label=long)
+    assert page.inner_text(".chosen") == long
+    is_seen = """() => {
+        const field = document.activeElement, { x, y } = field.getBoundingClientRect();
+        return document.elementFromPoint(x + 9, y + 2) === field;
+    }"""
+    page.focus("[data-name=thallium]")
+    for _ in range(12):
+        page.keyboard.press("Shift+Tab")
+        page.wait_for_timeout(40)
+        page.keyboard.type("?")  # a message makes the answer taller
+        assert page.evaluate(is_seen)
+
+
 def test_a_whole_report_works_on_a_phone_and_keeps_names_as_text(patients, opened, tmp_path):
     name, label = "</script><img src=x onerror=alert(1)>$x$", '"><script>alert(2)</script>'
     rows = patients.rename(columns={"age": name}).replace({"male": label, "yes": "<!--$"})
     fit = om.select(om.logistic(f"disease ~ `{name}` * sex + rest_bp + thallium", rows), "aic").best
     fit.report(tmp_path / "report.html")
     page = opened(tmp_path / "report.html")
-    page.set_viewport_size({"width": 360, "height": 740})
+    page.set_viewport_size({"width": 320, "height": 568})
 
     enter(page, rows.iloc[0])
 
     share = fit.predict_proba(rows.head(1))["<!--$"].iloc[0]
     assert page.inner_text(".result .value") == f"{share:.1%}"
     assert name in page.inner_text("#findings") and label in page.inner_text("#findings")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) > 8 and all(widths)
+    hinted = """figures => figures.map(({children: [hint, plot]}) =>
+        [hint.clientHeight > 0, plot.scrollWidth > plot.clientWidth])"""
+    assert {tuple(pair) for pair in page.eval_on_selector_all("figure", hinted)} == {
+        (True, True),
+        (False, False),
+    }
     assert page.locator("script").count() == 2

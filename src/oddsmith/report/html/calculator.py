@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.design.schema import Part
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.predictors import Categories, Input, held_values
+from oddsmith.inference.variable_ranking import removed_variables
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
@@ -19,17 +20,22 @@ from oddsmith.report.html.findings_section import report_inputs
 from oddsmith.report.html.page_blocks import Block, Calculator, Omission, Section
 
 _MOST_INPUTS = 300
+_MOST_PARTS = 5_000  # of terms, with those that a lasso removed
 _MOST_NUMBERS = 500_000  # in one array, which then takes 5 MB of the page
 
 
 def _why_no_calculator(model: Model) -> str | None:
     if model.pictures is not None:
         return "This model reads images. To score new ones, save it and use oddsmith predict."
-    if (count := len(model.schema.formula.predictors)) > _MOST_INPUTS:
+    if (
+        count := len(model.schema.formula.predictors) - len(removed_variables(model))
+    ) > _MOST_INPUTS:
         return (
             f"The model has {count:,} variables, too many for a form. "
             "To score new rows, save it and use oddsmith predict."
         )
+    if model.solution.coef.size > _MOST_NUMBERS or len(model.schema.formula.parts) > _MOST_PARTS:
+        return "The model is too large for this page. Save it and use oddsmith predict."
     return None
 
 
@@ -83,6 +89,7 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
         return {"part": part_at[part.expression], "width": part.width, "leftOut": left_out}
 
     return {
+        "typical": list(held_values(model, inputs, {}).values()),
         "parts": [compiler.part(part) for part in part_at],
         "offsets": [compiler.part(term) for term in offset_terms(schema, model.options)],
         "groups": [{"start": g.start, "parts": list(map(placed, g.parts))} for g in schema.groups],
@@ -100,15 +107,16 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
 
 
 def _form_fields(model: Model, inputs: Mapping[str, Input]) -> list[Node]:
-    typical = held_values(model, inputs, {})
+    typical, removed = held_values(model, inputs, {}), set(removed_variables(model))
 
-    def field(found: Input) -> Node:
-        common = {"name": found.name, "value": typical[found.name]}
+    def field(at: int, found: Input) -> Node:
+        common = {"at": at, "name": found.name, "value": typical[found.name]}
         if isinstance(found, Categories):
-            return common | {"options": list(zip(found.values, found.levels, strict=True))}
+            options = list(zip(found.values, found.levels, strict=True))
+            return common | {"options": options, "length": max(len(str(k)) for k in found.levels)}
         return common | {"range": found.outer_range if found.low < found.high else None}
 
-    return [field(found) for found in inputs.values()]
+    return [field(at, each) for at, each in enumerate(inputs.values()) if each.name not in removed]
 
 
 def _packed(rows: np.ndarray) -> Node:

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from oddsmith.model.cautions import cautions
+from oddsmith.model.cautions import cautions, doubtful_kind, possible_codes
+from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Paragraph
 from oddsmith.report.html.page_blocks import (
@@ -19,11 +20,15 @@ from oddsmith.report.text.summary import about_rows, coefficient_grids, how_to_r
 _IN_OTHER_SECTIONS = ("metrics", "vif")
 
 
+def advice(model: Model) -> list[str]:
+    """Hints on how to specify the model, which only its author can act on."""
+    return [text for check in (possible_codes, doubtful_kind) if (text := check(model))]
+
+
 def modelled_section(analysis: Analysis) -> Section:
-    about = Paragraph(list(about_rows(analysis.model)))
-    return Section(
-        "modelled", "What was modelled", [about, *map(Caution, cautions(analysis.model))]
-    )
+    model = analysis.model
+    warnings = [Caution(text) for text in cautions(model) if text not in advice(model)]
+    return Section("modelled", "What was modelled", [Paragraph(list(about_rows(model))), *warnings])
 
 
 def estimates_section(analysis: Analysis) -> Section:

@@ -6,12 +6,15 @@ from itertools import compress
 import numpy as np
 
 from oddsmith.design.expressions import columns_in
-from oddsmith.inference.findings import Comparison, Finding, findings, notable_variables
+from oddsmith.errors import listing
+from oddsmith.inference.findings import Comparison, Finding, findings
 from oddsmith.inference.predictors import Categories, Input, Quantity, held_values, inputs_of
+from oddsmith.inference.variable_ranking import ranked_variables, removed_variables
 from oddsmith.model.model import Model
+from oddsmith.model.trained import Trained
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Paragraph
-from oddsmith.report.figures import counted, figure, interval, ratio, value_text
+from oddsmith.report.figures import counted, effect_texts, interval, value_text
 from oddsmith.report.html.page_blocks import (
     Block,
     Gallery,
@@ -22,28 +25,36 @@ from oddsmith.report.html.page_blocks import (
 )
 from oddsmith.report.plots.boundary_plot import boundary
 from oddsmith.report.plots.effect_plots import effect, held_note
+from oddsmith.report.tables.effect_tables import steps_of
+from oddsmith.validation.quick_validation import is_quick_to_refit
 
 _MOST_FINDINGS = 20
+_MOST_REFITTED = 50  # variables; more are ranked without the rows
+_MOST_NAMED = 60
 _MOST_CLASSES = 4  # in one sentence
 _MOST_EFFECTS = 4
 _MOST_AROUND_BOUNDARY = 6  # variables
 _WIDEST_DRAWN = 2_000  # variables
 
 
-def ranked_variables(analysis: Analysis) -> list[str]:
-    return notable_variables(analysis.model)
+def kept_variables(analysis: Analysis) -> list[str]:
+    """Those that have a part in the model, the most important first."""
+    model, removed = analysis.model, set(removed_variables(analysis.model))
+    is_quick = len(model.schema.formula.predictors) <= _MOST_REFITTED and is_quick_to_refit(model)
+    ranked = ranked_variables(analysis.trained if is_quick else Trained(model))
+    return [name for name in ranked if name not in removed]
 
 
 def report_inputs(analysis: Analysis) -> dict[str, Input]:
-    shown = analysis.once(ranked_variables)[:_MOST_FINDINGS]
+    shown = analysis.once(kept_variables)[:_MOST_FINDINGS]
     return inputs_of(analysis.model, analysis.rows, shown)
 
 
 def findings_section(analysis: Analysis) -> Section:
-    model, variables = analysis.model, analysis.once(ranked_variables)
+    model, variables = analysis.model, analysis.once(kept_variables)
     inputs, shown = analysis.once(report_inputs), variables[:_MOST_FINDINGS]
-    found = findings(model, inputs, shown, analysis.combined, analysis.per or {})
-    blocks = finding_blocks(model, found, len(variables) - len(shown), analysis.level)
+    found = findings(model, inputs, shown, analysis.combined, steps_of(analysis))
+    blocks = finding_blocks(model, found, variables[_MOST_FINDINGS:], analysis.level)
     if found and analysis.interval != "wald":
         others = "Curves, the calculator and effects through several coefficients have Wald's."
         blocks.append(Paragraph([f"These intervals are the table's. {others}"]))
@@ -64,6 +75,8 @@ def _curves(analysis: Analysis, every: dict[str, Input], names: list[str]) -> li
     held = held_note(every, held_values(model, every, {}), []) if len(every) > 1 else ""
     fullest = max((plot.note for plot in plots), key=len, default="")
     blocks: list[Block] = [Gallery(plots, f"{fullest} {held}")] * bool(plots)
+    if len(plots) < (n_variables := len(analysis.once(kept_variables))) and plots:
+        blocks.append(Omission(f"Curves are drawn for {len(plots)} of {n_variables:,} variables."))
     continuous = [each.name for each in numeric if not each.few_values]
     # Among many variables, a boundary over two says little about the rows drawn on it.
     if model.response.has_classes and len(continuous) >= 2 and len(inputs) <= _MOST_AROUND_BOUNDARY:
@@ -79,14 +92,22 @@ def _partner(model: Model, found: Input) -> str | None:
 
 
 def finding_blocks(
-    model: Model, findings: list[Finding], unlisted: int, level: float
+    model: Model, findings: list[Finding], unlisted: list[str], level: float
 ) -> list[Block]:
-    """`unlisted` counts the variables that have no finding."""
+    """`unlisted` are the variables that have a part in the model, but no finding."""
+    rest = []
+    if unlisted:
+        named = listing(unlisted, _MOST_NAMED)
+        rest.append(f"The model has {counted(len(unlisted), 'more variable')}: {named}.")
+    if removed := removed_variables(model):
+        rest.append(
+            f"The lasso removed {counted(len(removed), 'variable')}, so no prediction depends on "
+            f"{listing(removed, _MOST_NAMED)}."
+        )
     if not findings:
-        return [Paragraph(["The model has no terms: none of the variables is part of it."])]
+        return [Paragraph(rest or ["The model has no terms: none of the variables is part of it."])]
     statements = [_statement(model, finding, level) for finding in findings]
-    rest = [Paragraph([f"The table has {counted(unlisted, 'more variable')}."])] * bool(unlisted)
-    return [Paragraph([" ".join(_preface(model))]), Statements(statements), *rest]
+    return [Paragraph([" ".join(_preface(model))]), Statements(statements), Paragraph(rest)]
 
 
 def _preface(model: Model) -> Iterator[str]:
@@ -99,8 +120,7 @@ def _preface(model: Model) -> Iterator[str]:
     yield "Each comparison holds the other variables fixed, and shows an association, not a cause."
     if model.root is None:
         yield "The penalty shrinks these effects, and they have no intervals."
-    else:
-        yield "The clearest come first."
+    yield "Variables come in order of importance, each judged as a whole."
     if model.selected is not None:
         yield "The same rows chose the variables, so the intervals are too narrow."
 
@@ -116,7 +136,13 @@ def _statement(model: Model, finding: Finding, level: float) -> Statement:
         notes.append("It enters through a curve, so its effect is given stretch by stretch.")
     if finding.more_levels:
         notes.append(f"The table has {counted(finding.more_levels, 'more level')}.")
-    sentences = [_sentence(model, finding, each, level) for each in finding.comparisons]
+    if finding.more_contexts:
+        more = counted(finding.more_contexts, "more case")
+        notes.append(f"Its effect is not given for {more}; the calculator has them all.")
+    if finding.clearest:
+        notes.append("Its clearest contrast comes first, then those with the reference level.")
+    comparisons = filter(None, [finding.clearest, *finding.comparisons])
+    sentences = [_sentence(model, finding, each, level) for each in comparisons]
     return Statement(finding.name, " ".join(notes), sentences)
 
 
@@ -172,10 +198,9 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
     values = np.array([comparison.estimate[at], comparison.low[at], comparison.high[at]])
     if np.isnan(values[0]):
         return "no finite amount"
-    shown = model.response.as_effects(values)
-    # A narrow interval needs more digits, or its ends would read the same.
-    digits = next((d for d in range(3, 9) if figure(shown[1], d) != figure(shown[2], d)), 3)
-    estimate, low, high = (_spelled(value, digits, model.response.has_ratios) for value in shown)
+    is_ratio = model.response.has_ratios
+    texts = effect_texts(model.response.as_effects(values), is_ratio)
+    estimate, low, high = (text if is_ratio else _signed(text) for text in texts)
     if not low:
         return estimate
     named = "" if level is None else f"{level * 100:g}% interval "
@@ -184,7 +209,5 @@ def _amount(model: Model, comparison: Comparison, at: int, level: float | None) 
     return f"{estimate} ({named}{interval(low, high)}{doubt})"
 
 
-def _spelled(value: float, digits: int, is_ratio: bool) -> str:
-    if is_ratio:
-        return max(ratio(value), figure(value, digits), key=len)
-    return "+" * int(value > 0) + figure(value, digits).replace("-", "−", int(value < 0))
+def _signed(text: str) -> str:
+    return f"−{text[1:]}" if text.startswith("-") else f"+{text}" if text not in ("", "0") else text

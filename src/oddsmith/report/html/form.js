@@ -5,6 +5,29 @@ const predict = predictor(model);
 const form = document.getElementById("calculator-form");
 const fields = [...form.querySelectorAll("input, select")];
 const message = document.getElementById("calculator-message");
+const answer = document.querySelector(".answer");
+
+const NUMBER = /^[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i;
+const THOUSANDS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
+const writesDecimalComma = (0.5).toLocaleString(navigator.language).includes(",");
+
+// Either decimal mark is read. What could be two numbers, or is none, is refused.
+function numberIn(field) {
+  const text = field.value.trim().replace("−", "-");
+  if (field.tagName === "SELECT") return Number(text);
+  const refusal = (reason) => new NoPrediction(reason, [Number(field.dataset.at)]);
+  const [name, decimal] = [field.dataset.name, text.replace(",", ".")];
+  if (!text) throw refusal(`Enter a number for ${name}.`);
+  if (!NUMBER.test(text) || !Number.isFinite(Number(decimal))) {
+    throw refusal(`“${text}” is not a number. Enter one number for ${name}, such as ${field.defaultValue}.`);
+  }
+  const mayGroup = text.includes(",") || (writesDecimalComma && text !== field.defaultValue);
+  if (mayGroup && THOUSANDS.test(text)) {
+    const whole = decimal.replace(".", "");
+    throw refusal(`“${text}” can be read in two ways. For ${name}, enter ${whole} or ${decimal}0.`);
+  }
+  return Number(decimal);
+}
 
 function percent(share, { isDecided }) {
   if (isDecided && (share === 0 || share === 1)) return `${100 * share}%`;
@@ -40,10 +63,11 @@ function showResult(row, result) {
 
 const names = (some) => some.map((field) => field.dataset.name).join(", ");
 
+const outOfRange = (values) =>
+  fields.filter(({ dataset: { at, low, high } }) => values[at] < Number(low) || values[at] > Number(high));
+
 function cautions(results, values) {
-  const beyond = fields.filter(
-    ({ dataset }, at) => values[at] < Number(dataset.low) || values[at] > Number(dataset.high),
-  );
+  const beyond = outOfRange(values);
   const found = [];
   if (beyond.length) {
     found.push(`Outside the range of the training rows: ${names(beyond)}. This is extrapolation.`);
@@ -57,25 +81,45 @@ function cautions(results, values) {
   return found.join(" ");
 }
 
+// On a narrow screen the answer stays at the top, over whatever scrolls under it.
+function uncoverFocus() {
+  if (!fields.includes(document.activeElement)) return;
+  const [box, label] = [answer, document.activeElement.parentElement].map((each) => each.getBoundingClientRect());
+  if (label.right > box.left && label.top < box.bottom) window.scrollBy(0, label.top - box.bottom - 8);
+}
+
 function update() {
-  const values = fields.map((field) => (field.value === "" ? NaN : Number(field.value)));
-  let faulty = fields.filter((_, at) => !Number.isFinite(values[at]));
-  let results = [];
-  try {
-    if (faulty.length) throw new NoPrediction(`Enter a number for ${names(faulty)}.`);
-    results = predict(values);
-    message.textContent = cautions(results, values);
-  } catch (error) {
-    if (!(error instanceof NoPrediction)) throw error;
-    faulty = [...faulty, ...error.inputs.map((at) => fields[at])];
-    message.textContent = error.message;
-  }
+  const values = [...model.typical];
+  const refusals = [];
+  const attempt = (action) => {
+    try {
+      return action();
+    } catch (error) {
+      if (!(error instanceof NoPrediction)) throw error;
+      refusals.push(error);
+    }
+  };
+  for (const field of fields) values[field.dataset.at] = attempt(() => numberIn(field));
+  const isRead = refusals.length === 0;
+  const results = (isRead && attempt(() => predict(values))) || [];
+  const blamed = refusals.flatMap((refusal) => refusal.inputs);
+  let faulty = fields.filter((field) => blamed.includes(Number(field.dataset.at)));
+  if (refusals.length && !faulty.length) faulty = outOfRange(values);
+  const said = refusals.map((refusal) => refusal.message);
+  if (isRead && faulty.length) said.push(`Check ${names(faulty)}.`);
+  message.textContent = said.length ? said.join(" ") : cautions(results, values);
   for (const field of fields) field.setAttribute("aria-invalid", faulty.includes(field));
   for (const row of document.querySelectorAll(".result")) {
     showResult(row, results[Number(row.dataset.at)]);
   }
+  // A drop-down cannot wrap, so a long level is written out under it.
+  for (const note of form.querySelectorAll(".chosen")) {
+    note.textContent = note.previousElementSibling.selectedOptions[0].textContent;
+  }
+  uncoverFocus();
 }
 
+form.addEventListener("focusin", () => requestAnimationFrame(uncoverFocus));
 form.addEventListener("input", update);
 form.addEventListener("change", update);
 form.addEventListener("submit", (event) => event.preventDefault());

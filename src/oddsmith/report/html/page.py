@@ -20,7 +20,7 @@ from oddsmith.report.html.calculator import calculator_section
 from oddsmith.report.html.choice_section import choice_section
 from oddsmith.report.html.diagnostics_section import diagnostics_section
 from oddsmith.report.html.estimates_section import estimates_section, modelled_section
-from oddsmith.report.html.findings_section import findings_section, ranked_variables
+from oddsmith.report.html.findings_section import findings_section, kept_variables
 from oddsmith.report.html.image_sections import image_report
 from oddsmith.report.html.page_blocks import Calculator, Section
 from oddsmith.report.html.performance_section import performance_section, verdict
@@ -54,7 +54,7 @@ def write_report(
 
 def _report(analysis: Analysis) -> tuple[str, str, list[Section]]:
     model, sections = analysis.model, [section(analysis) for section in _SECTIONS]
-    variables = counted(len(analysis.once(ranked_variables)), "variable")
+    variables = counted(len(analysis.once(kept_variables)), "variable")
     size = f"A model of {variables}, fitted to {counted(model.census.n_rows, 'row')}."
     return model.response.title, f"{size} {verdict(analysis)}".strip(), sections
 

@@ -9,7 +9,7 @@ import pandas as pd
 from oddsmith.inference.row_groups import SMALLEST_GROUP
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Grid, Paragraph
-from oddsmith.report.figures import count, counted, figure, interval, p_value
+from oddsmith.report.figures import count, counted, interval, metric_text, p_value
 from oddsmith.report.html.page_blocks import (
     NO_ROWS,
     TOO_FEW,
@@ -33,7 +33,6 @@ _BASES = {  # a column's heading, and the start of a sentence
     "cross-validation": ("Cross-validated", "In cross-validation"),
     "training rows": ("Training rows", "On its training rows"),
 }
-_SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity")
 _NAMES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
     "auc_low": "  {interval}",
@@ -58,14 +57,15 @@ def performance_section(analysis: Analysis) -> Section:
         return Section("performance", "Performance", [NO_ROWS])
     columns, fairest = analysis.once(_metrics), assessments[0]
     asked = {"interval": analysis.interval_header, "threshold": analysis.threshold}
+    has_classes = analysis.model.response.has_classes
     rows = [
-        [name.format(**asked), *(_cell(key, metrics) for metrics in columns)]
+        [name.format(**asked), *(_cell(key, metrics, has_classes) for metrics in columns)]
         for key, name in _NAMES.items()
         if key in columns[0] and not all(isnan(metrics[key]) for metrics in columns)
     ]
     header = ["Measure", *(_BASES[each.basis][0] for each in assessments)]
     blocks: list[Block] = [*_opening(analysis), Grid(header, rows)]
-    if analysis.model.response.has_classes:
+    if has_classes:
         fewest = min(analysis.model.census.n_rows, fairest.n)
         if analysis.include_rows or fewest >= 2 * SMALLEST_GROUP:
             shown = replace(analysis, test=fairest)
@@ -82,10 +82,10 @@ def verdict(analysis: Analysis) -> str:
     metrics = columns[0]
     basis, assessment = _BASES[str(metrics.name)][1], analysis.once(_assessments)[0]
     if not analysis.model.response.has_classes:
-        error, explained = figure(metrics["rmse"]), metrics["r_squared"]
-        share = "" if isnan(explained) else f", and R-squared is {explained:.2f}"
+        error, explained = (metric_text(metrics[key], False) for key in ("rmse", "r_squared"))
+        share = f", and R-squared is {explained}" if explained else ""
         return f"{basis}, its root mean squared error is {error}{share}."
-    area = "" if isnan(metrics["auc"]) else f", with an AUC of {metrics['auc']:.2f}"
+    area = "" if isnan(metrics["auc"]) else f", with an AUC of {metrics['auc']:.3f}"
     totals = confusion_table(assessment).sum(axis=1)
     return (
         f"{basis}, it classifies {metrics['accuracy']:.1%} correctly{area}; always naming the "
@@ -152,14 +152,10 @@ def _method(analysis: Analysis, found: QuickValidation) -> Iterator[str]:
         yield f"A random sample of {counted(found.sampled_rows, 'row')} was used."
 
 
-def _cell(key: str, metrics: pd.Series) -> str:
+def _cell(key: str, metrics: pd.Series, has_classes: bool) -> str:
     value = metrics[key]
     if isnan(value):
         return ""
     if key == "auc_low":
         return interval(f"{value:.3f}", f"{metrics['auc_high']:.3f}")
-    if key in _SHARES:
-        return f"{value:.1%}"
-    if key in ("rmse", "mae"):
-        return figure(value, 4)
-    return p_value(value) if key.endswith("_p") else f"{value:z.3f}"
+    return p_value(value) if key.endswith("_p") else metric_text(value, has_classes)

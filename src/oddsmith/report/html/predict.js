@@ -97,6 +97,11 @@ function designRow(model, values) {
   return row;
 }
 
+function inputsOf(model, column) {
+  const group = model.groups.filter(({ start }) => start <= column).pop();
+  return group?.parts.flatMap(({ part }) => model.parts[part].inputs) ?? [];
+}
+
 function unpacked(packed) {
   if (!packed) return null;
   const bytes = Uint8Array.from(atob(packed.bytes), (character) => character.charCodeAt(0));
@@ -161,9 +166,11 @@ function predictor(model) {
 
   return (values) => {
     const row = designRow(model, values);
-    if (model.dependencies.some((dependency) => departs(dependency, row, DEPENDENCY_TOLERANCE))) {
+    const broken = model.dependencies.filter((rule) => departs(rule, row, DEPENDENCY_TOLERANCE));
+    if (broken.length) {
       throw new NoPrediction(
         "No prediction: these values break a relation that held exactly in every training row.",
+        broken.flat().flatMap(([column]) => inputsOf(model, column)),
       );
     }
     const offset = sum(model.offsets.flatMap((part) => columnsOf(part, values)));

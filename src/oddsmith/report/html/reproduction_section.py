@@ -12,8 +12,9 @@ from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.pictures import LOCAL_PREFIX
 from oddsmith.report.analysis import Analysis, AnalysisOptions
-from oddsmith.report.document import Paragraph
-from oddsmith.report.html.page_blocks import Code, Section
+from oddsmith.report.document import Heading, Paragraph
+from oddsmith.report.html.estimates_section import advice
+from oddsmith.report.html.page_blocks import Block, Code, Section
 
 _LONGEST_FORMULA = 5_000  # characters
 
@@ -22,7 +23,10 @@ def reproduction_section(analysis: Analysis, command: str | None) -> Section:
     """`command` is the command line that made the fit, if one did."""
     where = "In the folder that holds the data:" if command else "In Python, with the same data:"
     code = command or f"{python_call(analysis.trained.model)}\n{_report_call(analysis)}"
-    return Section("reproduce", "To reproduce", [Paragraph([where]), Code(code)])
+    blocks: list[Block] = [Paragraph([where]), Code(code)]
+    if hints := advice(analysis.model):
+        blocks += [Heading("Notes for the analyst"), Paragraph(hints)]
+    return Section("reproduce", "To reproduce", blocks)
 
 
 def _report_call(analysis: Analysis) -> str:

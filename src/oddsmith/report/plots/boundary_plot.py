@@ -1,10 +1,14 @@
 """The decision boundary over two variables."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 from scipy.special import logit
 
 from oddsmith.inference import effect_curves
@@ -33,6 +37,8 @@ from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import DIVERGING, INK, colour, marker, plain
 
 _LONGEST_IN_REGION = 14  # characters
+
+_Shade = Callable[[np.ndarray], np.ndarray]
 
 
 def boundary(analysis: Analysis, x: Variable, y: Variable, at: At = None) -> Plot:
@@ -73,10 +79,13 @@ def _boundary_plot(
         tags = [str(number) for number in range(1, len(names) + 1)]
         names = [f"{tag}: {name}" for tag, name in zip(tags, names, strict=True)]
 
+    steps = _risk_steps(surface.probabilities[1])
+    shade = partial(_shade, low=steps[0], high=steps[-1], threshold=threshold)
+
     def draw(axes: list[Axes]) -> None:
         (ax,) = axes
         if is_binary:
-            _shade_probability(ax, model, surface)
+            _shade_probability(ax, model, surface, steps, shade)
         else:
             _shade_regions(ax, tags, surface)
         for lead in leads[1:] if is_binary else leads:
@@ -85,7 +94,7 @@ def _boundary_plot(
         entries: list[tuple[Artist, object]]
         entries = [(Patch(color=colour(k), alpha=0.6), name) for k, name in enumerate(names)]
         if observed is not None and are_groups:
-            _mark_groups(ax, observed, is_binary)
+            _mark_groups(ax, observed, shade if is_binary else None)
         elif observed is not None:
             entries = list(zip(_mark_rows(ax, sides, observed), names, strict=True))
         if not is_binary:
@@ -106,6 +115,9 @@ def _boundary_plot(
         notes = ["Each region has its likeliest class's colour, deeper where it is surer."]
     if ((leads > 0).any(axis=(1, 2))).sum() < 2:
         notes = ["One class is predicted everywhere in this view, so there is no boundary."]
+        if model.response.has_event:
+            side = "above" if (leads[1] > 0).any() else "at or below"
+            notes = [f"P is {side} the threshold of {threshold:g} throughout, so there is no line."]
     if np.isnan(surface.probabilities).any():
         notes.append("The model has no prediction where the plot is blank.")
     if observed is not None and are_groups and observed.outcomes.size:
@@ -118,18 +130,33 @@ def _boundary_plot(
     return Plot(description, draw, (width, 4.3), " ".join(filter(None, notes)), held=held)
 
 
-def _shade(probabilities: np.ndarray) -> np.ndarray:
-    """Pale enough for marks to stand out."""
-    return DIVERGING(0.5 + 0.6 * (probabilities - 0.5))
+def _risk_steps(risks: np.ndarray) -> np.ndarray:
+    """The round edges of about ten bands that cover the risks in view."""
+    known = risks[np.isfinite(risks)]
+    low, high = (known.min(), known.max()) if known.size else (0.0, 1.0)
+    if high - low <= 1e-6 * high:
+        low, high = 0.0, 1.0
+    return np.unique(np.clip(MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(low, high), 0, 1))
 
 
-def _shade_probability(ax: Axes, model: Model, surface: ProbabilityGrid) -> None:
+def _shade(risks: np.ndarray, low: float, high: float, threshold: float) -> np.ndarray:
+    """White at the threshold, if it is in view; and pale enough for marks to stand out."""
+    middle = threshold if low < threshold < high else (low + high) / 2
+    return DIVERGING(np.interp(risks, [low, middle, high], [0.18, 0.5, 0.82]))
+
+
+def _shade_probability(
+    ax: Axes, model: Model, surface: ProbabilityGrid, steps: np.ndarray, shade: _Shade
+) -> None:
     shares = np.ma.masked_invalid(surface.probabilities[1])
-    # The steps reach just past 0 and 1, which a separated fit predicts exactly.
-    steps = np.linspace(-1e-9, 1 + 1e-9, 11)
-    shades = _shade(np.linspace(0.05, 0.95, 10))
-    filled = ax.contourf(surface.x, surface.y, shares, steps, colors=shades)
-    bar = ax.figure.colorbar(filled, ax=ax, ticks=[0, 0.5, 1], fraction=0.05, pad=0.03, aspect=28)
+    # The bands reach just past their ends, since a separated fit predicts exactly 0 and 1.
+    edges = steps + np.linspace(-1e-9, 1e-9, len(steps)) * np.ptp(steps)
+    filled = ax.contourf(
+        surface.x, surface.y, shares, edges, colors=shade(np.convolve(steps, [0.5, 0.5], "valid"))
+    )
+    bar = ax.figure.colorbar(
+        filled, ax=ax, ticks=steps[::2], format="%g", fraction=0.05, pad=0.03, aspect=28
+    )
     bar.set_label(plain(model.response.predicted, 44), color=INK)
     bar.outline.set_visible(False)
     bar.ax.tick_params(length=0, labelsize=8.5, labelcolor=INK)
@@ -151,10 +178,10 @@ def _shade_regions(ax: Axes, tags: list[str], surface: ProbabilityGrid) -> None:
             ax.text(x, y, text, ha="center", va="center", weight="bold", bbox=backing, zorder=5)
 
 
-def _mark_groups(ax: Axes, observed: Observed, is_binary: bool) -> None:
+def _mark_groups(ax: Axes, observed: Observed, shade: _Shade | None) -> None:
     shares = observed.outcomes
     if shares.size:
-        shades = _shade(shares[1]) if is_binary else list(map(colour, shares.argmax(axis=0)))
+        shades = shade(shares[1]) if shade else list(map(colour, shares.argmax(axis=0)))
         x, y = observed.coordinates
         ax.scatter(x, y, s=46, c=shades, edgecolors=INK, linewidths=0.7, zorder=3)
 

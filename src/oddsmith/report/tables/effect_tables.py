@@ -13,6 +13,13 @@ def odds_ratios(analysis: Analysis) -> pd.DataFrame:
     return odds_ratio_table(analysis.trained.model, analysis.coefficients)
 
 
+def steps_of(analysis: Analysis) -> dict[str, float]:
+    """The steps that were asked for, as numbers, by column of the design."""
+    table = analysis.coefficients
+    steps = dict(zip(table["term"], table["per"], strict=True)) if "per" in table else {}
+    return {name: steps[name] for name in analysis.per or {} if name in steps}
+
+
 def contrasts(analysis: Analysis) -> pd.DataFrame:
     hypotheses = read_hypotheses(analysis.trained.model, analysis.contrasts)
     return contrast_table(analysis.estimates, hypotheses, analysis.level)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
-from oddsmith.report.figures import count, counted, figure, p_value
+from oddsmith.report.figures import count, counted, figure, metric_text, p_value
 from oddsmith.report.text.table_summaries import grid, interval_header
 from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.curves import confusion_table
@@ -49,7 +49,7 @@ def assessment_summary(assessment: Assessment, level: float = 0.95) -> list[Cont
     options = assessment.model.options
     is_trivial = assessment.basis == "training rows" and not (options.firth or options.penalty)
     rows = [
-        [text, f"{metrics[name]:.3f}" if classes else figure(metrics[name], 4)]
+        [text, metric_text(metrics[name], bool(classes))]
         for name, text in _METRICS.items()
         if not isnan(metrics.get(name, float("nan"))) and not (is_trivial and "calib" in name)
     ]

@@ -11,7 +11,7 @@ from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
-from oddsmith.report.figures import count, counted, figure, interval, p_value, ratio
+from oddsmith.report.figures import count, counted, effect_texts, figure, interval, p_value
 from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.text.image_summary import picture_summary
 
@@ -117,14 +117,13 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     estimate, error, p = figure(row["estimate"]), figure(row["se"]), p_value(row["p"])
     is_aliased = column in model.solution.aliased
     absent = "" if not isnan(row["estimate"]) else "aliased" if is_aliased else "not finite"
+    effects = model.response.as_effects(np.array([row["estimate"], row["low"], row["high"]]))
+    effect, low, high = effect_texts(effects, model.response.has_ratios)
     if not model.response.has_ratios:
-        bounds = interval(figure(row["low"], 4), figure(row["high"], 4))
-        return [absent or figure(row["estimate"], 4), figure(row["se"], 4), bounds, p]
+        return [absent or effect, figure(row["se"], 4), interval(low, high), p]
     if column == 0 and model.schema.formula.intercept:
         return ["", "", p, absent or estimate, error]
-    with np.errstate(over="ignore"):
-        odds, low, high = map(ratio, np.exp([row["estimate"], row["low"], row["high"]]))
-    return [absent or odds, interval(low, high), p, estimate, error]
+    return [absent or effect, interval(low, high), p, estimate, error]
 
 
 def how_to_read(analysis: Analysis) -> Iterator[str]:
