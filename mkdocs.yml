@@ -33,6 +33,7 @@ nav:
       - heart-analysis.md
       - multinomial-analysis.md
       - inference.md
+      - surveys.md
       - coverage.md
       - validation.md
       - plots.md

@@ -39,6 +39,18 @@ def test_empty_uneven_and_sorted_partitions(client, patients, assert_same_fit):
     assert_same_fit(fit, om.logistic(formula, data))
 
 
+@pytest.mark.parametrize("cluster", [None, "site"])
+def test_a_subpopulation_of_a_survey(client, patients, assert_same_fit, cluster):
+    design = {"weights": "count", "weight_kind": "sampling", "strata": "ward", "cluster": cluster}
+    design["subset"] = "age > 45 & ward != 'north'"
+
+    fit = om.logistic(FORMULA, cut(patients, [0, 300, 900]), **design)
+
+    expected = om.logistic(FORMULA, patients, **design)
+    assert_same_fit(fit, expected)
+    np.testing.assert_allclose(fit.table().p, expected.table().p, rtol=1e-6)
+
+
 def test_sums_of_many_parts_meet_in_a_tree_in_row_order(client):
     parts = ClusterPartitions(client, client.map(int, range(70)), 70, 2)
 

@@ -22,6 +22,8 @@ def logistic(
     offset: Any = None,
     trials: Any = None,
     cluster: Any = None,
+    strata: Any = None,
+    subset: Any = None,
     weight_kind: WeightKind = "frequency",
     cov: Covariance = "model",
     firth: bool = False,
@@ -41,10 +43,13 @@ def logistic(
         baseline: The class that the others are compared with. By default the first declared
             level, else a plainly negative label such as "no", else the first sorted.
         event: Of two classes, the one whose probability is modelled.
-        weights: A column's name or an array, as are `offset`, `trials` and `cluster`.
+        weights: A column's name or an array, as are `offset`, `trials`, `cluster` and `strata`.
         offset: Added to the log-odds of every class against the baseline.
         trials: The number of trials in each row; the response then counts successes.
         cluster: Groups of dependent rows, for clustered standard errors.
+        strata: A survey's strata, with sampling weights. Clusters are nested in them.
+        subset: The rows to analyse: a condition such as "age >= 65 & sex == 'female'", a column
+            of true and false, or a mask. A survey's errors still rest on its whole design.
         weight_kind: "frequency" weights repeat rows; "sampling" weights give robust errors.
         cov: "model", or "hc0" to "hc3" for robust standard errors.
         firth: Reduce the bias of the estimates, which keeps them finite under separation.
@@ -57,6 +62,7 @@ def logistic(
         device: "cpu" or "cuda".
     """
     roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
+    roles |= {"strata": strata, "subset": subset}
     resources = Resources(threads, memory, device)
     with showing_progress():
         outcome: Outcome = "classes" if trials is None else "numbers"
@@ -82,6 +88,8 @@ def linear(
     weights: Any = None,
     offset: Any = None,
     cluster: Any = None,
+    strata: Any = None,
+    subset: Any = None,
     weight_kind: WeightKind = "frequency",
     cov: Covariance = "model",
     ridge: Strength | None = None,
@@ -98,6 +106,7 @@ def linear(
     weights that are inverse variances, as in R's `lm`.
     """
     roles = {"weights": weights, "offset": offset, "cluster": cluster}
+    roles |= {"strata": strata, "subset": subset}
     with showing_progress():
         given = training_data(formula, data, roles, intercept, Resources(threads, memory, device))
         options = Options(

@@ -36,6 +36,8 @@ _COMMON: dict[str, dict[str, Any]] = {
     "--offset": _COLUMN | {"help": "A term whose coefficient is fixed at 1."},
     "--cov": _choice(Covariance) | {"help": "Model-based or robust standard errors."},
     "--cluster": _COLUMN | {"help": "Groups of dependent rows, for clustered errors."},
+    "--strata": _COLUMN | {"help": "A survey's strata, in which any clusters are nested."},
+    "--subset": {"metavar": "CONDITION", "help": 'The rows to analyse, such as "age >= 65".'},
     "--ridge": _PENALTY | {"help": "A ridge penalty: a number, or cv, aic or bic."},
     "--lasso": _PENALTY | {"help": "A lasso penalty: a number, or cv, aic or bic."},
     "--standardize/--no-standardize": {"default": True, "help": "Penalise at unit variance."},

@@ -46,11 +46,10 @@ class Estimates:
 
     @classmethod
     def of(cls, model: Model) -> "Estimates":
-        df = model.df_residual if model.family.n_dispersions else np.inf
-        if model.census.n_clusters:  # the errors rest on as many values as there are clusters
-            df = model.census.n_clusters - 1
         size = len(model.solution.parameters)
-        return cls(model.response, model.solution, model.root, np.full(size, float(df)))
+        return cls(
+            model.response, model.solution, model.root, np.full(size, float(model.df_errors))
+        )
 
     @property
     def keys(self) -> dict[str, list]:

@@ -146,7 +146,7 @@ def over_tiles(
     model: Model, rows: Rows, sums: Callable[["Tile"], tuple[Any, ...]]
 ) -> tuple[Any, ...]:
     """Add up some sums over the rows, whose design is built a tile at a time."""
-    encoder, m = replace(rows.encoder, clusters=None), model.family.n_predictors
+    encoder, m = replace(rows.encoder, groups=None), model.family.n_predictors
     dense = sum(g.width for g in model.schema.groups if not any(part.factor for part in g.parts))
     tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * m * (m + 1)))
 

@@ -78,8 +78,9 @@ def _check_counts(model: Model) -> None:
     census = model.census
     _require(1e-300 < census.n < 1e300 and census.n_rows > 0, "census.n")
     _require(0 < census.mean_weight < math.inf and _is_finite(census.log_weight_sum), "census")
-    _require(min(census.dropped_rows, census.weightless_rows) >= 0, "census")
-    _require(not model.options.cluster or (census.n_clusters or 0) > 1, "census.n_clusters")
+    _require(min(census.dropped_rows, census.weightless_rows, census.outside_rows) >= 0, "census")
+    _require(not model.options.cluster or (census.n_clusters or 0) > 0, "census.n_clusters")
+    _require(not model.options.strata or (census.n_strata or 0) > 0, "census.n_strata")
     for loss in (model.solution.loss, model.null_loss):
         _require(loss == 0 or 0 < loss / census.n < math.inf, "loss or null_loss")
 

@@ -17,6 +17,8 @@ def warn_of_faults(model: Model) -> None:
         warn(message, AliasWarning)
     if message := separation(model):
         warn(message, SeparationWarning)
+    if message := too_few_clusters(model):
+        warn(message)
 
 
 def aliasing(model: Model) -> str | None:
@@ -58,6 +60,18 @@ def separation(model: Model) -> str | None:
     )
 
 
+def too_few_clusters(model: Model) -> str | None:
+    if model.root is None or model.df_errors > 0:
+        return None
+    census, units = model.census, "clusters" if model.options.cluster else "rows"
+    strata = f" in {census.n_strata:,} strata" if (census.n_strata or 1) > 1 else ""
+    return (
+        f"There are too few {units} for intervals and p-values, so none is given: "
+        f"{census.n_clusters or census.n_rows:,}{strata}, for a model with "
+        f"{model.solution.rank:,} columns. Use fewer terms, or more {units}."
+    )
+
+
 def possible_codes(model: Model) -> str | None:
     """Point out small sets of whole numbers, which may stand for categories."""
     plain = [part.name for part in model.schema.formula.parts if isinstance(part, Name)]
@@ -91,5 +105,5 @@ def exact_fit(model: Model) -> str | None:
 
 
 def cautions(model: Model) -> list[str]:
-    checks = separation, aliasing, exact_fit, possible_codes, doubtful_kind
+    checks = separation, aliasing, too_few_clusters, exact_fit, possible_codes, doubtful_kind
     return [message for check in checks if (message := check(model))]

@@ -17,6 +17,7 @@ from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.sources import add_each
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.options import Options
+from oddsmith.model.subset import take_subset
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Census:
     log_weight_sum: float = 0.0  # precision weights put it in the likelihood
     n_clusters: int | None = None
     notes: tuple[str, ...] = ()  # sentences: what was assumed in reading, what '.' left out
+    n_strata: int | None = None  # as for clusters, those with a row in use
+    outside_rows: int = 0  # of the subset
+
+    @property
+    def given_rows(self) -> int:
+        return self.n_rows + self.dropped_rows + self.weightless_rows + self.outside_rows
 
     def describe_missing(self) -> str:
         counts = [f"{name} ({count:,})" for name, count in self.missing.items()]
@@ -63,7 +70,8 @@ def suspect_array_columns(frame: Frame) -> list[str]:
 
 
 def take_census(table: Table, columns: Sequence[str], options: Options) -> tuple[Table, Census]:
-    """Keep the rows that have weight, and a value in each of these columns."""
+    """Keep the rows that are in the subset, and have weight and a value in each of the columns."""
+    table, outside = take_subset(table, options.subset)
 
     def sort_out(frame: Frame) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         weights = row_weights(options, frame)
@@ -92,6 +100,7 @@ def take_census(table: Table, columns: Sequence[str], options: Options) -> tuple
     census = Census(
         float(n), used, dropped, missing, weightless, notes=table.origin.notes + _unused(levels)
     )
+    census = replace(census, outside_rows=outside)
     if used == 0:
         raise OddsmithError(_why_no_rows(census))
     if dropped or weightless:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from oddsmith.design.encoding import encode
 from oddsmith.design.evaluation import evaluate_numbers, require_finite
@@ -13,6 +12,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Schema
 from oddsmith.engine.data.block import Block
 from oddsmith.model.census import row_weights
+from oddsmith.model.groups import Groups
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes
 from oddsmith.model.responses.interface import Response
@@ -41,7 +41,7 @@ class Encoder:
     classes: Classes | None
     options: Options
     mean_weight: float = 1.0
-    clusters: pd.Index | None = None  # their labels, which a model never stores
+    groups: Groups | None = None
 
     def weights(self, frame: Frame) -> np.ndarray | None:
         weights = row_weights(self.options, frame)
@@ -58,10 +58,7 @@ class Encoder:
 
     def __call__(self, frame: Frame) -> Block:
         frame, y, weights = self.outcomes(frame)
-        clusters = None
-        if self.clusters is not None and self.options.cluster:
-            labels = frame[self.options.cluster].as_labels
-            clusters = self.clusters.get_indexer(list(labels.levels))[labels.codes]
+        clusters = None if self.groups is None else self.groups.codes(frame)
         offset = offset_of(self.schema, self.options, frame)
         start = int(frame.positions[0]) if frame.n_rows else 0
         return Block(encode(self.schema, frame), y, weights, offset, clusters, start=start)

@@ -5,17 +5,15 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from oddsmith.design import limits
 from oddsmith.design.evaluation import evaluate_numbers, require_finite
-from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.expressions import Name, columns_in
 from oddsmith.design.formula import Formula, term_label
 from oddsmith.design.frame import Frame
-from oddsmith.design.learning import learn_schema, survey
+from oddsmith.design.learning import learn_schema
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
-from oddsmith.design.variables import Levels
 from oddsmith.engine.data.sources import with_columns
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.logit import Logit
@@ -25,6 +23,7 @@ from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
 from oddsmith.model.encoder import Encoder, offset_terms
+from oddsmith.model.groups import find_groups
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.responses.kinds import RESPONSES, response_of
@@ -63,13 +62,8 @@ def prepare(
     schema = learn_schema(formula, table, repeats, own)
     classes = RESPONSES[options.kind].learn(schema, table, repeats, options, census)
     _check_size(schema, response_of(schema, classes, options).family.n_predictors, census, options)
-    clusters = None
-    if options.cluster:
-        (found,) = survey([Call("C", (Name(options.cluster),))], table, repeats, {})
-        assert isinstance(found, Levels)
-        clusters = pd.Index(found.levels)
-        census = replace(census, n_clusters=len(clusters))
-    encoder = Encoder(schema, classes, options, census.mean_weight, clusters)
+    groups, census = find_groups(given, table, options, census)
+    encoder = Encoder(schema, classes, options, census.mean_weight, groups)
     return Rows(given, table, encoder, table.source(encoder)), census
 
 

@@ -67,6 +67,20 @@ class Model:
         return self.census.n - self.n_coefficients
 
     @property
+    def df_errors(self) -> float:
+        """The degrees of freedom of t and F: infinite for a normal, 0 if there can be no test."""
+        census = self.census
+        if self.options.is_survey:  # as in R's svyglm; each class has an equation of its own
+            design = (census.n_clusters or census.n_rows) - (census.n_strata or 1)
+            df = max(design + 1 - self.n_coefficients / self.family.n_predictors, 0)
+        elif census.n_clusters:  # the errors rest on as many values as there are clusters
+            df = census.n_clusters - 1
+        else:
+            return self.df_residual if self.family.n_dispersions else np.inf
+        is_unmeasured = self.root is not None and len(self.root) and not self.root.shape[1]
+        return 0 if is_unmeasured and self.solution.loss else df
+
+    @property
     def loglik(self) -> float:
         return self.family.loglik(self.solution.loss, self.census.n, self.census.log_weight_sum)
 

@@ -27,6 +27,8 @@ class Options:
     firth: bool = False
     penalty: Penalty | None = None
     array_width: int | None = None  # of X, if it came as an array with no names
+    strata: str | None = None  # a column, as `cluster` is
+    subset: str | None = None  # the condition that rows must meet, or "(subset)"
 
     def __post_init__(self) -> None:
         require_choice("weight_kind", self.weight_kind, get_args(WeightKind))
@@ -46,8 +48,14 @@ class Options:
             "Firth's correction is a penalty of its own. Leave out firth, or ridge and lasso.": (
                 self.firth and self.penalty
             ),
-            "A penalised fit has no standard errors. Leave out cov and cluster.": (
-                self.penalty and (self.cov != "model" or self.cluster)
+            "A penalised fit has no standard errors. Leave out cov, cluster and strata.": (
+                self.penalty and (self.cov != "model" or self.cluster or self.strata)
+            ),
+            'strata belong to a survey. Give its weights too, with weight_kind="sampling".': (
+                self.strata and not self.is_survey
+            ),
+            "With strata, the errors follow from the survey's design. Leave out cov.": (
+                self.strata and self.cov != "model"
             ),
         }
         for message, applies in conflicts.items():
@@ -57,17 +65,22 @@ class Options:
     @property
     def columns(self) -> list[str]:
         """The columns that have a role other than response or predictor."""
-        return [name for name in (self.weights, self.offset, self.trials, self.cluster) if name]
+        roles = self.weights, self.offset, self.trials, self.cluster, self.strata
+        return [name for name in roles if name]
+
+    @property
+    def is_survey(self) -> bool:
+        return self.weight_kind == "sampling"
 
     @property
     def is_robust(self) -> bool:
         """Whether the standard errors come from a sandwich."""
-        return self.cov != "model" or bool(self.cluster) or self.weight_kind == "sampling"
+        return self.cov != "model" or bool(self.cluster) or self.is_survey
 
     @property
     def why_no_criteria(self) -> str | None:
         """Why AIC, BIC and likelihood-ratio tests are not valid here, if they are not."""
-        if self.weight_kind == "sampling":
+        if self.is_survey:
             return "sampling weights give no true likelihood"
         if self.cluster:
             return "rows in a cluster are not independent, as the likelihood assumes"

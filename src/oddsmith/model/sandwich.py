@@ -1,14 +1,18 @@
-"""Robust and clustered covariance: the sandwich, as in R's package of that name.
+"""Robust, clustered and survey covariance: the sandwich, as in R's sandwich and survey packages.
 
-Frequency weights repeat a row, so they enter its squared score once. Other weights are part
-of the score itself.
+Its meat is the sum of `z z'` over the scores z of the rows. Frequency weights repeat a row, so they
+enter that square once. Other weights are part of the score itself.
+
+With groups, z is the total score of a cluster, or without clusters of a row. A stratum from which
+n of them were drawn, and whose scores add up to t, gives `(sum(z z') - t t' / n) n / (n - 1)`.
+Those that are not in use have z = 0. Without strata there is only one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, namespace, to_host
+from oddsmith.engine.data.arrays import Array, like, namespace, scatter_sum, to_host
 from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.keyed import KeyedSums
 from oddsmith.engine.data.sources import Source, view
@@ -18,6 +22,7 @@ from oddsmith.engine.leverage import by_class, predictor_covariance
 from oddsmith.engine.solution import root_to_original
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import OddsmithError
+from oddsmith.model.groups import Groups
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
 
@@ -38,43 +43,40 @@ def robust_root(model: Model, rows: Rows) -> np.ndarray | None:
     with steady_arithmetic():
         space = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
         source = space.basis.view(limit_source(model, rows.source))
-        if options.cluster:
-            meat = _clustered_meat(model, space, source)
-        else:
+        groups = rows.encoder.groups
+        if groups is None:
             meat = _row_meat(model, space, source)
+        else:
+            meat = _grouped_meat(model, space, source, groups)
         if not np.isfinite(meat).all():
             raise OddsmithError(
                 f"{options.cov.upper()} errors do not exist here: a row has a leverage of 1, as "
                 'the only row of a level has. Merge rare levels, or use cov="hc1".'
             )
         spreads, turns = np.linalg.eigh(space.root.T @ meat @ space.root)
-        is_real = spreads > 1e-14 * spreads[-1]  # few clusters leave some directions unmeasured
+        # Few clusters leave some directions unmeasured; all, if the terms fit each one's total.
+        is_real = spreads > 1e-14 * max(spreads[-1], model.dispersion)
         robust = space.root @ turns[:, is_real] * np.sqrt(correction * spreads[is_real])
     return root_to_original(space.basis, robust, len(space.coef))
 
 
 def _correction(model: Model) -> float:
-    """The factor for small samples."""
-    cov, n, clusters = model.options.cov, model.census.n, model.census.n_clusters
-    if clusters == 1:
-        raise OddsmithError(
-            f"{model.options.cluster!r} has only one cluster, and clustered errors compare "
-            "clusters with each other. Check the column, or leave cluster out."
-        )
+    """The factor for small samples, but for that of each stratum."""
+    options, census = model.options, model.census
+    cov, n, clusters = options.cov, census.n, census.n_clusters
     if clusters and cov in _LEVERAGE_POWERS:
         raise OddsmithError(
             f"cov={cov!r} corrects single rows, not clusters. Leave cov out, or use hc0 or hc1."
         )
     counts_coefficients = cov == "hc1" or (
-        clusters and cov == "model" and model.family.n_dispersions
+        clusters and cov == "model" and not options.is_survey and model.family.n_dispersions
     )
     if counts_coefficients and model.df_residual <= 0:
         raise OddsmithError("HC1 errors need more rows than coefficients. Use fewer terms.")
-    if clusters:
-        by_rows = (n - 1) / model.df_residual if counts_coefficients else 1
-        return clusters / (clusters - 1) * by_rows
-    if cov == "model":  # sampling weights, as in R's survey package
-        return n / (n - 1)
+    if clusters or options.strata:
+        return (n - 1) / model.df_residual if counts_coefficients else 1.0
+    if cov == "model":  # sampling weights: each row was drawn by itself
+        return census.given_rows / (census.given_rows - 1)
     return n / model.df_residual if counts_coefficients else 1.0
 
 
@@ -95,7 +97,10 @@ def _residuals(model: Model, space: Workspace, power: float) -> _Residuals:
     return in_block
 
 
-def _row_meat(model: Model, space: Workspace, source: Source) -> np.ndarray:
+def _row_meat(
+    model: Model, space: Workspace, source: Source, factors: np.ndarray | None = None
+) -> np.ndarray:
+    """`factors` multiply the squares of the rows of each group."""
     (m, p), power = space.coef.shape, _LEVERAGE_POWERS.get(model.options.cov, 0.0)
     residuals, repeats = _residuals(model, space, power), model.options.weight_kind == "frequency"
     first, second = class_pairs(m)
@@ -105,6 +110,8 @@ def _row_meat(model: Model, space: Workspace, source: Source) -> np.ndarray:
         # (a + b)^2 - a^2 - b^2.
         own = residuals(block)
         squares = block.weighted(namespace(own).concat([own, own[first] + own[second]]) ** 2)
+        if factors is not None:
+            squares = squares * like(own, factors[to_host(block.clusters)])
         return to_host(block.matrix.grams(squares if repeats else block.weighted(squares)))
 
     sums = view(source, width=m * (m + space.root.shape[1] * bool(power))).map_reduce(grams)
@@ -114,11 +121,27 @@ def _row_meat(model: Model, space: Workspace, source: Source) -> np.ndarray:
     return meat.reshape(m * p, m * p)
 
 
-def _clustered_meat(model: Model, space: Workspace, source: Source) -> np.ndarray:
+def _grouped_meat(model: Model, space: Workspace, source: Source, groups: Groups) -> np.ndarray:
+    size, factors = space.coef.size, groups.drawn / (groups.drawn - 1)
+    has_clusters, totals = model.options.cluster, np.zeros((len(factors), size))
+    meat = np.zeros((size, size)) if has_clusters else _row_meat(model, space, source, factors)
+    for found in _group_scores(model, space, source, len(groups.keys)):
+        strata = groups.strata[found.keys]
+        totals += scatter_sum(strata, found.sums, len(totals))
+        if has_clusters:
+            scaled = found.sums * np.sqrt(factors[strata, None])
+            meat += scaled.T @ scaled
+    # The scores of all rows add up to zero, so a lone stratum needs no centring.
+    return meat - (totals.T / (groups.drawn - 1)) @ totals if model.options.strata else meat
+
+
+def _group_scores(
+    model: Model, space: Workspace, source: Source, n_groups: int
+) -> Iterator[KeyedSums]:
+    """The total score of each group, for as many groups at a time as memory allows."""
     size, residuals = space.coef.size, _residuals(model, space, 0.0)
-    source, meat = view(source, width=size), np.zeros((size, size))
-    assert model.census.n_clusters
-    for some in row_slices(model.census.n_clusters, max(1, _CLUSTER_NUMBERS // size)):
+    source = view(source, width=size)
+    for some in row_slices(n_groups, max(1, _CLUSTER_NUMBERS // size)):
 
         def scores(block: Block, some: slice = some) -> KeyedSums:
             assert block.clusters is not None
@@ -129,6 +152,4 @@ def _clustered_meat(model: Model, space: Workspace, source: Source) -> np.ndarra
             by_row = weighted.T[:, :, None] * block.matrix.dense()[:, None, :]
             return KeyedSums.of(to_host(block.clusters), to_host(by_row).reshape(-1, size))
 
-        totals = source.map_reduce(scores).sums
-        meat += totals.T @ totals
-    return meat
+        yield source.map_reduce(scores)

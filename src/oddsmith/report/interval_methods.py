@@ -67,7 +67,7 @@ def _wald(trained: Trained, level: float) -> pd.DataFrame:
 
 
 def _describe_wald(model: Model) -> str:
-    if model.options.cluster:
+    if model.options.cluster or model.options.is_survey:
         return f"t, with {counted(Estimates.of(model).least_df, 'degree')} of freedom"
     return _ignoring_search(model, "t" if model.family.n_dispersions else "Wald")
 

@@ -76,7 +76,7 @@ def _difference(first: Fitted, second: Fitted) -> str | None:
     if first.rows and second.rows:
         ours, theirs = _fingerprint(first.rows), _fingerprint(second.rows)
         # Positions mean the same only in tables of the same length.
-        totals = [m.census.dropped_rows + m.census.weightless_rows for m in (a, b)]
+        totals = [m.census.given_rows for m in (a, b)]
         if totals[0] == totals[1] and not np.isclose(ours[0], theirs[0], rtol=1e-12, atol=0):
             return "they use different rows"
         compared = slice(1 if totals[0] == totals[1] else 2, None)

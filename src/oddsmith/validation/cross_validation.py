@@ -61,11 +61,11 @@ def cross_validate(
     time_limit: float | None = None,
 ) -> CrossValidation:
     """`time_limit` is for each fold's search; by default it is that of the original search."""
-    options = model.options
+    options, groups = model.options, rows.encoder.groups
     with steady_arithmetic():
         frame, y, weights = _outcomes(rows)
         scorer = Assessor.of(model, len(y), threshold)
-        clusters = frame[options.cluster].as_labels.codes if options.cluster else None
+        clusters = groups.codes(frame) if groups and options.cluster else None
         strata = y if model.response.has_classes else np.zeros(len(y))
         dealt = held_out_weights(
             strata, weights, clusters, counts_repeats=scorer.counts_repeats, folds=folds, seed=seed
@@ -122,7 +122,9 @@ def _recipe(model: Model, time_limit: float | None) -> Model:
         if selected is None or not time_limit > 0:
             raise OddsmithError("time_limit is a positive number of seconds, for a selected model.")
         selected = replace(selected, request=replace(selected.request, time_limit=time_limit))
-    options = replace(model.options, cov="model", cluster=None, event=None)
+    options = replace(
+        model.options, cov="model", cluster=None, strata=None, subset=None, event=None
+    )
     return replace(model, options=options, selected=selected)
 
 

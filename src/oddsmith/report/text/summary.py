@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.design.expressions import label
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
+from oddsmith.model.subset import MASK
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
 from oddsmith.report.figures import count, counted, effect_texts, figure, interval, p_value
@@ -46,6 +47,9 @@ def about_rows(model: Model) -> Iterator[str]:
             for name, total in totals
         )
     yield used + "."
+    if options.subset:
+        condition = "" if options.subset == MASK else f" {options.subset}"
+        yield f"Left out {counted(census.outside_rows, 'row')} outside the subset{condition}."
     if census.dropped_rows:
         dropped = counted(census.dropped_rows, "row")
         yield f"Dropped {dropped} for missing values in {census.describe_missing()}."
@@ -142,11 +146,15 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
 
 
 def _kind_of_errors(model: Model) -> str:
-    options = model.options
+    options, census, design = model.options, model.census, []
+    if options.strata:
+        design.append(f"stratified by {options.strata} ({census.n_strata:,} in use)")
     if options.cluster:
-        return (
-            f"clustered by {options.cluster} ({counted(model.census.n_clusters or 0, 'cluster')})"
+        design.append(
+            f"clustered by {options.cluster} ({counted(census.n_clusters or 0, 'cluster')})"
         )
+    if design:
+        return ", ".join(design)
     if options.cov != "model":
         return f"robust ({options.cov.upper()})"
     return "robust, for sampling weights" if options.is_robust else "model-based"
