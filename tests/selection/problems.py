@@ -19,7 +19,7 @@ PIECES = {
     "cells": {"g": [], "h": [], "g:h": ["g", "h"]},  # one cell is empty
     "no margins": {"b:g": [], "b:h": []},
     "ladder": {"year": [], "I(year ** 2)": ["year"], "I(year ** 3)": ["year", "I(year ** 2)"]},
-    "spline": {"ns(d, 3)": []},
+    "spline": {"d": [], "ns(d, 3)": ["d"]},  # which stands in its line's place
     "aliased": {"a": [], "b": [], "total": []},
     "nested": {"g": [], "region": []},
     "nearly aliased": {"a": [], "b": [], "rounded": []},
@@ -39,6 +39,8 @@ class Case:
 
     def fit(self, terms, degree):
         terms = [*terms, *[f"poly(c, {degree})"] * (degree > 0)]
+        if "ns(d, 3)" in terms:
+            terms = [term for term in terms if term != "d"]
         formula = f"y ~ {' + '.join([str(int(self.intercept)), *terms])}"
         fit = om.linear if self.kind == "linear" else om.logistic
         with warnings.catch_warnings():
@@ -97,7 +99,7 @@ def generate(seed, kind, most_terms=5):
 
     needs = {}
     for name in rng.permutation(list(PIECES)):
-        if len(needs | PIECES[name]) <= most_terms:
+        if len((needs | PIECES[name]).keys() - {"d"}) <= most_terms:
             needs |= PIECES[name]
     for term in ("b:g", "b:h"):
         if term in needs:
@@ -105,4 +107,7 @@ def generate(seed, kind, most_terms=5):
     options = {name: name[0] for name in ("weights", "offset") if rng.random() < 0.35}
     if kind == "linear" and "weights" in options and rng.random() < 0.5:
         options["weight_kind"] = "precision"
-    return Case(kind, data, needs, int(rng.choice([0, 0, 2])), rng.random() < 0.75, options)
+    degree, intercept = int(rng.choice([0, 0, 2])), rng.random() < 0.75
+    if "d" in needs and not intercept:  # without one, a spline's line is not the variable
+        needs["ns(d, 3)"] = needs.pop("d")
+    return Case(kind, data, needs, degree, intercept, options)

@@ -133,6 +133,24 @@ def test_no_time_still_gives_a_model_and_a_bound(heart):
     assert choice.best.aic == pytest.approx(fit.aic)
 
 
+def test_a_search_that_is_cut_short_is_no_worse_than_forward_selection(monkeypatch):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(100, 30))
+    fit = om.logistic(X, X[:, :3] @ [2.5, 2.5, 2.5] + rng.logistic(size=100) > 0)
+    assert fit.infinite
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_HEURISTICS", 0)
+    monkeypatch.setattr(schedule, "tabu_search", stop)
+    choice = om.select(fit, "bic")
+    assert not choice.proven
+    assert choice.best.bic <= om.select(fit, "bic", method="forward").best.bic + 1e-9
+    hurried = om.select(fit, "bic", time_limit=0)
+    assert hurried.best.bic <= hurried.best_finite.bic
+
+
 def test_exact_fits_rank_by_size():
     X = np.random.default_rng(3).integers(-9, 9, (30, 6)).astype(float)
     choice = om.select(om.linear(X, 2 * X[:, 1] - X[:, 4] + 1), "aic", top=3)

@@ -9,12 +9,15 @@ from numpy.testing import assert_allclose
 import oddsmith as om
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.logit import Logit
+from oddsmith.engine.families.ordinal import ProportionalOdds
 from oddsmith.selection.exact.many_rows import wald_squares
 from oddsmith.selection.exact.on_quadratic import QuadraticSearch
 from oddsmith.selection.exact.schedule import search_exactly
 from oddsmith.selection.exact.tree_search import Subtree
 from oddsmith.selection.region_loss import RegionLoss
+from oddsmith.selection.search_space import ranked, subset_of
 from oddsmith.selection.spans import ColumnSpans
+from oddsmith.selection.stepwise import search_stepwise
 from tests.selection.enumeration import enumerated, members
 from tests.selection.problems import space_for
 
@@ -93,6 +96,20 @@ def test_a_family_without_a_kernel_or_a_dual_is_searched_by_fits():
         result = search_exactly(space, top=3, time_limit=np.inf, threads=1)
     assert_allclose([fit.score for fit in result.best], np.sort(deviances + 2 * k)[:3], rtol=1e-9)
     assert result.proven and len(space.fits()) < len(k)
+
+
+def test_a_family_with_thresholds_is_searched_too():
+    fit = enumerated("multinomial", 0)[0]
+    with steady_arithmetic():
+        space = replace(space_for(fit), family=ProportionalOdds(3))
+        exact = search_exactly(space, top=3, time_limit=np.inf, threads=1)
+        stepwise = search_stepwise(space, method="both", top=1, time_limit=np.inf).best[0]
+        assert len(space.fits()) < 100
+        fits = ranked(space.fit(subset_of(marks)) for marks in members(7))
+        moves = space.neighbours(stepwise.subset, removing=True, adding=True)
+    assert [fit.subset for fit in exact.best] == [fit.subset for fit in fits[:3]]
+    assert fits[0].score == pytest.approx(2 * (len(fits[0].subset) + 2) - 2 * fits[0].loglik)
+    assert all(space.fit(subset_of(move)).score > stepwise.score for move in moves)
 
 
 def test_a_bare_quadratic_is_searched_as_by_enumeration():

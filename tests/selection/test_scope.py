@@ -20,16 +20,21 @@ def offered(formula, data, **options):
 @pytest.mark.parametrize(
     ("formula", "models"),
     [
-        ("poly(x, 3)", ["", "poly(x, 1)", "poly(x, 2)", "poly(x, 3)"]),
-        ("poly(x, 2, raw=True)", ["", "poly(x, 1, raw=True)", "poly(x, 2, raw=True)"]),
+        ("poly(x, 3)", ["", "x", "poly(x, 2)", "poly(x, 3)"]),
+        ("poly(x, 2, raw=True)", ["", "x", "poly(x, 2, raw=True)"]),
         ("I(x^3) + x + I(x*x)", ["", "x", "x + I(x * x)", "I(x ** 3) + x + I(x * x)"]),
         ("exp(x) + I(exp(x)^2)", ["", "exp(x)", "exp(x) + I(exp(x) ** 2)"]),
-        ("ns(x, 3)", ["", "ns(x, 3)"]),
+        ("ns(x, 3)", ["", "x", "ns(x, 3)"]),
+        ("ns(x - z, 1)", ["", "I(x - z)"]),
+        ("0 + poly(x, 2)", ["", "poly(x, 1)", "poly(x, 2)"]),
+        ("0 + ns(x, 2)", ["", "ns(x, 2)"]),
+        ("x + ns(x, 2)", ["", "x", "ns(x, 2)", "x + ns(x, 2)"]),
         ("x * g", ["", "x", "g", "x + g", "x + g + x:g"]),
         ("g / x", ["", "g", "g + g:x"]),
         ("0 + x + g", ["", "x", "g", "x + g"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::oddsmith.errors.AliasWarning")
 def test_the_models_on_offer(formula, models, data):
     expected = {tuple(filter(None, model.split(" + "))) for model in models}
     assert offered(f"y ~ {formula}", data) == expected
@@ -63,7 +68,22 @@ def test_kept_terms_bring_those_that_they_need(keep, always, data):
     assert set.intersection(*map(set, models)) == always
 
 
+@pytest.mark.parametrize("basis", ["poly(z, 4)", "ns(z, 4)", "ns(z, 2) * g", "poly(z, 1)"])
+def test_a_straight_effect_is_the_plain_variable(basis, data):
+    data["y"] += data.z
+    choice = om.select(om.linear(f"y ~ {basis}", data), "bic", top=100)
+    pd.testing.assert_series_equal(choice.best.coef, om.linear("y ~ z", data).coef)
+    np.testing.assert_allclose([fit.bic for fit in choice.fits], choice.table.criterion)
+
+
+def test_interactions_whose_columns_depend_on_each_other_are_refused(data):
+    with pytest.raises(om.OddsmithError, match="lower-order term"):
+        offered("y ~ x:z + x:g", data)
+
+
 def test_a_degree_can_be_kept(data):
+    for first in ("x", "poly(x, 1)"):
+        assert offered("y ~ poly(x, 2)", data, keep=first) == {("x",), ("poly(x, 2)",)}
     assert offered("y ~ poly(x, 3)", data, keep="poly(x, 2)") == {("poly(x, 2)",), ("poly(x, 3)",)}
     assert offered("y ~ poly(x, 3)", data, keep="poly(x, 3)") == {("poly(x, 3)",)}
 

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.SeparationWarni
 def by_refitting(case, method, criterion):
     """R's stepAIC, with a fit for every move."""
     terms = [] if method == "forward" else list(case.needs)
-    order = case.full().formula.split("~")[1].split(" + ")
-    order = sorted(case.needs, key=[term.strip() for term in order].index)
+    order = case.full().formula.split("~ ")[1].split(" + ")
+    order = sorted(case.needs, key=lambda term: order.index("ns(d, 3)" if term == "d" else term))
     while True:
         here = case.fit(terms, 0)
         needed = {need for term in terms for need in case.needs[term]}

@@ -1,6 +1,6 @@
 """The flags that choose a model's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import click
@@ -15,6 +15,7 @@ from oddsmith.report.text.search_summary import (
     selection_summary,
     stability_summary,
 )
+from oddsmith.selection.model_weights import weighed_among_all
 
 
 class Chosen(NamedTuple):
@@ -48,7 +49,10 @@ class Choosing:
         given: dict[str, Any] = {name: v for name, v in options.items() if v is not None}
         choice = select_terms(fit, self.select, keep=self.keep, **given)
         best = choice.best.refit() if self.refit else choice.best
-        document, record = selection_summary(best.model), selection_record(best.model)
+        weighed = weighed_among_all(choice.best.model, choice.best.trained.rows)
+        if self.refit and weighed.selected:
+            weighed = replace(weighed, selected=replace(weighed.selected, recoverable_rows=0))
+        document, record = selection_summary(weighed), selection_record(weighed)
         if self.stability:
             record["stability"] = choice.stability(self.stability, seed=seed)
             document += stability_summary(record["stability"])

@@ -1,5 +1,6 @@
 """The selection that `select` returns."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,16 +9,19 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.formula import Formula
+from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
 from oddsmith.fit.predicting import prediction_for
+from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction, Unseen, predicted_values, probability_table
+from oddsmith.model.rows import Rows
 from oddsmith.model.selected import Selected
 from oddsmith.report.document import as_html, as_text
 from oddsmith.report.progress_line import showing_progress
 from oddsmith.report.text.search_summary import contender_table, selection_summary
 from oddsmith.selection import paths
-from oddsmith.selection.averaging import averaged
 from oddsmith.selection.choosing import Choice, checked_request, fit_on_same_rows
+from oddsmith.selection.model_weights import averaged, weighed_among_all
 from oddsmith.validation.stability import inclusion_rates
 
 if TYPE_CHECKING:
@@ -42,9 +46,11 @@ class Selection:
         """The best models, best first.
 
         The columns are `terms, k, loglik, criterion, delta, weight`, then `deviance` or `rss`,
-        and `separated`. The Akaike weights add up to 1 over these models.
+        and `separated`. A weight is a share among all the models searched; it is NaN where
+        adding those up would take more than about a second.
         """
-        return contender_table(self.best.model, self._selected.contenders)
+        assert self._weighed.selected is not None
+        return contender_table(self._weighed, self._weighed.selected.contenders)
 
     @property
     def proven(self) -> bool:
@@ -127,7 +133,7 @@ class Selection:
 
     def summary(self) -> str:
         """The text that printing the selection shows."""
-        return as_text(selection_summary(self.best.model))
+        return as_text(selection_summary(self._weighed))
 
     @property
     def plot(self) -> "SelectionPlots":
@@ -146,12 +152,21 @@ class Selection:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return as_html(selection_summary(self.best.model))
+        return as_html(selection_summary(self._weighed))
+
+    @cached_property
+    def _weighed(self) -> Model:
+        return weighed_among_all(self.best.model, self._rows_if_unchanged())
 
     @property
     def _selected(self) -> Selected:
         assert self.best.model.selected is not None
         return self.best.model.selected
+
+    def _rows_if_unchanged(self) -> Rows | None:
+        with suppress(OddsmithError):
+            return self.best.trained.rows_for("Weighing the models")
+        return None
 
     def _fit(self, formula: Formula) -> Fit:
         rows = self.full.trained.rows_for("Fitting the runners-up")

@@ -34,7 +34,7 @@ class Contender:
     misfit: float  # the deviance, or a linear model's RSS
     criterion: float
     delta: float
-    weight: float  # among the contenders
+    weight: float  # as stored, among the contenders; it is shown among all models
     separated: bool
 
 

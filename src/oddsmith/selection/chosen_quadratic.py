@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag, lstsq, pinvh
 
 from oddsmith.engine.data.arrays import to_host
-from oddsmith.engine.data.block import Block
-from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.data.sources import Source
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.objective import PROBE_ROWS, Curvature, Likelihood
 from oddsmith.engine.progress import quietly
@@ -16,8 +15,10 @@ from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import SearchQuadratic
 from oddsmith.model.trained import Trained
+from oddsmith.selection.expansion import rows_in_the_limit
 from oddsmith.selection.paths import search_again
 from oddsmith.selection.region_loss import by_class
+from oddsmith.selection.scope import Scope
 from oddsmith.selection.search_space import SubsetFit
 from oddsmith.selection.spans import ColumnSpans
 
@@ -53,9 +54,7 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     scope, space, winner, searched = search_again(model, rows)
     m, n_thresholds = model.family.n_predictors, model.family.n_thresholds
     own_source = searched.table.source(rows.encoder)
-    recoding = _recoding(
-        model, own_source, space.source, scope.coding.names, space.columns_of(winner)
-    )
+    recoding = _recoding(model, own_source, space.source, scope, space.columns_of(winner))
     fit, spans = space.fit(winner, model.solution.coef @ recoding.T), ColumnSpans(space)
     region = spans.whole
     is_chosen = np.isin(region.units, list(winner))
@@ -97,39 +96,31 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
 
 def _curvature(model: Model, spans: ColumnSpans, fit: SubsetFit) -> Curvature:
     """Of the full model at the chosen one's fit, without the cells that separation rules out."""
-    space, source, separation = spans.space, spans.source, fit.separation
-    if separation is not None:
-        columns = space.columns_of(fit.subset)
-
-        def mark(block: Block) -> Block:
-            own = block.with_matrix(block.matrix.columns(columns))
-            return replace(block, allowed=space.family.allowed(own, separation.direction))
-
-        source = spans.basis.view(view(space.source, mark))
     solution = replace(model.solution, coef=spans.basis.from_original(fit.coef))
-    return Likelihood(source, space.family)(solution.parameters, 1.0)
+    return Likelihood(rows_in_the_limit(spans, fit), spans.space.family)(solution.parameters, 1.0)
 
 
 def _recoding(
-    model: Model, own: Source, searched: Source, names: list[str], columns: np.ndarray
+    model: Model, own: Source, searched: Source, scope: Scope, columns: np.ndarray
 ) -> np.ndarray:
     """Each of the model's columns as a combination of these columns of the search.
 
     Most are the same column. Others are coded anew, as a polynomial of lower degree is.
     """
     assert model.selected is not None
+    names = scope.coding.names
     recoding = np.zeros((len(names), model.schema.n_columns))
     places = {names[at]: at for at in columns.tolist()}
     for column, name in enumerate(model.schema.names):
         if name in places:
             recoding[places[name], column] = 1
     is_same = recoding.any(axis=0)
-    if is_same.all() and not model.selected.is_refitted:
+    if is_same.all() and scope.coding is scope.schema and not model.selected.is_refitted:
         return recoding
     n_rows = max(PROBE_ROWS, 4 * len(columns))
     mine = to_host(own.sample(n_rows).matrix.dense())
     theirs = to_host(searched.sample(n_rows).matrix.columns(columns).dense())
-    # A refit has learnt its transforms from more rows, so even one name may mean two columns.
+    # A refit learns its transforms anew, and a search recodes splines: a name may mean two columns.
     (others,) = np.nonzero(~is_same | (theirs @ recoding[columns] != mine).any(axis=0))
     sizes = np.maximum(np.linalg.norm(theirs, axis=0), np.finfo(float).tiny)[:, None]
     shares = _regression(theirs / sizes.T, mine[:, others])

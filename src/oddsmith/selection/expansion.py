@@ -16,6 +16,7 @@ from oddsmith.engine.objective import Likelihood
 from oddsmith.selection.dual_bound import shares_and_excesses
 from oddsmith.selection.region_loss import RegionLoss
 from oddsmith.selection.search_space import Subset, SubsetFit, subset_of
+from oddsmith.selection.spans import ColumnSpans
 
 _ROUGH_ROWS_PER_COLUMN = 500
 
@@ -35,6 +36,7 @@ class Minima(NamedTuple):
 class Start(NamedTuple):
     coef: np.ndarray  # in the search's columns
     value: float  # expected there
+    thresholds: np.ndarray = np.zeros(0)
 
 
 def expand(loss: RegionLoss, subset: Subset, start: Start | None = None) -> "Expansion":
@@ -55,8 +57,8 @@ class Expansion:
         self._place(start)
 
     def _place(self, start: Start | None) -> None:
-        coef, value = start or (np.zeros(self.loss.layout.starts[-1]), np.inf)
-        self._native.fit(self.marks[self._units], coef, value)
+        start = start or Start(np.zeros(self.loss.layout.starts[-1]), np.inf)
+        self._native.fit(self.marks[self._units], start.coef, start.value)
 
     def estimate(self, marks: np.ndarray, via: np.ndarray | None = None) -> Minima:
         """It is quicker if the subsets are all near `via`, by default the expansion's own."""
@@ -99,28 +101,23 @@ class EngineExpansion(Expansion):
 
     @classmethod
     def at_fit(cls, loss: RegionLoss, fit: SubsetFit) -> "EngineExpansion":
-        spans, space = loss.spans, loss.spans.space
-        source, separation, columns = spans.source, fit.separation, space.columns_of(fit.subset)
-        if separation is not None:
-            # Without the cells that the limit rules out, the loss is no higher and has a minimum.
-            def mark(block: Block) -> Block:
-                own = block.with_matrix(block.matrix.columns(columns))
-                return replace(block, allowed=space.family.allowed(own, separation.direction))
-
-            source = spans.basis.view(view(space.source, mark))
-        coef = loss.from_original(fit.coef, space.marks([fit.subset])[0, loss.region.units])
-        return cls(loss, fit.subset, Start(coef, 2 * fit.loss), source)
+        free = loss.spans.space.marks([fit.subset])[0, loss.region.units]
+        start = Start(loss.from_original(fit.coef, free), 2 * fit.loss, fit.thresholds)
+        return cls(loss, fit.subset, start, rows_in_the_limit(loss.spans, fit))
 
     def _place(self, start: Start | None) -> None:
         assert start is not None
-        likelihood = Likelihood(self._source, self.loss.spans.space.family)
+        family, mapping = self.loss.spans.space.family, self.loss.to_engine
+        likelihood, self._origin = Likelihood(self._source, family), start.coef
         enough = _ROUGH_ROWS_PER_COLUMN * likelihood.shape[1] / self._source.n_rows
         share = min(likelihood.sketch_share, enough) if self.is_rough else 1.0
-        mapping, self._origin, self._shape = self.loss.to_engine, start.coef, likelihood.shape
-        here = likelihood(mapping @ start.coef, share)
+        here = likelihood(np.concatenate([mapping @ start.coef, start.thresholds]), share)
         assert here.hessian is not None
-        self.value = 2 * here.loss
-        self._derivatives = here.gradient @ mapping, mapping.T @ here.hessian @ mapping
+        size, self.value = len(mapping), 2 * here.loss
+        hessian, coupling = here.hessian[:size, :size], here.hessian[size:, :size]
+        if len(coupling):  # the thresholds follow the coefficients to their best values
+            hessian = hessian - coupling.T @ np.linalg.pinv(here.hessian[size:, size:]) @ coupling
+        self._derivatives = here.gradient[:size] @ mapping, mapping.T @ hessian @ mapping
         self.load_into(self._native)
 
     def load_into(self, native: NativeSearch) -> None:
@@ -132,13 +129,9 @@ class EngineExpansion(Expansion):
         minima = self.estimate(marks)
         sure = minima.values - minima.errors
         steps = np.where(np.isfinite(sure)[:, None], minima.coefs - self._origin, 0)
-        origin, *ends = (np.vstack([self._origin, steps]) @ loss.to_engine.T).reshape(
-            -1, *self._shape
-        )
-        family = loss.spans.space.family
-        shares, excesses = shares_and_excesses(
-            self._source, family, origin, ends[0], np.array(ends)
-        )
+        family, flat = loss.spans.space.family, np.vstack([self._origin, steps]) @ loss.to_engine.T
+        coefs = flat.reshape(len(flat), family.n_predictors, -1)
+        shares, excesses = shares_and_excesses(self._source, family, coefs[0], coefs[1], coefs[1:])
         floors = sure[0] + (sure - sure[0]) * shares * (2 - shares) - excesses
         # The anchor is feasible only for subsets of its own, so others need the whole step.
         is_within = (marks <= self.marks).all(axis=1)
@@ -156,6 +149,21 @@ class EngineExpansion(Expansion):
             fit = space.fit(subset_of(marks[at]), start and _to_original(self.loss, start.coef))
             bounds[:, at] = space.deviance(2 * fit.loss)
         return bounds
+
+
+def rows_in_the_limit(spans: ColumnSpans, fit: SubsetFit) -> Source:
+    """`spans.source` without the cells that a fit's separation rules out. No subset's loss is
+    higher for that, and the fit's own has a minimum."""
+    space, separation = spans.space, fit.separation
+    if separation is None:
+        return spans.source
+    family, columns = space.family, space.columns_of(fit.subset)
+
+    def mark(block: Block) -> Block:
+        own = block.with_matrix(block.matrix.columns(columns))
+        return replace(block, allowed=family.allowed(own, separation.direction))
+
+    return spans.basis.view(view(space.source, mark))
 
 
 def _to_original(loss: RegionLoss, coef: np.ndarray) -> np.ndarray | None:

@@ -89,8 +89,8 @@ def _ladders(scope: Scope) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     rungs: dict[Expression, list[tuple[int, int]]] = {}
     names = {}
     for at, unit in enumerate(scope.units):
-        if len(unit.powers) == 1:
-            ((base, degree),) = unit.powers.items()
+        (base, degree), *others = unit.powers.items()
+        if not others and not (isinstance(base, Call) and base.function == "ns"):
             rungs.setdefault(base, []).append((degree, at))
             names[base] = label(
                 base.arguments[0] if unit.degree and isinstance(base, Call) else base

@@ -28,6 +28,7 @@ class SubsetFit:
     loss: float  # -loglik, or RSS / 2
     score: float  # the criterion, except that exact fits get very low values in order of k
     coef: np.ndarray = field(repr=False)  # (m, p), with zeros for the columns left out
+    thresholds: np.ndarray = field(repr=False)
     separation: Separation | None = field(repr=False)  # in the subset's own columns
 
     @property
@@ -116,7 +117,11 @@ class SearchSpace:
         return marks ^ (units[:, None] == np.arange(len(marks)))
 
     def penalty(self, n_coefficients: np.ndarray | float) -> np.ndarray:
-        return penalty(self.criterion, n_coefficients + self.family.n_dispersions, self.n)
+        return penalty(self.criterion, n_coefficients + self._n_other_parameters, self.n)
+
+    @property
+    def _n_other_parameters(self) -> int:
+        return self.family.n_dispersions + self.family.n_thresholds
 
     def deviance(self, twice_loss: np.ndarray | float) -> np.ndarray:
         """`-2 loglik`; but finite for an exact fit, so that such fits rank by their penalty."""
@@ -140,7 +145,7 @@ class SearchSpace:
         if subset not in self._fits:
             columns = self.columns_of(subset)
             source = with_columns(self.source, columns)
-            start = None if start is None else start[:, columns]
+            start = None if start is None or self.family.n_thresholds else start[:, columns]
             with quietly():
                 solution = solve(source, self.family, intercept=self.intercept, start=start)
             self.remember(subset, solution)
@@ -155,11 +160,12 @@ class SearchSpace:
         with np.errstate(divide="ignore"):
             self._fits[subset] = SubsetFit(
                 subset,
-                k=m * solution.rank + self.family.n_dispersions,
+                k=m * solution.rank + self._n_other_parameters,
                 loglik=float(self.family.loglik(solution.loss, self.n, self.log_weight_sum)),
                 loss=solution.loss,
                 score=float(self.deviance(2 * solution.loss) + self.penalty(charged)),
                 coef=coef,
+                thresholds=solution.parameters[solution.coef.size :],
                 separation=solution.separation,
             )
 

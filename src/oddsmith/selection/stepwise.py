@@ -93,7 +93,8 @@ class StepwisePath:
         if self._rough is not None and self._run_from(self._rough):
             return True
         self._rough, here = None, expand(self._loss, self.subset, self._start)
-        if isinstance(here, EngineExpansion) and self._is_large and self._run_from(here):
+        may_run = self._is_large and not self._space.family.n_thresholds  # a run cannot move those
+        if may_run and isinstance(here, EngineExpansion) and self._run_from(here):
             return True
         moves = self._moves(here, self.subset)
         self._note(moves)

@@ -83,7 +83,7 @@ class Lines:
     def in_singles(self) -> tuple[np.ndarray, float]:
         """The columns as float32, and the length of their longest row."""
         columns = self.parts[0]
-        singles = _aligned_zeros(*columns.shape, np.float32)
+        singles = _aligned_zeros(self.n_columns, self.stride, np.float32)
         singles[:] = np.where(abs(columns) > 1e-20, columns, 0)  # subnormal numbers are slow
         return singles, float(np.einsum("ji,ji->i", columns, columns).max()) ** 0.5
 

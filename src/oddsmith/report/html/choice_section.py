@@ -15,6 +15,7 @@ from oddsmith.report.html.page_blocks import (
 from oddsmith.report.plots.degree_plot import by_degree, degree
 from oddsmith.report.plots.search_plots import criterion, path, terms
 from oddsmith.report.text.search_summary import selection_summary
+from oddsmith.selection.model_weights import weighed_among_all
 from oddsmith.validation.quick_validation import is_quick_to_refit
 
 _MOST_LADDERS = 2
@@ -27,7 +28,7 @@ def choice_section(analysis: Analysis) -> Section:
 def _blocks(analysis: Analysis) -> Iterator[Block]:
     model = analysis.model
     if model.selected is not None:
-        yield from selection_summary(model)
+        yield from selection_summary(weighed_among_all(model, analysis.rows))
         can_refit = analysis.rows is not None and is_quick_to_refit(model)
         yield from drawn(partial(criterion, analysis, can_refit), partial(terms, analysis))
         if can_refit:

@@ -15,6 +15,7 @@ from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour
 from oddsmith.selection import paths
+from oddsmith.selection.scope import spellings
 
 _MOST_MODELS = 20
 _MOST_TERMS = 80
@@ -70,10 +71,8 @@ def terms(analysis: Analysis) -> Plot:
     selected = search_of(analysis)
     models = selected.contenders[:_MOST_MODELS]
     used = dict.fromkeys(term for model in models for term in model.terms)
-    offered = [term_label(term) for term in selected.scope.terms]
-    # A polynomial is offered at its highest degree, but used at any.
-    stems = {term.rpartition(",")[0] for term in used if "poly(" in term}
-    unused = [term for term in offered if term not in used and term.rpartition(",")[0] not in stems]
+    # A polynomial or a spline is offered whole, but may be used at a lower degree.
+    unused = [term_label(term) for term in selected.scope.terms if not spellings(term) & set(used)]
     names = sorted(used, key=lambda term: -sum(term in model.terms for model in models))
     names = [*names, *unused][:_MOST_TERMS] or ["(no terms)"]
     holds = np.array([[name in model.terms for model in models] for name in names], int)

@@ -17,7 +17,7 @@ _MOST_SHOWN = 20
 
 
 def selection_summary(model: Model) -> list[Content]:
-    """`model` is the winner of a search."""
+    """`model` is the winner of a search, from `weighed_among_all`."""
     selected = model.selected
     assert selected is not None
     heading = f"Selection by {selected.label}: {METHODS[selected.request.method]}"
@@ -132,7 +132,9 @@ def _ranking(selected: Selected, misfit: str) -> Grid:
         ]
         for name, contender in listed
     ]
-    return Grid(["Terms", "k", misfit, selected.label, "Delta", "Weight"], rows)
+    width = 6 if isfinite(winner.weight) else 5
+    header = ["Terms", "k", misfit, selected.label, "Delta", "Weight"]
+    return Grid(header[:width], [row[:width] for row in rows])
 
 
 def _how_to_read(selected: Selected) -> Iterator[str]:
@@ -144,9 +146,10 @@ def _how_to_read(selected: Selected) -> Iterator[str]:
             f"{least}{counted(n_close, 'other model')} {'is' if n_close == 1 else 'are'} within "
             f"{_NEAR_TIE:g} of the winner, and about as well supported by the data."
         )
-    if n_models > 1:
-        shown = f" The first {_MOST_SHOWN} are shown." if n_models > _MOST_SHOWN else ""
-        yield f"Weights share the evidence among these {n_models:,} models only.{shown}"
+    if isfinite(selected.contenders[0].weight):
+        yield "A weight is a model's share of the evidence, among all the models searched."
+    if n_models > _MOST_SHOWN:
+        yield f"The first {_MOST_SHOWN} of {n_models:,} models are shown."
     yield "The winner's p-values and intervals are optimistic, since the same data chose its terms."
 
 
