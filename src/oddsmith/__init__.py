@@ -1,7 +1,7 @@
 """Logistic and linear regression that also chooses the model."""
 
 from oddsmith.api.loading import load
-from oddsmith.api.models import linear, logistic
+from oddsmith.api.models import linear, logistic, ordinal
 from oddsmith.api.selecting import compare, select
 from oddsmith.errors import (
     AliasWarning,
@@ -32,5 +32,6 @@ __all__ = [
     "load",
     "logistic",
     "open_table",
+    "ordinal",
     "select",
 ]

@@ -1,9 +1,12 @@
-"""`logistic` and `linear`."""
+"""`logistic`, `ordinal` and `linear`."""
 
+from collections.abc import Iterable, Set
+from dataclasses import replace
 from typing import Any
 
 from oddsmith.api.training_data import Outcome, Resources, TrainingData, training_data
 from oddsmith.design.columns import Level, plain_level
+from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
@@ -24,6 +27,7 @@ def logistic(
     cluster: Any = None,
     strata: Any = None,
     subset: Any = None,
+    matched: Any = None,
     weight_kind: WeightKind = "frequency",
     cov: Covariance = "model",
     firth: bool = False,
@@ -50,6 +54,7 @@ def logistic(
         strata: A survey's strata, with sampling weights. Clusters are nested in them.
         subset: The rows to analyse: a condition such as "age >= 65 & sex == 'female'", a column
             of true and false, or a mask. A survey's errors still rest on its whole design.
+        matched: The matched set of each row, for a conditional logit.
         weight_kind: "frequency" weights repeat rows; "sampling" weights give robust errors.
         cov: "model", or "hc0" to "hc3" for robust standard errors.
         firth: Reduce the bias of the estimates, which keeps them finite under separation.
@@ -62,7 +67,7 @@ def logistic(
         device: "cpu" or "cuda".
     """
     roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
-    roles |= {"strata": strata, "subset": subset}
+    roles |= {"strata": strata, "subset": subset, "matched": matched}
     resources = Resources(threads, memory, device)
     with showing_progress():
         outcome: Outcome = "classes" if trials is None else "numbers"
@@ -75,6 +80,51 @@ def logistic(
             cov=cov,
             firth=bool(firth),
             penalty=requested_penalty(ridge, lasso, standardize),
+            array_width=given.array_width,
+            **given.roles,
+        )
+        if options.matched:  # each set has an intercept of its own, which is conditioned out
+            given = replace(
+                given, formula=replace(given.formula, intercept=False, is_absorbed=True)
+            )
+        return _fit(given, options)
+
+
+def ordinal(
+    formula: Any,
+    data: Any = None,
+    order: Iterable[Level] | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
+    subset: Any = None,
+    weight_kind: WeightKind = "frequency",
+    cov: Covariance = "model",
+    threads: int | None = None,
+    memory: str | int | None = None,
+    device: str | None = None,
+) -> Fit:
+    """Fit proportional odds, `P(Y <= j) = expit(threshold_j - x'b)`, as R's `polr` and `clm`.
+
+    `order` lists the classes from lowest to highest. By default it is that of an ordered
+    categorical, of value codes or of numbers. The other arguments are those of `logistic`.
+    """
+    if order is not None and (isinstance(order, str | Set) or not isinstance(order, Iterable)):
+        raise OddsmithError(
+            f"order is {order!r}. List the classes, as in ['low', 'middle', 'high']."
+        )
+    roles = {"weights": weights, "offset": offset, "cluster": cluster}
+    roles |= {"strata": strata, "subset": subset}
+    resources = Resources(threads, memory, device)
+    with showing_progress():
+        given = training_data(formula, data, roles, True, resources, "listed classes")
+        options = Options(
+            "ordinal",
+            order=None if order is None else tuple(map(plain_level, order)),
+            weight_kind=weight_kind,
+            cov=cov,
             array_width=given.array_width,
             **given.roles,
         )

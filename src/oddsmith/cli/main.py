@@ -18,6 +18,7 @@ from oddsmith.report.progress_line import showing_progress
 
 _MODULES = {
     "logistic": "regression",
+    "ordinal": "regression",
     "linear": "regression",
     "predict": "predict",
     "images": "image_command",

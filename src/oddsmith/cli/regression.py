@@ -1,4 +1,4 @@
-"""The `logistic` and `linear` commands."""
+"""The `logistic`, `ordinal` and `linear` commands."""
 
 import warnings
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import click
 from oddsmith.api import models
 from oddsmith.cli.analysis_flags import AnalysisFlags, analysis_flags
 from oddsmith.cli.flags import Command, SectionedCommand
-from oddsmith.cli.model_flags import linear_flags, logistic_flags
+from oddsmith.cli.model_flags import linear_flags, logistic_flags, ordinal_flags
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading_flags import reading_options
 from oddsmith.cli.report_flags import ReportFlags, report_flags
@@ -102,6 +102,21 @@ def logistic(**request: Any) -> None:
       oddsmith logistic heart.csv "chest_pain ~ age + sex" --baseline typical
     """
     _run(models.logistic, **request)
+
+
+@_regression_command(ordinal_flags)
+def ordinal(**request: Any) -> None:
+    """Model ordered classes, such as grades, by proportional odds.
+
+    DATA is a table file, or - for standard input. FORMULA names the response, then ~, then the
+    terms; a dot stands for all other columns.
+
+    \b
+    Examples:
+      oddsmith ordinal heart.csv "vessels ~ age + sex" --proportional-odds
+      oddsmith ordinal heart.csv "st_slope ~ age + sex" --order up,flat,down
+    """
+    _run(models.ordinal, **request)
 
 
 @_regression_command(linear_flags)

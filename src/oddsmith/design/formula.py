@@ -36,11 +36,17 @@ class Formula:
     terms: tuple[Term, ...]  # sorted stably by their number of parts
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
+    is_absorbed: bool = False  # there is no intercept, but something else does its work
+
+    @property
+    def spans_constant(self) -> bool:
+        """Whether every factor can do without its reference level."""
+        return self.intercept or self.is_absorbed
 
     def __str__(self) -> str:
         terms = [":".join(map(spell, term)) for term in self.terms]
         terms += [f"offset({spell(offset)})" for offset in self.offsets]
-        terms = (terms or ["1"]) if self.intercept else ["0", *terms]
+        terms = (terms or ["1"]) if self.spans_constant else ["0", *terms]
         return f"{spell(self.response)} ~ {' + '.join(terms)}"
 
     @cached_property

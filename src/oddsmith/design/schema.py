@@ -95,9 +95,11 @@ class Schema:
     @cached_property
     def groups(self) -> list[Group]:
         groups, start = [], int(self.formula.intercept)
-        spanned: set[frozenset[Expression]] = {frozenset()} if self.formula.intercept else set()
+        spanned: set[frozenset[Expression]] = (
+            {frozenset()} if self.formula.spans_constant else set()
+        )
         margins: set[frozenset[Expression]] = set()
-        stands_for_intercept = not self.formula.intercept
+        stands_for_intercept = not self.formula.spans_constant
         for term in self.formula.terms:
             factors = {part: factor for part in term if (factor := self.factor_of(part))}
             reduced: set[Expression] = set()

@@ -18,22 +18,48 @@ def by_column(estimates: Estimates, flat: np.ndarray) -> pd.Series | pd.DataFram
         response.schema.names, dtype=object
     )  # inferring a type takes as long as a step
     if not response.predictor_labels:
-        return pd.Series(values[0], names, copy=True)
+        first = int(bool(response.threshold_names))
+        return pd.Series(values[0, first:], names[first:] if first else names, copy=True)
     return pd.DataFrame(values.T, names, response.predictor_labels, copy=True)
 
 
 def covariance_table(estimates: Estimates) -> pd.DataFrame:
     if estimates.root is None:
         raise OddsmithError("A penalised fit has no covariance. Fit without ridge and lasso.")
-    root, keys = (
-        np.where(np.isfinite(estimates.values)[:, None], estimates.root, np.nan),
-        estimates.keys,
-    )
+    root = np.where(np.isfinite(estimates.values)[:, None], estimates.root, np.nan)
+    keys, response = estimates.keys, estimates.response
+    if names := response.threshold_names:
+        weights = response.threshold_weights()
+        cuts = np.where(
+            estimates.lacks_estimate(weights)[:, None], np.nan, weights @ estimates.root
+        )
+        root = np.vstack([root[1 : response.schema.n_columns], cuts])
+        keys = {"term": response.schema.names[1:] + names}
     index = keys["term"] if len(keys) == 1 else pd.MultiIndex.from_frame(pd.DataFrame(keys))
     return pd.DataFrame(root @ root.T, index, index)
 
 
+def threshold_table(estimates: Estimates, level: float = 0.95) -> pd.DataFrame:
+    """As `Estimates.table`, for an ordinal model's thresholds. Their intervals are Wald's."""
+    response = estimates.response
+    response.require(bool(response.threshold_names), "thresholds", "Use coef.")
+    plain = Estimates(response, estimates.solution, estimates.root, estimates.df)
+    found = plain.combined(response.threshold_weights(), level)
+    return pd.DataFrame({"term": response.threshold_names} | found)
+
+
+def as_reported(estimates: Estimates, table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """From a table with a row for each parameter: any thresholds take the intercept's place."""
+    if not estimates.response.threshold_names:
+        return table
+    slopes = table.iloc[1 : estimates.response.schema.n_columns]
+    return pd.concat([slopes, threshold_table(estimates, level)], ignore_index=True)
+
+
 def affine_map(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    response = model.response
+    response.require_predictions()
+    response.require(not response.threshold_names, "softmax", "Use coef and thresholds.")
     if model.solution.separation is not None:
         raise OddsmithError(
             f"No finite A and b give this fit: {listing(model.infinite)} have infinite estimates. "
@@ -83,6 +109,8 @@ def per_units(
 def odds_ratio_table(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
     """Exponentiate a table of coefficients."""
     model.response.require(model.response.has_ratios, "odds ratios", "Use table().")
+    if model.response.threshold_names:
+        coefficients = coefficients.iloc[1 : model.schema.n_columns].reset_index(drop=True)
     with np.errstate(over="ignore"):
         ratios = np.exp(coefficients[["estimate", "low", "high"]])
     keys, rest = coefficients.filter(["class", "term"]), coefficients.filter(["p", "per"])

@@ -56,7 +56,7 @@ class Estimates:
         """The `term` of each parameter, after its `class` if there are several predictors."""
         names, labels = self.response.schema.names, self.response.predictor_labels
         if not labels:
-            return {"term": [*names, *self.response.threshold_names]}
+            return {"term": [*names, *self.response.threshold_names[1:]]}
         return {"class": [label for label in labels for _ in names], "term": names * len(labels)}
 
     @cached_property

@@ -18,12 +18,12 @@ from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.sources import add_each, view
 from oddsmith.engine.data.threads import tree_reduce
 from oddsmith.engine.progress import report_progress
+from oddsmith.engine.row_sums import by_parameter
 from oddsmith.inference.derivatives import derivative
 from oddsmith.inference.estimates import Estimates
 from oddsmith.model.encoder import offset_of
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import possible_classes
-from oddsmith.model.responses.interface import Response
 from oddsmith.model.rows import Rows, limit_source
 
 _TILE_NUMBERS = 1_000_000
@@ -79,7 +79,7 @@ class Effect:
 class _Sensitivity:
     """How some rows' reported outcomes follow their m predictors, times the rows' weights."""
 
-    response: Response
+    model: Model
     mean: Array  # (J, n)
     weights: Array  # (n,), adding up to 1 over all rows
 
@@ -87,42 +87,43 @@ class _Sensitivity:
         return self._reported(self.mean)
 
     def gradient(self) -> Array:
-        """Of the outcomes in the predictors: (outcomes, m, n)."""
-        return self._reported(self.response.family.mean_derivative(self.mean))
+        """Of the outcomes in the predictors and any thresholds: (outcomes, m + t, n)."""
+        return self._reported(self.model.family.mean_derivative(self.mean))
 
     def along(self, slopes: Array) -> tuple[Array, Array]:
         """The outcomes' rate of change as the predictors move by `slopes`; and its gradient."""
-        curvature = self.response.family.mean_curvature(self.mean, slopes)
-        return (self.gradient() * slopes).sum(axis=1), self._reported(curvature)
+        curvature = self.model.family.mean_curvature(self.mean, slopes)
+        return (self.gradient()[:, : len(slopes)] * slopes).sum(axis=1), self._reported(curvature)
 
     def _reported(self, values: Array) -> Array:
-        return values[self.response.reported] * self.weights
+        return values[self.model.response.reported] * self.weights
 
 
-def _through(matrix: Matrix, gradient: Array) -> np.ndarray:
-    """Carry a gradient in the predictors to the coefficients: (outcomes, m, p)."""
-    count, m, n = gradient.shape
-    summed = to_host(matrix.transposed_times(gradient.reshape(count * m, n)))
-    return summed.reshape(count, m, matrix.n_columns)
+def _cells(model: Model) -> int:
+    """How many derivatives the outcomes of one row have."""
+    components = model.family.n_predictors + model.family.n_thresholds
+    return components * (components + 1)
 
 
 def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Effect]:
     """The slopes of columns that stand alone. All follow from the same few sums."""
     coef, response, total = model.solution.coef, model.response, model.census.n
-    (m, p), has_errors = coef.shape, model.root is not None
+    m, has_errors = len(coef), model.root is not None
 
     def sums(block: Block) -> tuple[Any, ...]:
-        fitted = response.family.mean(block.predictor(coef), block.allowed)
+        fitted = model.family.mean(block.predictor(coef), block.allowed)
         weights = zeros(fitted, (block.n_rows,)) + 1 / total
         is_weighted = response.options.weight_kind != "precision"
-        found = _Sensitivity(response, fitted, block.weighted(weights) if is_weighted else weights)
-        mean = to_host(found.gradient().sum(axis=2))
+        found = _Sensitivity(model, fitted, block.weighted(weights) if is_weighted else weights)
+        mean = to_host(found.gradient()[:, :m].sum(axis=2))
         if not has_errors:
             return mean, 0.0
         units = like(fitted, np.eye(m)[:, :, None])
-        return mean, np.stack([_through(block.matrix, found.along(unit)[1]) for unit in units])
+        return mean, np.stack(
+            [by_parameter(block.matrix, found.along(unit)[1], m) for unit in units]
+        )
 
-    source = view(limit_source(model, rows.source), width=8 * m * (m + 1))
+    source = view(limit_source(model, rows.source), width=8 * _cells(model))
     mean, bends = source.map_reduce(sums, add_each)
     values = (estimates := Estimates.of(model)).by_predictor(estimates.values)
     for column in columns:
@@ -130,7 +131,7 @@ def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Eff
         if has_errors:
             jacobian = np.tensordot(coef[:, column], bends, 1)
             jacobian[:, :, column] += mean
-            jacobian = jacobian.reshape(len(mean), m * p)
+            jacobian = jacobian.reshape(len(mean), -1)
         is_unbounded = not np.isfinite(values[:, column]).all()
         yield Effect(mean @ coef[:, column], jacobian, is_unbounded)
 
@@ -146,9 +147,9 @@ def over_tiles(
     model: Model, rows: Rows, sums: Callable[["Tile"], tuple[Any, ...]]
 ) -> tuple[Any, ...]:
     """Add up some sums over the rows, whose design is built a tile at a time."""
-    encoder, m = replace(rows.encoder, groups=None), model.family.n_predictors
+    encoder = replace(rows.encoder, groups=None)
     dense = sum(g.width for g in model.schema.groups if not any(part.factor for part in g.parts))
-    tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * m * (m + 1)))
+    tile_rows = max(256, _TILE_NUMBERS // (dense + 8 * _cells(model)))
 
     def in_tile(whole: Frame, some: slice) -> tuple[Any, ...]:
         report_progress("Averaging over the rows", some.start / max(whole.n_rows, 1))
@@ -207,18 +208,23 @@ class Tile:
         model = self.model
         eta = matrix.times(model.solution.coef) + (0 if self.offset is None else self.offset)
         mean = model.family.mean(eta, possible_classes(model, matrix))
-        return _Sensitivity(model.response, mean, self.weights)
+        return _Sensitivity(model, mean, self.weights)
 
     def _push(self, matrix: Matrix, mask: np.ndarray | float = 1.0) -> np.ndarray:
         """What the separating direction adds to the predictors."""
         separation = self.model.solution.separation
-        return np.zeros(0) if separation is None else matrix.times(separation.direction * mask)
+        return (
+            np.zeros(0)
+            if separation is None
+            else matrix.times(separation.direction[:, : matrix.n_columns] * mask)
+        )
 
     def _effect(self, values: np.ndarray, *routes: tuple[Matrix, np.ndarray, Any]) -> Effect:
         """Each route is a design, the gradient in its predictors, and a mask of its columns."""
         if self.model.root is None:
             return Effect(values.sum(axis=1), None)
-        jacobian = sum(_through(matrix, gradient) * mask for matrix, gradient, mask in routes)
+        m = self.model.family.n_predictors
+        jacobian = sum(by_parameter(matrix, rates, m) * mask for matrix, rates, mask in routes)
         return Effect(values.sum(axis=1), np.reshape(jacobian, (len(values), -1)))
 
     def _level(self, changed: _Values) -> tuple[Effect, np.ndarray]:
@@ -238,7 +244,8 @@ class Tile:
         # The parts' slopes may all but cancel, so they are added before anything multiplies them.
         values, gradient = response.along(sum(rate.times(coef * mask) for rate, mask in rates))
         direct = response.gradient()
-        routes = [(rate, direct, mask) for rate, mask in rates]
+        t = self.model.family.n_thresholds
+        routes = [(rate, direct, np.pad(mask, (0, t))) for rate, mask in rates]
         effect = self._effect(values, (matrix, gradient, 1), *routes)
         return replace(effect, is_unbounded=any(self._push(*pair).any() for pair in rates))
 

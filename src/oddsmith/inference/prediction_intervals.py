@@ -96,7 +96,8 @@ def _noise(model: Model, kind: IntervalKind, weights: np.ndarray | None) -> np.n
 
 
 def _tiles(matrix: Matrix, axes: np.ndarray) -> Iterator[tuple[slice, Matrix]]:
-    size, m, _ = axes.shape
+    size, m, width = axes.shape
+    m += width - matrix.n_columns
     for rows in row_slices(matrix.n_rows, max(16, _TILE_NUMBERS // ((size + m + 1) * m))):
         yield rows, matrix.rows(rows)
 
@@ -105,5 +106,10 @@ def _is_unbounded(model: Model, matrix: Matrix) -> np.ndarray:
     """The rows that some separating direction moves, even if the widest one does not."""
     if (separation := model.solution.separation) is None:
         return np.zeros(matrix.n_rows, bool)
-    null, values = separation.null.reshape(-1, matrix.n_columns), to_host(matrix.dense()).T
+    null, values = separation.null, to_host(matrix.dense()).T
+    if model.family.n_thresholds:
+        if null[:, matrix.n_columns :].any():  # each row's place among the thresholds moves
+            return np.ones(matrix.n_rows, bool)
+        null = null[:, : matrix.n_columns]
+    null = null.reshape(-1, matrix.n_columns)
     return (np.abs(null @ values) > 1e-8 * (np.abs(null) @ np.abs(values))).any(axis=0)

@@ -6,6 +6,7 @@ from math import sqrt
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.special import ndtr
 
 from oddsmith.engine.data.threads import steady_arithmetic
@@ -48,12 +49,16 @@ def profile_table(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame
     if model.solution.rank == 0:
         return table
     estimates, found = Estimates.of(model).values, np.full((3, len(table)), np.nan)
+    is_wanted = np.ones(len(table), bool)
+    if model.response.threshold_names:  # which are reported as other combinations
+        is_wanted[0] = is_wanted[model.schema.n_columns :] = False
     with steady_arithmetic():
         space = Workspace.of(rows.source, model.solution, intercept=model.schema.formula.intercept)
-        if (is_finite := np.isfinite(estimates)).any():
-            found[:, is_finite] = _of_finite(model, about_estimate(model, rows, space), reach)
+        if (is_finite := np.isfinite(estimates) & is_wanted).any():
+            about = about_estimate(model, rows, space)
+            found[:, is_finite] = _of_finite(model, about, is_finite, reach)
         if (separation := model.solution.separation) is not None:
-            (infinite,) = np.nonzero(separation.limits.ravel())
+            (infinite,) = np.nonzero((separation.limits.ravel() != 0) & is_wanted)
             found[:, infinite] = _of_infinite(model, rows, space, infinite, reach)
     low, high, rise = found
     root = np.sqrt(2 * np.maximum(rise, 0))
@@ -68,10 +73,9 @@ def about_estimate(model: Model, rows: Rows, space: Workspace) -> Subspace:
     return Subspace(objective, space.coef.ravel(), space.root)
 
 
-def _of_finite(model: Model, space: Subspace, reach: float) -> np.ndarray:
+def _of_finite(model: Model, space: Subspace, is_finite: np.ndarray, reach: float) -> np.ndarray:
     """The lower bounds, the upper bounds, and the rises in loss at zero."""
     assert model.root is not None
-    is_finite = np.isfinite(Estimates.of(model).values)
     estimates, errors = Estimates.of(model).values[is_finite], Estimates.of(model).errors[is_finite]
     directions = np.tile(model.root[is_finite] / errors[:, None], (3, 1))
     sides = np.repeat([-1.0, 1.0, 0.0], len(errors))
@@ -98,7 +102,9 @@ def _of_infinite(
     source, m = space.basis.view(rows.source), model.family.n_predictors
     # A unit step moves the predictors by 1 in the mean square.
     axes = np.kron(np.eye(m), factorise(gram_of(source) / model.census.n).inverse_root())
-    whole = Subspace(Likelihood(source, model.family), np.zeros(len(axes)), axes)
+    t = model.family.n_thresholds
+    origin, axes = np.append(np.zeros(len(axes)), 1 + np.arange(t)), block_diag(axes, np.eye(t))
+    whole = Subspace(Likelihood(source, model.family), origin, axes)
     directions = root_to_original(space.basis, axes, m)[infinite]
     found = np.tile([[-np.inf], [np.inf], [0.0]], len(infinite))
     signs = np.sign(Estimates.of(model).values[infinite])

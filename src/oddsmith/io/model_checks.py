@@ -150,7 +150,7 @@ def _check_solution(model: Model) -> None:
     _require(np.isfinite(solution.coef).all(), "coef")
     _require(_are_positions(solution.aliased, p), "aliased")
     require_matrix("dependencies", solution.dependencies, len(solution.aliased), p)
-    size, thresholds = m * p + model.family.n_thresholds, solution.thresholds
+    size, thresholds = m * p + model.response.family.n_thresholds, solution.thresholds
     _require(thresholds is None or thresholds.ndim == 1, "thresholds")
     _require(len(solution.parameters) == size, "thresholds")
     for name, root in (("root", solution.root), ("robust_root", model.robust_root)):
@@ -158,9 +158,9 @@ def _check_solution(model: Model) -> None:
             require_matrix(name, root, size, None)
     if (separation := solution.separation) is not None:
         _require(model.response.has_classes, "separation")
-        require_matrix("separation.direction", separation.direction, m, p)
-        require_matrix("separation.limits", separation.limits, m, p)
-        require_matrix("separation.null", separation.null, None, m * p)
+        require_matrix("separation.direction", separation.direction, m, size // m)
+        require_matrix("separation.limits", separation.limits, m, size // m)
+        require_matrix("separation.null", separation.null, None, size)
         _require(np.isfinite(separation.direction).all(), "separation.direction")
 
 

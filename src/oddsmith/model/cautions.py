@@ -17,7 +17,7 @@ def warn_of_faults(model: Model) -> None:
         warn(message, AliasWarning)
     if message := separation(model):
         warn(message, SeparationWarning)
-    if message := too_few_clusters(model):
+    for message in filter(None, [too_few_clusters(model), known_bias(model)]):
         warn(message)
 
 
@@ -31,7 +31,7 @@ def aliasing(model: Model) -> str | None:
     ):
         others = [at for at in np.flatnonzero(dependency) if at != column]
         if not others:
-            reason = "is zero in every row"
+            reason = model.response.empty_column
         elif others == [0] and model.schema.formula.intercept:
             reason = "is constant"
         else:
@@ -98,6 +98,10 @@ def doubtful_kind(model: Model) -> str | None:
     return None if model.pictures else model.response.caution
 
 
+def known_bias(model: Model) -> str | None:
+    return model.response.bias
+
+
 def exact_fit(model: Model) -> str | None:
     if not model.family.n_dispersions or model.solution.loss > 0:
         return None
@@ -105,5 +109,13 @@ def exact_fit(model: Model) -> str | None:
 
 
 def cautions(model: Model) -> list[str]:
-    checks = separation, aliasing, too_few_clusters, exact_fit, possible_codes, doubtful_kind
+    checks = (
+        known_bias,
+        separation,
+        aliasing,
+        too_few_clusters,
+        exact_fit,
+        possible_codes,
+        doubtful_kind,
+    )
     return [message for check in checks if (message := check(model))]

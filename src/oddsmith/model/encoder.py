@@ -61,4 +61,5 @@ class Encoder:
         clusters = None if self.groups is None else self.groups.codes(frame)
         offset = offset_of(self.schema, self.options, frame)
         start = int(frame.positions[0]) if frame.n_rows else 0
-        return Block(encode(self.schema, frame), y, weights, offset, clusters, start=start)
+        block = Block(encode(self.schema, frame), y, weights, offset, clusters, start=start)
+        return self.response.arranged(block, frame)

@@ -30,6 +30,8 @@ from oddsmith.model.responses.kinds import RESPONSES, response_of
 from oddsmith.model.rows import Rows
 from oddsmith.model.sandwich import robust_root
 
+_QUICKLY_SEPARATED = 1_000  # coefficients; with more, proving separation takes minutes
+
 
 def fit_table(formula: Formula, table: Table, options: Options) -> tuple[Model, Rows]:
     """Drop incomplete rows, learn the schema, and estimate."""
@@ -61,7 +63,10 @@ def prepare(
 
     schema = learn_schema(formula, table, repeats, own)
     classes = RESPONSES[options.kind].learn(schema, table, repeats, options, census)
-    _check_size(schema, response_of(schema, classes, options).family.n_predictors, census, options)
+    response = response_of(schema, classes, options)
+    _check_size(schema, response.family.n_predictors, census, options)
+    if notes := response.notes(table):
+        census = replace(census, notes=census.notes + notes)
     groups, census = find_groups(given, table, options, census)
     encoder = Encoder(schema, classes, options, census.mean_weight, groups)
     return Rows(given, table, encoder, table.source(encoder)), census
@@ -120,6 +125,11 @@ def _check_size(schema: Schema, n_predictors: int, census: Census, options: Opti
         raise OddsmithError(
             f"The model has {count:,} coefficients; without a penalty the limit is "
             f"{limits.UNPENALISED_COEFFICIENTS:,}. Use fewer terms or classes, or pass ridge."
+        )
+    if count > max(_QUICKLY_SEPARATED, 2 * census.n):
+        raise OddsmithError(
+            f"The model has {count:,} coefficients for {census.n:,.0f} rows, so the classes are "
+            'all but sure to be separated, with no finite estimates. Pass a ridge, as ridge="cv".'
         )
 
 

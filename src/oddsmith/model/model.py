@@ -94,7 +94,7 @@ class Model:
 
     @property
     def bic(self) -> float:
-        return self.aic + self.k * (log(self.census.n) - 2)
+        return self.aic + self.k * (log(self.response.n_for_criteria(self.census)) - 2)
 
     @property
     def dispersion(self) -> float:
@@ -132,4 +132,4 @@ class Model:
         if self.solution.separation is None:
             return []
         (columns,) = np.nonzero((self.solution.separation.limits != 0).any(axis=0))
-        return [self.schema.names[at] for at in columns]
+        return [self.schema.names[at] for at in columns if at < self.schema.n_columns]

@@ -7,7 +7,7 @@ from oddsmith.design.columns import Level
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.penalty import Penalty
 
-Kind = Literal["logistic", "linear"]
+Kind = Literal["logistic", "linear", "ordinal"]
 WeightKind = Literal["frequency", "sampling", "precision"]
 Covariance = Literal["model", "hc0", "hc1", "hc2", "hc3"]
 
@@ -29,6 +29,8 @@ class Options:
     array_width: int | None = None  # of X, if it came as an array with no names
     strata: str | None = None  # a column, as `cluster` is
     subset: str | None = None  # the condition that rows must meet, or "(subset)"
+    matched: str | None = None  # the column of the sets
+    order: tuple[Level, ...] | None = None  # of an ordinal outcome's classes, if it was given
 
     def __post_init__(self) -> None:
         require_choice("weight_kind", self.weight_kind, get_args(WeightKind))
@@ -57,6 +59,14 @@ class Options:
             "With strata, the errors follow from the survey's design. Leave out cov.": (
                 self.strata and self.cov != "model"
             ),
+            "Matched sets take no weights, trials, cluster, cov, firth or penalty: the likelihood "
+            "is the exact one of whole sets. Leave those out.": (
+                self.matched
+                and (self.weights or self.trials or self.is_robust or self.firth or self.penalty)
+            ),
+            'Precision weights belong to linear models. Use weight_kind="sampling".': (
+                self.weight_kind == "precision" and self.kind != "linear"
+            ),
         }
         for message, applies in conflicts.items():
             if applies:
@@ -65,7 +75,7 @@ class Options:
     @property
     def columns(self) -> list[str]:
         """The columns that have a role other than response or predictor."""
-        roles = self.weights, self.offset, self.trials, self.cluster, self.strata
+        roles = self.weights, self.offset, self.trials, self.cluster, self.strata, self.matched
         return [name for name in roles if name]
 
     @property

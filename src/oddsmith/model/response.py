@@ -32,6 +32,7 @@ class Classes:
     labels: tuple[Level, ...]  # in declared or sorted order
     totals: tuple[float, ...]
     baseline: int  # a position in `labels`
+    is_ranked: bool = False  # by the type of the column
 
     @property
     def order(self) -> list[int]:
@@ -51,6 +52,15 @@ class Classes:
 def learn_classes(
     schema: Schema, table: Table, weights: Weights, options: Options, census: Census
 ) -> Classes:
+    found = class_levels(schema, table, weights, options, census)
+    is_ranked = found.is_declared and found.order == "ranked"
+    return Classes(found.levels, found.totals, _baseline(found, options), is_ranked)
+
+
+def class_levels(
+    schema: Schema, table: Table, weights: Weights, options: Options, census: Census
+) -> Levels:
+    """The classes that occur, checked to be classes."""
     response, is_array = schema.formula.response, options.array_width is not None
 
     def in_frame(frame: Frame) -> Tally:
@@ -83,7 +93,7 @@ def learn_classes(
         )
     if isinstance(response, Name) and any(isinstance(level, str) for level in found.levels):
         check_text_levels(response, found)
-    return Classes(found.levels, found.totals, _baseline(found, options))
+    return found
 
 
 def _levels(found: Tally) -> Levels:
@@ -128,7 +138,8 @@ def _check_not_runaway(schema: Schema, found: Levels, n_rows: int) -> None:
         if len(factor.levels) > max(_MANY_LEVELS, sum(found.totals) / _FEWEST_IN_CLASS):
             raise OddsmithError(
                 f"{name} has {len(factor.levels):,} levels in {n_rows:,} rows, too few in each to "
-                "estimate. Leave it out, merge rare levels, or pass ridge."
+                "estimate. Leave it out, merge rare levels, or pass ridge. If the levels are "
+                "matched sets, pass matched= in place of the term."
             )
 
 

@@ -15,10 +15,11 @@ import numpy as np
 from oddsmith.engine.data.arrays import Array, like, namespace, scatter_sum, to_host
 from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.keyed import KeyedSums
-from oddsmith.engine.data.sources import Source, view
+from oddsmith.engine.data.sources import Source, add_each, view
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.engine.families.logit import class_pairs
+from oddsmith.engine.families.classes import class_pairs
 from oddsmith.engine.leverage import by_class, predictor_covariance
+from oddsmith.engine.row_sums import by_parameter
 from oddsmith.engine.solution import root_to_original
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import OddsmithError
@@ -29,7 +30,7 @@ from oddsmith.model.rows import Rows, limit_source
 _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 _CLUSTER_NUMBERS = 4_000_000  # the most sums that one pass keeps
 
-_Residuals = Callable[[Block], Array]  # (m, n), for one observation of each row
+_Residuals = Callable[[Block], Array]  # (m + t, n), for one observation of each row
 
 
 def robust_root(model: Model, rows: Rows) -> np.ndarray | None:
@@ -101,24 +102,30 @@ def _row_meat(
     model: Model, space: Workspace, source: Source, factors: np.ndarray | None = None
 ) -> np.ndarray:
     """`factors` multiply the squares of the rows of each group."""
-    (m, p), power = space.coef.shape, _LEVERAGE_POWERS.get(model.options.cov, 0.0)
+    m, p, size = len(space.coef), len(space.basis.kept), space.coef.size
+    power = _LEVERAGE_POWERS.get(model.options.cov, 0.0)
     residuals, repeats = _residuals(model, space, power), model.options.weight_kind == "frequency"
     first, second = class_pairs(m)
 
-    def grams(block: Block) -> np.ndarray:
-        # A product of two residuals may be negative, so it is taken from squares: 2ab is
-        # (a + b)^2 - a^2 - b^2.
-        own = residuals(block)
-        squares = block.weighted(namespace(own).concat([own, own[first] + own[second]]) ** 2)
-        if factors is not None:
-            squares = squares * like(own, factors[to_host(block.clusters)])
-        return to_host(block.matrix.grams(squares if repeats else block.weighted(squares)))
+    def grams(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        def weighted(products: Array) -> Array:
+            products = block.weighted(products if repeats else block.weighted(products))
+            if factors is None:
+                return products
+            return products * like(products, factors[to_host(block.clusters)])
 
-    sums = view(source, width=m * (m + space.root.shape[1] * bool(power))).map_reduce(grams)
+        # A product of two residuals is taken from squares: 2ab is (a + b)^2 - a^2 - b^2.
+        own = residuals(block)
+        squares = weighted(namespace(own).concat([own[:m], own[first] + own[second]]) ** 2)
+        of_thresholds = by_parameter(block.matrix, weighted(own[m:, None] * own), m)
+        return to_host(block.matrix.grams(squares)), of_thresholds.reshape(size - m * p, size)
+
+    width = m * (m + space.root.shape[1] * bool(power)) + 4 * (size - m * p) ** 2
+    sums, border = view(source, width=width).map_reduce(grams, add_each)
     meat, diagonal = np.empty((m, p, m, p)), np.arange(m)
     meat[diagonal, :, diagonal] = sums[:m]
     meat[first, :, second] = meat[second, :, first] = (sums[m:] - sums[first] - sums[second]) / 2
-    return meat.reshape(m * p, m * p)
+    return np.block([[meat.reshape(m * p, m * p), border[:, : m * p].T], [border]])
 
 
 def _grouped_meat(model: Model, space: Workspace, source: Source, groups: Groups) -> np.ndarray:
@@ -140,7 +147,7 @@ def _group_scores(
 ) -> Iterator[KeyedSums]:
     """The total score of each group, for as many groups at a time as memory allows."""
     size, residuals = space.coef.size, _residuals(model, space, 0.0)
-    source = view(source, width=size)
+    source, m = view(source, width=size), len(space.coef)
     for some in row_slices(n_groups, max(1, _CLUSTER_NUMBERS // size)):
 
         def scores(block: Block, some: slice = some) -> KeyedSums:
@@ -149,7 +156,10 @@ def _group_scores(
             if not is_wanted.all():
                 block = block.rows(namespace(is_wanted).nonzero(is_wanted)[0])
             weighted = block.weighted(residuals(block))
-            by_row = weighted.T[:, :, None] * block.matrix.dense()[:, None, :]
-            return KeyedSums.of(to_host(block.clusters), to_host(by_row).reshape(-1, size))
+            by_column = weighted[:m].T[:, :, None] * block.matrix.dense()[:, None, :]
+            by_row = to_host(by_column).reshape(block.n_rows, m * block.matrix.n_columns)
+            if len(weighted) > m:
+                by_row = np.hstack([by_row, to_host(weighted[m:]).T])
+            return KeyedSums.of(to_host(block.clusters), by_row)
 
         yield source.map_reduce(scores)

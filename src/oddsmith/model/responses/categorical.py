@@ -8,11 +8,14 @@ from oddsmith.design.learning import Weights
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
 from oddsmith.engine.families.logit import Logit
-from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes, class_codes, learn_classes, successes
 from oddsmith.model.responses.interface import Outcomes, Response
+from oddsmith.model.responses.matched import Matched
+
+# With levels of n rows, the other coefficients are too large by about 1 / (n - 1).
+_MANY_LEVELS, _TINY_LEVEL = 15, 10
 
 
 class Multinomial(Response):
@@ -24,14 +27,12 @@ class Multinomial(Response):
     def learn(
         cls, schema: Schema, table: Table, weights: Weights, options: Options, census: Census
     ) -> Classes:
-        if options.weight_kind == "precision":
-            raise OddsmithError(
-                'Precision weights belong to linear models. Use weight_kind="sampling".'
-            )
         return learn_classes(schema, table, weights, options, census)
 
     @classmethod
     def variant(cls, classes: Classes, options: Options) -> type[Response]:
+        if options.matched:
+            return Matched
         return Binomial if options.trials else Binary if len(classes.labels) == 2 else Multinomial
 
     @property
@@ -55,11 +56,17 @@ class Multinomial(Response):
 
     @property
     def caution(self) -> str | None:
+        if self.classes.is_ranked and not self.has_event:
+            return (
+                f"The classes of {self.name} are ordered, which this model ignores. For one odds "
+                "ratio for each term, use ordinal."
+            )
         if self.has_event or any(isinstance(label, str) for label in self.classes.labels):
             return None
         return (
-            f"The values of {self.name} are treated as classes with no order. If they count "
-            "successes, pass trials; if they are measurements, use a linear model."
+            f"The values of {self.name} are treated as classes with no order. If they are grades, "
+            "use ordinal; if they count successes, pass trials; if they are measurements, use a "
+            "linear model."
         )
 
     @property
@@ -86,6 +93,18 @@ class Binary(Multinomial):
     @property
     def effect_meaning(self) -> str:
         return "An odds ratio multiplies the odds"
+
+    @property
+    def bias(self) -> str | None:
+        for name, factor in ({} if self.options.penalty else self.schema.factors).items():
+            count = len(factor.levels)
+            if count >= _MANY_LEVELS and (size := sum(self.classes.totals) / count) <= _TINY_LEVEL:
+                return (
+                    f"{name} has {count:,} levels of about {size:.0f} observations each. A "
+                    "coefficient for each exaggerates the other odds ratios. If the levels are "
+                    "matched sets, pass matched= (--matched) in place of the term."
+                )
+        return None
 
 
 class Binomial(Binary):

@@ -18,6 +18,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.learning import Weights
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
+from oddsmith.engine.data.block import Block
 from oddsmith.engine.families.family import Family
 from oddsmith.errors import OddsmithError
 from oddsmith.model.census import Census
@@ -42,6 +43,9 @@ class Response(ABC):
     effect_name: ClassVar[str] = "Estimate"
     misfit_name: ClassVar[str] = "Deviance"  # twice the loss
     held_out_score: ClassVar[tuple[str, float]] = "log loss", 1  # and its ratio to the mean loss
+
+    why_no_predictions: ClassVar[str | None] = None
+    empty_column: ClassVar[str] = "is zero in every row"  # says why such a column is aliased
 
     @classmethod
     def learn(
@@ -70,6 +74,18 @@ class Response(ABC):
     def encode(self, frame: Frame, weights: np.ndarray | None) -> Outcomes:
         """The outcomes as the family takes them. A row with several is split into one for each."""
 
+    def arranged(self, block: Block, frame: Frame) -> Block:
+        """The frame's block, in the form that the family takes."""
+        return block
+
+    def notes(self, table: Table) -> tuple[str, ...]:
+        """Check the rows in use, and say what the summary should tell of them."""
+        return ()
+
+    def n_for_criteria(self, census: Census) -> float:
+        """The n of BIC and AICc."""
+        return census.n
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -91,6 +107,11 @@ class Response(ABC):
         return None
 
     @property
+    def bias(self) -> str | None:
+        """A sign that the estimates are far off, which is worth a warning."""
+        return None
+
+    @property
     def reported(self) -> list[int]:
         """The rows of the family's mean that tables and plots show, in the order shown."""
         return [0]
@@ -107,8 +128,16 @@ class Response(ABC):
 
     @property
     def threshold_names(self) -> list[str]:
-        """One for each of the family's thresholds."""
+        """Of the thresholds as they are reported, which take the intercept's place."""
         return []
+
+    def threshold_weights(self) -> np.ndarray:
+        """Each reported threshold as a combination of the parameters."""
+        return np.zeros((0, self.schema.n_columns))
+
+    def require_predictions(self) -> None:
+        if self.why_no_predictions:
+            raise OddsmithError(self.why_no_predictions)
 
     @property
     def class_titles(self) -> list[str]:
@@ -125,10 +154,14 @@ class Response(ABC):
         with np.errstate(over="ignore"):
             return np.exp(coefficients) if self.has_ratios else np.asarray(coefficients)
 
+    @property
+    def a_model(self) -> str:
+        return f"a{'n' * (self.model_name[0] in 'aeiou')} {self.model_name} model"
+
     def require(self, has: bool, wanted: str, remedy: str) -> None:
         """Refuse what this kind of model lacks, as in `require(response.has_ratios, ...)`."""
         if not has:
-            raise OddsmithError(f"A {self.model_name} model has no {wanted}. {remedy}")
+            raise OddsmithError(f"{self.a_model.capitalize()} has no {wanted}. {remedy}")
 
     def check_threshold(self, threshold: float) -> None:
         if threshold != 0.5 and not self.has_event:

@@ -9,10 +9,12 @@ from oddsmith.model.response import Classes
 from oddsmith.model.responses.categorical import Multinomial
 from oddsmith.model.responses.continuous import Continuous
 from oddsmith.model.responses.interface import Response
+from oddsmith.model.responses.ordered import Ordered
 
 RESPONSES: dict[Kind, type[Response]] = {
     "linear": Continuous,
     "logistic": Multinomial,
+    "ordinal": Ordered,
 }
 
 _NO_CLASSES = Classes((), (), 0)

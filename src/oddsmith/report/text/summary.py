@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.expressions import label
+from oddsmith.inference.coefficients import threshold_table
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.model.subset import MASK
@@ -88,12 +89,19 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
         yield Grid([header[at] for at in shown], rows)
     if n_classes < m:
         yield Paragraph([f"The other {m - n_classes} classes are in table()."])
+    if response.threshold_names:
+        cuts = threshold_table(analysis.estimates, analysis.level).to_dict("records")
+        rows = [
+            [cut["term"], figure(cut["estimate"]) or "not finite", figure(cut["se"])]
+            for cut in cuts
+        ]
+        yield Grid(["Threshold", "Log-odds", "Std. error"], rows)
 
 
 def layout(model: Model) -> Iterator[tuple[str, int | None]]:
     """The rows of a table: their text, and the column of the design that each shows."""
     schema = model.schema
-    if schema.formula.intercept:
+    if schema.formula.intercept and not model.response.threshold_names:
         yield "Intercept", 0
     for group in schema.groups:
         reduced = [part for part in group.parts if part.factor and part.is_reduced]
