@@ -52,8 +52,9 @@ def select(
     selected = choice._selected
     if fit.model.selected is not None:
         warn(
-            "This fit's terms were already chosen by a search. Cross-validation and stability "
-            "will repeat only the new one, and so flatter the result. Search the full model."
+            "This fit's terms were already chosen by a search. Intervals, cross-validation and "
+            "stability will allow only for the new one, and so flatter the result. Search the full "
+            "model."
         )
     if note := separation_note(selected):
         warn(note, SeparationWarning)

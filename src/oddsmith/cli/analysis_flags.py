@@ -119,7 +119,8 @@ analysis_flags = bundle(
         "--level": {"type": float, "default": 0.95, "help": "The confidence level (0.95)."},
         "--ci": {
             "type": click.Choice(list(INTERVALS), case_sensitive=False),
-            "help": "Wald intervals (the default), or profile ones with likelihood-ratio tests.",
+            "help": "The kind of interval. By default wald; after --select, selective, which "
+            "allows for the search. profile also gives likelihood-ratio tests.",
         },
         "--per": {
             "type": _step,

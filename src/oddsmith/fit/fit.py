@@ -208,9 +208,9 @@ class Fit:
 
         Args:
             level: The confidence level of the intervals.
-            ci: By default "selective" after a search, for which it allows, and otherwise "wald".
-                "profile" gives profile-likelihood intervals and
-                likelihood-ratio p-values; `statistic` is then the signed root of the chi-square.
+            ci: By default "wald"; or after a search "selective", which allows for it. "profile"
+                gives profile-likelihood intervals and likelihood-ratio p-values; `statistic` is
+                then the signed root of the chi-square.
             per: Steps other than 1 unit, as in `{"age": 10}`.
         """
         return self.analysis(level=level, ci=ci, per=per).coefficients
@@ -228,14 +228,15 @@ class Fit:
         """
         return effect_tables.odds_ratios(self.analysis(level=level, ci=ci, per=per))
 
-    def term_tests(self) -> pd.DataFrame:
+    def term_tests(self, ci: IntervalName | None = None) -> pd.DataFrame:
         """One type II test for each term, over all its columns and classes.
 
         The columns are `term, df, statistic, p`. The test is by likelihood ratio, F for a linear
-        model, or Wald's if errors are robust or clustered; `attrs["test"]` says which.
+        model, or Wald's if errors are robust or clustered; `attrs["test"]` says which. After a
+        search, `p` allows for it, unless `ci` is "wald".
         """
         with showing_progress():
-            return term_tests(self.trained)
+            return term_tests(self.trained, self.analysis(ci=ci).estimates)
 
     def contrast(
         self, combinations: Any, level: float = 0.95, ci: IntervalName | None = None
@@ -279,7 +280,7 @@ class Fit:
         fit it is the standard deviation of the term's part in the linear predictor.
         """
         with showing_progress():
-            return importance_table(self.trained)
+            return importance_table(self.trained, self.analysis().estimates)
 
     def vif(self) -> pd.DataFrame:
         """How collinearity inflates each term's variance: `term, df, gvif, se_inflation`.
@@ -328,7 +329,8 @@ class Fit:
     ) -> pd.DataFrame:
         """`estimate, low, high`: of the event's probability, or of a linear model's value.
 
-        With over two classes, these columns stand under each class.
+        With over two classes, these columns stand under each class. After a search, these
+        intervals take the chosen terms as given, and so are too narrow; the full fit's are not.
 
         Args:
             data: As for `predict`, as are `offset` and `unseen`.

@@ -32,8 +32,11 @@ def wald_test(estimates: Estimates, hypotheses: Hypotheses) -> pd.Series:
             "singular, as it is with too few clusters or an exact fit. Test fewer."
         )
     found = estimates.joint_test(chi_square := float(scores @ scores), len(weights), at)
-    p = estimates.joint_p_after_search(hypotheses.weights[independent], gaps, at, chi_square)
-    return pd.Series(found if p is None else found | {"p": p}, dtype=float)
+    if estimates.was_searched(at):
+        found["p"] = estimates.joint_p_after_search(
+            hypotheses.weights[independent], gaps, at, chi_square
+        )
+    return pd.Series(found, dtype=float)
 
 
 def _require_estimates(estimates: Estimates, hypotheses: Hypotheses) -> np.ndarray:

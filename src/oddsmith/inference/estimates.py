@@ -180,15 +180,18 @@ class Estimates:
         is_clear = ((found["low"] > nulls) | (found["high"] < nulls))[at]
         found["p"][at] = np.where(is_clear, np.minimum(p, alpha * 0.9999), np.maximum(p, alpha))
 
+    def was_searched(self, positions: np.ndarray) -> bool:
+        """Whether a test of these parameters has a search to allow for."""
+        return self.search is not None and bool(self.search.was_chosen[positions].any())
+
     def joint_p_after_search(
         self, weights: np.ndarray, gaps: np.ndarray, concerns: np.ndarray, chi_square: float
-    ) -> float | None:
-        """For constraints that the estimates miss by `gaps`. None if the search has no bearing.
+    ) -> float:
+        """For constraints that the estimates miss by `gaps`, about the parameters at `concerns`.
 
         The line is the one along which all the gaps shrink together (Loftus and Taylor 2015).
         """
-        if self.search is None or self.root is None or not self.search.was_chosen[concerns].any():
-            return None
+        assert self.search is not None and self.root is not None
         roots = weights @ self.root[: weights.shape[1]]
         distance = float(np.linalg.norm(whitened(gaps, roots)))
         if not distance > 0:

@@ -19,12 +19,12 @@ from oddsmith.model.rows import Rows
 from oddsmith.model.trained import Trained
 
 
-def importance_table(trained: Trained) -> pd.DataFrame:
+def importance_table(trained: Trained, estimates: Estimates) -> pd.DataFrame:
     """`term, importance, share`, the most important first. `attrs["measure"]` says what it is."""
     model = trained.model
     if model.penalised is None:
-        tests = term_tests(trained)
-        is_chi_square = np.isinf(Estimates.of(model).least_df)
+        tests = term_tests(trained, estimates)
+        is_chi_square = np.isinf(estimates.least_df)
         chi_square = tests["statistic"] * (1 if is_chi_square else tests["df"])
         table = tests[["term"]].assign(importance=chi_square - tests["df"])
         table, meaning = table.join(tests[["df", "p"]]), "chi-square beyond its degrees of freedom"

@@ -26,11 +26,8 @@ class _Subject:
     change: Slope | Switch | None  # None for a column that stands alone
 
 
-def marginal_effects(
-    model: Model, rows: Rows, level: float, estimates: Estimates | None = None
-) -> pd.DataFrame:
+def marginal_effects(model: Model, rows: Rows, level: float, estimates: Estimates) -> pd.DataFrame:
     """`term, estimate, se, p, low, high`; with over two classes, for every `class`."""
-    estimates = estimates or Estimates.of(model)
     estimates.critical_value(level)
     subjects = list(_subjects(model.schema))
     plain = np.array([each.columns[0] for each in subjects if each.change is None], dtype=int)

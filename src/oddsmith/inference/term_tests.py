@@ -39,20 +39,40 @@ def statistic_name(model: Model) -> str:
     return f"{'penalised ' * model.options.firth}likelihood-ratio chi-square"
 
 
-def term_tests(trained: Trained) -> pd.DataFrame:
+def term_tests(trained: Trained, estimates: Estimates) -> pd.DataFrame:
     """`term, df, statistic, p`; `attrs["test"]` names the statistic."""
-    model, estimates = trained.model, Estimates.of(trained.model)
+    model = trained.model
     estimates.require_root("A test of terms")
     records, terms = list[dict[str, object]](), model.schema.formula.terms
     with steady_arithmetic():
         test = _usual_test(trained)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))
-            found = estimates.joint_test(*test(above, own), estimates.positions(own))
+            chi_square, count = test(above, own)
+            found = estimates.joint_test(chi_square, count, estimates.positions(own))
+            if estimates.was_searched(estimates.positions(own)):
+                found["p"] = _p_after_search(estimates, above, own, chi_square)
             records.append({"term": term_label(term), **found})
     table = pd.DataFrame(records, columns=["term", "df", "statistic", "p"])
     table.attrs["test"] = statistic_name(model)
+    if model.selected is not None:
+        table.attrs["test"] += f"; p {'allows for' if estimates.search else 'ignores'} the search"
     return table
+
+
+def _p_after_search(
+    estimates: Estimates, above: _Columns, own: _Columns, chi_square: float
+) -> float:
+    """The constraints are on the term's coefficients as they would be without those above it."""
+    assert estimates.root is not None
+    root, tested, others = estimates.root, estimates.positions(own), estimates.positions(above)
+    if not np.isfinite(estimates.values[tested]).all():
+        return np.nan
+    others = others[np.isfinite(estimates.values[others])]
+    weights = (tested[:, None] == np.arange(len(root))).astype(float)
+    weights[:, others] = -np.linalg.lstsq(root[others].T, root[tested].T)[0].T
+    gaps = weights @ estimates.solution.parameters
+    return estimates.joint_p_after_search(weights, gaps, tested, chi_square)
 
 
 def joint_tests(trained: Trained, sets: Sequence[Sequence[Term]]) -> pd.DataFrame:

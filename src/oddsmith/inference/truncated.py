@@ -40,16 +40,12 @@ class Truncation:
 
     def interval(self, df: np.ndarray, level: float) -> np.ndarray:
         """The bounds less the estimate, in standard errors, as (2, k). They have 0 between them."""
+        # The upper bound is the lower bound of the mirror image.
+        ends, df = np.concatenate([self.ends, -self.ends[::-1]], axis=1), np.tile(df, 2)
         alpha = np.full(len(df), 1 - level)
-        bound = self._bound(alpha, df)
-
-        def reach(ends: np.ndarray) -> np.ndarray:
-            def is_too_low(drop: np.ndarray) -> np.ndarray:
-                return _share_above(drop, ends, bound, df) < _tail(alpha)
-
-            return _least(is_too_low, 0 * bound, bound)
-
-        return np.stack([-reach(self.ends), reach(-self.ends[::-1])])
+        bound, tail = self._bound(alpha, df), _tail(alpha)
+        reach = _least(lambda drop: _share_above(drop, ends, bound, df) < tail, 0 * bound, bound)
+        return reach.reshape(2, -1) * [[-1], [1]]
 
     def p_values(self, z: np.ndarray, df: np.ndarray) -> np.ndarray:
         ends, size = np.where(z[:, None] < 0, -self.ends[::-1], self.ends), np.abs(z)

@@ -23,7 +23,9 @@ def ranked_variables(trained: Trained) -> list[str]:
         terms = dict.fromkeys(term_at[at] for at in notable_columns(model))
         return columns_in(*(part for term in terms for part in term))
     if model.root is None:
-        spreads = importance_table(trained).set_index("term")["importance"].to_dict()
+        spreads = (
+            importance_table(trained, Estimates.of(model)).set_index("term")["importance"].to_dict()
+        )
         sizes = np.array([sum(spreads[term_label(t)] for t in own) for own in terms_with.values()])
     else:
         tests = joint_tests(trained, list(terms_with.values()))

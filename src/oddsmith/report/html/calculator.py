@@ -72,6 +72,8 @@ def calculator(model: Model, inputs: Mapping[str, Input], level: float) -> Block
         "rounded outwards. Nothing that you enter leaves this page.",
         _why_no_interval(model)
         or "An interval reflects sampling error only, and assumes that the model is right.",
+        *["The intervals ignore the search for terms, so they are too narrow."]
+        * (model.selected is not None and not _why_no_interval(model)),
         "Predictions hold for cases like the training rows.",
     ]
     fields, interval_name = _form_fields(model, inputs), f"{level * 100:g}% interval"

@@ -55,10 +55,20 @@ def findings_section(analysis: Analysis) -> Section:
     inputs, shown = analysis.once(report_inputs), variables[:_MOST_FINDINGS]
     found = findings(model, inputs, shown, analysis.combined, steps_of(analysis))
     blocks = finding_blocks(model, found, variables[_MOST_FINDINGS:], analysis.level)
-    if found and analysis.interval != "wald":
-        others = "Curves, the calculator and effects through several coefficients have Wald's."
-        blocks.append(Paragraph([f"These intervals are the table's. {others}"]))
+    if found and (notes := list(_about_intervals(analysis))):
+        blocks.append(Paragraph([" ".join(notes)]))
     return Section("findings", "Findings", [*blocks, *_curves(analysis, inputs, shown)])
+
+
+def _about_intervals(analysis: Analysis) -> Iterator[str]:
+    if analysis.interval == "profile":
+        yield "These intervals are the table's."
+        yield "Curves, the calculator and effects through several coefficients have Wald's."
+    if analysis.interval == "selective":
+        yield "The same rows chose the variables, and these intervals allow for that."
+        yield "Those of the curves and the calculator do not, and so are too narrow."
+    elif analysis.model.selected is not None:
+        yield "The same rows chose the variables. The intervals ignore that, and so are too narrow."
 
 
 def _curves(analysis: Analysis, every: dict[str, Input], names: list[str]) -> list[Block]:
@@ -121,8 +131,6 @@ def _preface(model: Model) -> Iterator[str]:
     if model.root is None:
         yield "The penalty shrinks these effects, and they have no intervals."
     yield "Variables come in order of importance, each judged as a whole."
-    if model.selected is not None:
-        yield "The same rows chose the variables, so the intervals are too narrow."
 
 
 def _statement(model: Model, finding: Finding, level: float) -> Statement:

@@ -94,7 +94,7 @@ def _note(analysis: Analysis, n_columns: int, band: str) -> str:
     elif response.has_event:
         notes.append(f"Odds of {response.event()}, on a log scale.")
     notes.append(f"Numeric terms are per 1 unit{', or the step shown' * bool(analysis.per)}.")
-    if analysis.interval != "wald":
+    if analysis.interval != "wald" or model.selected is not None:
         notes.append(f"Intervals: {INTERVALS[analysis.interval].describe(model)}.")
     if any(part.is_basis for group in model.schema.groups for part in group.parts):
         notes.append("The columns of a polynomial or a spline have meaning only together.")

@@ -46,7 +46,7 @@ TABLES = {
     "coefficients": NamedTable(lambda analysis: analysis.coefficients),
     "odds-ratios": NamedTable(effect_tables.odds_ratios),
     "term-tests": NamedTable(
-        lambda analysis: term_tests(analysis.trained),
+        lambda analysis: term_tests(analysis.trained, analysis.estimates),
         table_summaries.tests_summary,
         "Test each term as a whole.",
         "term_tests",
@@ -61,7 +61,7 @@ TABLES = {
         "marginal_effects",
     ),
     "importance": NamedTable(
-        lambda analysis: importance_table(analysis.trained),
+        lambda analysis: importance_table(analysis.trained, analysis.estimates),
         table_summaries.importance_summary,
         "Rank the terms, free of their units.",
         "importance",

@@ -33,4 +33,4 @@ def joint_contrast(analysis: Analysis) -> pd.Series | None:
 
 def margins(analysis: Analysis) -> pd.DataFrame:
     rows = analysis.rows_for("A marginal effect")
-    return marginal_effects(analysis.trained.model, rows, analysis.level)
+    return marginal_effects(analysis.trained.model, rows, analysis.level, analysis.estimates)

@@ -41,6 +41,12 @@ def interval_header(level: float) -> str:
     return f"{level * 100:g}% interval"
 
 
+def _regard_for_search(analysis: Analysis) -> str:
+    if analysis.trained.model.selected is None:
+        return ""
+    return f", {'allowing for' if analysis.interval == 'selective' else 'ignoring'} the search"
+
+
 def tests_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"term": "Term", "df": "df", "statistic": "Statistic", "p": "p"}
     return [Heading(f"Tests of terms: type II, {table.attrs['test']}"), grid(table, headers)]
@@ -53,7 +59,8 @@ def contrast_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
         headers |= {"odds_ratio": "Ratio", "odds_low": interval_header(level), "p": "p"}
     else:
         headers |= {"low": interval_header(level), "p": "p"}
-    document: list[Content] = [Heading("Combinations of coefficients: Wald"), grid(table, headers)]
+    title = Heading(f"Combinations of coefficients: Wald{_regard_for_search(analysis)}")
+    document: list[Content] = [title, grid(table, headers)]
     if joint is None:
         return document
     test = f"statistic {figure(joint['statistic'])}, df {joint['df']:g}, p {p_value(joint['p'])}"
@@ -71,7 +78,7 @@ def margins_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     lines = ["A number's effect is per unit; a level's is the change from its reference."]
     if table["estimate"].isna().any():
         lines.append("An effect is blank where aliasing, separation or an infinite slope hides it.")
-    title = Heading(f"Average marginal effects on {outcome}")
+    title = Heading(f"Average marginal effects on {outcome}{_regard_for_search(analysis)}")
     return [title, grid(table, headers), Paragraph(lines)]
 
 
