@@ -39,9 +39,9 @@ def vet_dot(
     reasons |= dict.fromkeys(_empty(table, heads, n_rows), _EMPTY)
     left_out = {name: reasons[name] for name in names if n_rows and reasons.get(name)}
     doubts = {
-        name: "holds numbers with units or other text"
+        name: f"holds numbers with units or other text, such as {example!r}"
         for name, found in counts.items()
-        if name not in left_out and first_measurement(_words(found))
+        if name not in left_out and (example := first_measurement(_words(found)))
     }
     doubts |= dict.fromkeys(_keys(table, heads, n_rows, len(names)), "looks like an identifier")
     if doubts:
@@ -148,7 +148,7 @@ def _doubtful(doubts: dict[str, str], text: str | None) -> OddsmithError:
         return OddsmithError(f"{found} Drop such columns from X, or name them in a formula.")
     return OddsmithError(
         f'{found} To leave such columns out, use the formula "{with_dot_less(text, doubts)}". '
-        "If you do mean one as a predictor, name it in the formula."
+        "If you do mean one, name it in the formula; as categories, in C()."
     )
 
 

@@ -23,8 +23,8 @@ from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.files import Files
 from oddsmith.io.memory import parse_size
+from oddsmith.io.scan import Findings
 from oddsmith.io.streaming import read_within
-from oddsmith.io.tables.scan import Findings
 from oddsmith.io.user_data import aligned_column, is_dask
 from oddsmith.io.wanted import Wanted
 

@@ -12,9 +12,9 @@ from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
+from oddsmith.io.scan import FileScan, Findings
 from oddsmith.io.tables import TableFile
 from oddsmith.io.tables.cells import filled_cells
-from oddsmith.io.tables.scan import FileScan, Findings
 from oddsmith.io.user_data import wanted_by
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import (

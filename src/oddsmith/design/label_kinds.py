@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import islice
 
+from oddsmith.design import limits
 from oddsmith.design.columns import Unusable
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -47,6 +48,8 @@ def why_unusable(name: str, words: Mapping[str, float]) -> Unusable | None:
         return Unusable.DATES
     count, n_rows = len(words), sum(words.values())
     are_unique = (count >= 10 and count > 0.8 * n_rows) or (count > 30 and count > 0.5 * n_rows)
+    if count > limits.COLUMNS:
+        return Unusable.KEYS
     are_prose = count > 30 and sum(word.count(" ") for word in words) > 7 * count
     is_measured = first_measurement(words) and not KEY_NAME.search(name)
     return Unusable.KEYS if (are_unique or are_prose) and not is_measured else None

@@ -19,10 +19,10 @@ from oddsmith.design.joining import KindsSeen, join_frames, kinds_in, with_text_
 from oddsmith.engine.data.cluster import ClusterPartitions, register_sizes
 from oddsmith.errors import OddsmithError
 from oddsmith.io.files import Files, Member
+from oddsmith.io.scan import Findings
 from oddsmith.io.spool import Spool
 from oddsmith.io.streaming import no_rows
 from oddsmith.io.tables import TableFile
-from oddsmith.io.tables.scan import Findings
 from oddsmith.io.user_data import aligned_column, array_frame, as_matrix, is_dask, require_length
 from oddsmith.io.wanted import Wanted
 

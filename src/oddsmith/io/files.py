@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from oddsmith.design.names import folded, match_names
 from oddsmith.errors import OddsmithError
+from oddsmith.io.scan import FileScan, Findings
 from oddsmith.io.tables import TableFile
-from oddsmith.io.tables.scan import FileScan, Findings
 from oddsmith.io.wanted import Wanted
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

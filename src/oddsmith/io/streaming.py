@@ -15,8 +15,8 @@ from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.progress import report_progress
 from oddsmith.io.files import Files
 from oddsmith.io.memory import available_memory
+from oddsmith.io.scan import Findings
 from oddsmith.io.spool import Spool
-from oddsmith.io.tables.scan import Findings
 from oddsmith.io.wanted import Wanted
 
 _COPIES = 5  # a fit in memory holds the pieces, the columns, the complete rows and the design

@@ -23,9 +23,9 @@ from oddsmith.engine.data.device import find_device
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.files import Files
+from oddsmith.io.scan import Findings
 from oddsmith.io.streaming import read_whole
 from oddsmith.io.tables import TableFile, open_table
-from oddsmith.io.tables.scan import Findings
 from oddsmith.io.wanted import Wanted
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import needed_columns
@@ -64,8 +64,10 @@ class NamedColumns:
         table = self.table
         if isinstance(table, Files):
             return table.names
-        names = table.column_names if isinstance(table, pa.Table) else table.columns.tolist()
-        return list(map(str, names))
+        if isinstance(table, pa.Table):  # where pandas' index has become columns
+            index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+            return [name for name in table.column_names if name not in index]
+        return list(map(str, table.columns.tolist()))
 
     def frame(self, wanted: Wanted) -> Frame:
         """All rows. There is no summary to hold what was assumed in reading, so it is warned of."""

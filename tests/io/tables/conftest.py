@@ -7,9 +7,9 @@ import pytest
 import oddsmith.io.tables.delimited
 from oddsmith.design.columns import Labels
 from oddsmith.io.files import Files
+from oddsmith.io.scan import Findings
 from oddsmith.io.streaming import read_whole
 from oddsmith.io.tables import open_table
-from oddsmith.io.tables.scan import Findings
 from oddsmith.io.wanted import Wanted
 
 HEART = Path(__file__).parents[3] / "examples" / "heart.csv"

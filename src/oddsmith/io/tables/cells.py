@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +30,7 @@ ALL_GAPS = GAPS | DOUBTFUL_GAPS | {"none", "missing", "-", "--", "–", "—"}
 CURRENCIES = "$€£¥₹"
 TWO_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # decimals or thousands, by the writer's country
 
-_NARROW = {
-    ord(wide): plain for wide, plain in zip("−–\u2019\xa0\u2009\u202f", "--'   ", strict=True)
-}
+_NARROW = str.maketrans("−–\u2019\xa0\u2009\u202f", "--'   ")
 _NARROW |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
 
 
@@ -50,9 +49,10 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
+@lru_cache(4096)
 def marks_of(text: str) -> str:
     """The decimal marks under which a cell is a number."""
-    bare = text.translate(_NARROW).strip(PADDING + CURRENCIES + "%")
+    bare = (text if text.isascii() else text.translate(_NARROW)).strip(PADDING + CURRENCIES + "%")
     bare = bare[1:-1] if bare[:1] + bare[-1:] == "()" and len(bare) > 5 else bare
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.match(bare))
 
@@ -70,6 +70,10 @@ def flags(mask: pa.Array) -> np.ndarray:
 def raw_bytes(cells: pa.Array) -> np.ndarray:
     """All the text of a string array, which shows at once what no cell holds."""
     return np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+
+
+def is_text(cells: pa.Array) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
 
 
 def filled_cells(cells: pa.Array) -> np.ndarray:

@@ -1,10 +1,10 @@
 """The choices that settle what a file leaves ambiguous."""
 
-import codecs
 import json
 import shlex
 from dataclasses import dataclass
 
+from oddsmith.design.expressions import Name, spell
 from oddsmith.errors import OddsmithError
 
 
@@ -28,22 +28,26 @@ class ReadOptions:
             raise OddsmithError(f"sep must be one character, such as ';', not {self.sep!r}.")
         if self.decimal not in (None, ".", ","):
             raise OddsmithError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        lines = [*(self.skip_rows or ()), *([] if self.header is None else [self.header])]
-        for line in lines:
+        for line in [*(self.skip_rows or ()), *([] if self.header is None else [self.header])]:
             if not isinstance(line, int) or line < 1:
-                raise OddsmithError(
-                    f"header and skip_rows take line numbers, which start at 1, not {line!r}."
-                )
+                raise OddsmithError(f"header and skip_rows take line numbers from 1, not {line!r}.")
         if self.names is not None and not all(isinstance(name, str) for name in self.names):
             raise OddsmithError("names must be a list of text, with a name for each column.")
-        if self.encoding is not None:
-            try:
-                codecs.decode(b"", codecs.lookup(self.encoding).name)
-                "".encode(self.encoding)
-            except (LookupError, TypeError):
-                raise OddsmithError(
-                    f"Unknown encoding {self.encoding!r}. Examples: utf-8, cp1251, shift_jis."
-                ) from None
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, TypeError):
+            raise OddsmithError(
+                f"Unknown encoding {self.encoding!r}. Try utf-8 or cp1251."
+            ) from None
+
+    def skipping(self, *lines: int) -> str:
+        """Show how to leave out these lines as well."""
+        return spelled("skip_rows", sorted({*(self.skip_rows or ()), *lines}))
+
+    def as_missing(self, *texts: str) -> str:
+        """Show how to read these values as missing as well."""
+        listed = [*sorted(self.missing or ()), *texts]
+        return spelled("missing", listed if listed[1:] else listed[0])
 
 
 def spelled(option: str, value: str | int | bool | list[int] | list[str]) -> str:
@@ -57,3 +61,7 @@ def spelled(option: str, value: str | int | bool | list[int] | list[str]) -> str
         words = words if option == "missing" else [",".join(words) or "none"]
         shell = " ".join(f"--{flag} {shlex.quote(word)}" for word in words)
     return f"`om.open_table(path, {option}={python})` or `{shell}`"
+
+
+def as_categories(column: str) -> str:
+    return f"If the values are categories, write C({spell(Name(column))}) in the formula."

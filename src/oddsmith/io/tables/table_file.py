@@ -15,7 +15,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.io.tables.delimited import Delimited, text_of
+from oddsmith.io.tables.delimited import Delimited
+from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_format import Content, TableFormat, opened
 from oddsmith.io.tables.typed import Arff, ArrowFile, Statistical
@@ -65,23 +66,15 @@ def open_table(
         merge_labels: Read `Male`, `male` and `male.` as one label, in its commonest spelling.
         value_labels: If false, read the codes of labelled Stata and SPSS variables.
     """
-    if isinstance(missing, str | int | float):
-        missing = [missing]
-    if skip_rows is not None and not isinstance(skip_rows, Iterable):
-        skip_rows = [skip_rows]
+    missing = [missing] if isinstance(missing, str | int | float) else missing
+    names = names.split(",") if isinstance(names, str) else names
+    lines = skip_rows if skip_rows is None or isinstance(skip_rows, Iterable) else [skip_rows]
+    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
+    named = None if names is None else tuple(names)
+    skipped = None if lines is None else frozenset(lines)
+    gaps = None if missing is None else frozenset(str(value).strip() for value in missing)
     options = ReadOptions(
-        sep={"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep),
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        header=header,
-        names=None
-        if names is None
-        else tuple(names.split(",") if isinstance(names, str) else names),
-        skip_rows=None if skip_rows is None else frozenset(skip_rows),
-        missing=None if missing is None else frozenset(str(value).strip() for value in missing),
-        merge_labels=merge_labels,
-        value_labels=value_labels,
+        sep, decimal, encoding, sheet, header, named, skipped, gaps, merge_labels, value_labels
     )
     return TableFile(Path(os.path.expanduser(source)), options)
 
@@ -114,15 +107,14 @@ class TableFile:
         """Name the file in any refusal. Each library reports a damaged one in its own way."""
         try:
             yield
-        except OddsmithError as error:
-            raise OddsmithError(f"{file_name(self.path)}: {error}") from error.__cause__
         except (Warning, MemoryError):
             raise
         except Exception as error:
             reason = getattr(error, "strerror", None) or error
-            raise OddsmithError(
-                f"{file_name(self.path)}: The file cannot be read as a table: {reason}"
-            ) from error
+            cause = (
+                "" if isinstance(error, OddsmithError) else "The file cannot be read as a table: "
+            )
+            raise OddsmithError(f"{file_name(self.path)}: {cause}{reason}") from error
 
     def _content(self) -> Content:
         """The path; or what comes through a pipe, in a file with no name that cannot outlive us."""
@@ -154,8 +146,8 @@ def _format_of(content: Content, options: ReadOptions) -> TableFormat:
     for magic, reader in _READSTAT.items():
         if re.match(magic, start):
             return Statistical(content, options, reader)
-    open_text, notes = text_of(content, options)
-    with open_text() as text:
-        lines = (line.strip("\ufeff \t\r\n") for line in islice(text, 10_000))
+    text = EncodedText(content, start, options.encoding)
+    with text.open() as file:
+        lines = (line.strip("\ufeff \t\r\n") for line in islice(file, 10_000))
         first = next((line for line in lines if line and not line.startswith("%")), "")
-    return (Arff if first.lower().startswith("@relation") else Delimited)(open_text, notes, options)
+    return (Arff if first.lower().startswith("@relation") else Delimited)(text, options)

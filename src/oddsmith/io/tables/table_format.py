@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.design.columns import Column
-from oddsmith.io.tables.cells import without_missing
+from oddsmith.io.tables.cells import is_text, without_missing
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.wanted import Use
 
@@ -41,24 +41,28 @@ class Chunk:
     def keep(self, mask: np.ndarray) -> "Chunk":
         if mask.all():
             return self
-        columns, written = (
-            {position: cells.filter(mask) for position, cells in part.items()}
-            for part in (self.columns, self.written)
-        )
+        columns = {at: cells.filter(mask) for at, cells in self.columns.items()}
+        written = {at: cells.filter(mask) for at, cells in self.written.items()}
         return replace(self, columns=columns, rows=self.rows[mask], written=written)
 
 
-@dataclass(frozen=True)
-class Habits:
+Jobs: TypeAlias = Iterator[Callable[[], Chunk]]  # any thread may run them
+
+
+class Habits(NamedTuple):
     """How a table that was typed in writes its values, judged from its first rows."""
 
     row_word: str = "row"
-    numeric: frozenset[int] = frozenset()  # the positions that hold numbers
+    numeric: tuple[int, ...] = ()  # the positions that hold numbers
     worded: tuple[int, ...] = ()  # those that hold words
     marks: str = ""  # the decimal marks that some number shows beyond doubt
     doubtful: str = ","  # marks that may as well group thousands, as in 1,234
     gap_words: frozenset[str] = frozenset()  # what its numeric columns write for "missing"
     quotes_labels: bool = False  # so that NA without quotes is no label
+
+    @property
+    def usual_mark(self) -> str:
+        return "," if "," in self.marks else "."
 
 
 @dataclass(frozen=True)
@@ -78,13 +82,13 @@ class TableFormat(ABC):
     options: ReadOptions
     habits: Habits | None = None  # only tables that are typed in have types to infer
     dialect = Dialect()
-    notes: Mapping[str, Note] = {}
+    notes: dict[str, Note]
     variable_labels: Mapping[str, str] = {}
     text_elsewhere: frozenset[str] = frozenset()  # text columns that are kept in folder names
 
     @abstractmethod
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
-        """Yield jobs, which any thread may run, that give the rows with at least these columns."""
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
+        """Yield jobs that give the rows with at least these columns."""
 
     def written_name(self, position: int) -> str:
         """The name under which a column is passed on, even if it is no variable."""
@@ -92,7 +96,6 @@ class TableFormat(ABC):
 
     def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
         """Convert cells that have a type; `None` for text whose meaning is still to be found."""
-        is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-        if is_text and (self.habits or self.options.merge_labels):
+        if is_text(cells) and (self.habits or self.options.merge_labels):
             return None
         return without_missing(use.converted(cells), self.options.missing)

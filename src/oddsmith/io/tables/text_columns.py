@@ -17,15 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.design.columns import Column, Labels, Numbers
-from oddsmith.io.tables.cells import (
-    ALL_GAPS,
-    PADDING,
-    TWO_WAY,
-    Numerals,
-    flags,
-    raw_bytes,
-    without_missing,
-)
+from oddsmith.io.tables.cells import ALL_GAPS, PADDING, TWO_WAY, Numerals, flags, raw_bytes
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_format import Habits
 from oddsmith.io.wanted import Use
@@ -92,15 +84,7 @@ class TextCells:
     options: ReadOptions
 
     def read(self, use: Use) -> tuple[Column, Evidence]:
-        found = None if use.keeps_spellings else self._plain_numbers()
-        column, evidence = found or self._distinct(use)
-        if isinstance(column, Numbers):
-            column = without_missing(column, self.options.missing)
-        return column, evidence
-
-    @property
-    def _usual_mark(self) -> str:
-        return self.options.decimal or ("," if "," in self.writer.habits.marks else ".")
+        return (None if use.keeps_spellings else self._plain_numbers()) or self._distinct(use)
 
     def _first(self, texts: pa.Array, rows: np.ndarray, sorts: dict[str, np.ndarray]) -> Evidence:
         places = {sort: int(mask.argmax()) for sort, mask in sorts.items() if mask.any()}
@@ -109,7 +93,7 @@ class TextCells:
 
     def _plain_numbers(self) -> tuple[Column, Evidence] | None:
         """Parse digits, decimal marks and common gaps quickly; `None` if there is anything else."""
-        cells, mark, gaps = self.cells, self._usual_mark, set()
+        cells, mark, gaps = self.cells, self.options.decimal or self.writer.habits.usual_mark, set()
         if mark == "," and (raw_bytes(cells) == ord(".")).any():
             return None
         values = _parsed(cells, mark)
@@ -123,7 +107,8 @@ class TextCells:
             return None
         start = int(is_finite.argmax())
         cell = Cell(cells[start].as_py(), int(self.rows[start]), self.writer)
-        evidence = Evidence({"any": cell, "plain": cell}, int(is_finite.sum()), gap_words=gaps)
+        evidence = Evidence({"any": cell, "plain": cell}, gap_words=gaps)
+        evidence.n_numbers = int(np.count_nonzero(is_finite))
         for at, text in enumerate(cells[:_PROBED].to_pylist()):
             if text and mark in text and not _TWO_WAY.match(text):
                 evidence.first[mark] = Cell(text, int(self.rows[at]), self.writer)
@@ -143,7 +128,8 @@ class TextCells:
         codes = encoded.indices.to_numpy()
         counts = np.bincount(codes, minlength=len(texts))
         # Codes are given out in order of first appearance.
-        rows = self.rows[np.searchsorted(np.maximum.accumulate(codes), np.arange(len(texts)))]
+        early = codes[: np.argmax(codes == len(texts) - 1) + 1]
+        rows = self.rows[np.searchsorted(np.maximum.accumulate(early), np.arange(len(texts)))]
 
         numerals = Numerals.of(texts)
         point, comma = numerals.fits["."], numerals.fits[","]
@@ -154,7 +140,7 @@ class TextCells:
         if number.any():
             sorts = {".": point & ~comma, ",": comma & ~point}
             shown = [mark for mark in ".," if (sorts[mark] & number).any()]
-            mark = self.options.decimal or next(iter(shown), self._usual_mark)
+            mark = self.options.decimal or next(iter(shown), self.writer.habits.usual_mark)
             two_way = flags(pc.match_substring_regex(numerals.bare, TWO_WAY))
             values = np.where(listed, np.nan, numerals.values(mark))
             sorts |= numerals.signs | {"any": number, f"two-way {mark}": two_way}

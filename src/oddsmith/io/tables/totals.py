@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from oddsmith.design.columns import Column, Numbers
 from oddsmith.errors import OddsmithError
-from oddsmith.io.tables.cells import PADDING, Numerals, flags, raw_bytes
+from oddsmith.io.tables.cells import PADDING, Numerals, flags, is_text, raw_bytes
 from oddsmith.io.tables.read_options import spelled
 from oddsmith.io.tables.table_format import Chunk, Habits
 
@@ -48,21 +48,22 @@ class Suspects:
     def of(cls, chunk: Chunk, habits: Habits, columns: Mapping[str, Column]) -> "Suspects":
         found = cls()
         for cells in (chunk.columns[position] for position in caption_positions(habits)):
-            if pa.types.is_string(cells.type) and raw_bytes(cells).max(initial=0) > ord("9"):
+            if is_text(cells) and raw_bytes(cells).max(initial=0) > ord("9"):
                 texts = cells.unique()
                 texts = texts.filter(pc.match_substring_regex(texts, _CAPTION, ignore_case=True))
                 if len(texts):
-                    mask = flags(pc.is_in(cells, texts))
-                    rows, captions = chunk.rows[mask].tolist(), cells.filter(mask).to_pylist()
-                    found.captions.update(zip(rows, captions, strict=True))
-        for name, column in columns.items():
-            if isinstance(column, Numbers):
-                values, count = column.values, len(column.values)
-                if not (is_finite := np.abs(values) < _HUGE).all():
-                    values, count = np.where(is_finite, values, 0), int(is_finite.sum())
-                found.sums[name] = np.array([values.sum(), count])
-                places = (0, int(values.argmax()), -1)
-                found.extremes[name] = [(float(values[at]), int(chunk.rows[at])) for at in places]
+                    at = flags(pc.is_in(cells, texts))
+                    found.captions.update(
+                        zip(chunk.rows[at], cells.filter(at).to_pylist(), strict=True)
+                    )
+        for name, values in ((n, c.values) for n, c in columns.items() if isinstance(c, Numbers)):
+            with np.errstate(all="ignore"):
+                total, count = values.sum(), len(values)
+            if not abs(total) < _HUGE:
+                values = np.where(is_known := np.abs(values) < _HUGE, values, 0)
+                total, count = values.sum(), np.count_nonzero(is_known)
+            found.sums[name] = np.array([total, count])
+            found.extremes[name] = [(values[at], chunk.rows[at]) for at in (0, values.argmax(), -1)]
         return found
 
     def add(self, later: "Suspects") -> None:
@@ -125,9 +126,8 @@ def _running_sums(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The suspects' numbers; the moments of the other rows above each; those of all others."""
     values, before, total = [], [], np.zeros((4, len(habits.numeric)))
-    mark = "," if "," in habits.marks else "."
     for chunk in chunks:
-        columns = [_numbers(chunk.columns[at], mark) for at in sorted(habits.numeric)]
+        columns = [_numbers(chunk.columns[at], habits.usual_mark) for at in habits.numeric]
         numbers, is_suspect = np.array(columns).T, np.isin(chunk.rows, rows)
         running = total + _moments(np.where(is_suspect[:, None], np.nan, numbers)).cumsum(axis=0)
         values.append(numbers[is_suspect])
@@ -137,7 +137,7 @@ def _running_sums(
 
 
 def _numbers(cells: pa.Array, mark: str) -> np.ndarray:
-    if pa.types.is_string(cells.type):
+    if is_text(cells):
         encoded = pc.utf8_trim(cells, PADDING).fill_null("").dictionary_encode()
         values = Numerals.of(encoded.dictionary).values(mark)[encoded.indices.to_numpy()]
     else:
@@ -152,7 +152,7 @@ def _moments(values: np.ndarray) -> np.ndarray:
 
 def _last_digit(values: np.ndarray) -> np.ndarray:
     """The place value of each number's last decimal; 1 for a whole number."""
-    unit = np.full(values.shape, 1e-9)
+    unit, values = np.full(values.shape, 1e-9), np.clip(values, -_HUGE, _HUGE)
     for decimals in range(8, -1, -1):
         unit[np.round(values, decimals) == values] = 10.0**-decimals
     return unit
@@ -160,9 +160,8 @@ def _last_digit(values: np.ndarray) -> np.ndarray:
 
 def _sum_slack(values: np.ndarray, unit: np.ndarray, count: np.ndarray) -> np.ndarray:
     """The terms may be shown rounded, as their sum is."""
-    return np.where(
-        unit < 1, unit * np.minimum(count / 4, 0.5 + np.sqrt(count)), 1e-9 * abs(values)
-    )
+    rounding = unit * np.minimum(count / 4, 0.5 + np.sqrt(count))
+    return np.where(unit < 1, rounding, 0) + 1e-9 * abs(values)
 
 
 def _compared(values: np.ndarray, span: np.ndarray, has_caption: np.ndarray) -> list[np.ndarray]:
@@ -171,7 +170,7 @@ def _compared(values: np.ndarray, span: np.ndarray, has_caption: np.ndarray) -> 
     mean, unit = total / count, _last_digit(values)
     variance = squares / count - mean**2
     sd = np.sqrt(np.where(variance > 1e-9 * mean**2, variance, 0))
-    slack = _sum_slack(values, unit, count) + 1e-12 * abs(values)
+    slack = _sum_slack(values, unit, count)
     is_sum = (abs(values - total) <= slack) & (values != 0)
     is_mean = (abs(values - mean) <= unit * 0.500001) & (count > 0) & ~is_sum
     is_told = (np.nan_to_num(values) != 0) & ~(is_mean & (unit > sd)) | is_sum
@@ -184,10 +183,7 @@ def _compared(values: np.ndarray, span: np.ndarray, has_caption: np.ndarray) -> 
     width = np.where(is_sum, np.maximum(unit, 2 * slack) / np.sqrt(count), unit)
     chance = np.where(is_sum | is_mean, np.fmin(width / sd, 1), 1).prod(axis=1)
     is_long_sum = (terms * stands_out).sum(axis=1) >= _CONVINCING_TERMS
-    with_caption = (
-        is_long_sum
-        | ((share >= 0.5) & (chance < _CHANCE[True]))
-        | ((share > 0.7) & (is_sum | (is_mean & is_exact)).any(axis=1))
-    )
+    is_whole_row = (share > 0.7) & (is_sum | (is_mean & is_exact)).any(axis=1)
+    with_caption = is_long_sum | is_whole_row | ((share >= 0.5) & (chance < _CHANCE[True]))
     without = (is_long_sum & (share >= 0.5)) | ((chance < _CHANCE[False]) & (share > 0.9))
     return [with_caption | (share > 0.7), np.where(has_caption, with_caption, without)]

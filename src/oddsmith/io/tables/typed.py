@@ -9,32 +9,31 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.design.columns import Column, Labels, Level, plain_level
-from oddsmith.design.expressions import Name, spell
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.io.tables.cells import tidy, without_missing
-from oddsmith.io.tables.read_options import ReadOptions, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Note, TableFormat, opened
+from oddsmith.io.tables.cells import is_text, tidy, without_missing
+from oddsmith.io.tables.encoded_text import EncodedText
+from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 _CHUNK_CELLS = 1 << 20
-_LONGEST_SCALE = 10  # or 0 to 100
-_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\S.*)""")
+_LONGEST_SCALE = 10
+_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\{.*\}|\w+).*""")
+_ARFF_TYPES = ("numeric", "real", "integer", "string", "date")
 
 
 def _chunk_rows(n_columns: int) -> int:
     return max(_CHUNK_CELLS // max(n_columns, 1), 1024)
 
 
-def _jobs(
-    batches: Iterable[dict[int, pa.Array]], make: Callable[..., Chunk] = Chunk
-) -> Iterator[Callable[[], Chunk]]:
+def _jobs(batches: Iterable[dict[int, pa.Array]], make: Callable[..., Chunk] = Chunk) -> Jobs:
     done = 0
     for columns in batches:
         n_rows = len(next(iter(columns.values())))
@@ -55,7 +54,7 @@ class ArrowFile(TableFormat):
         self._categoricals = {n for n, c in kinds.items() if c["pandas_type"] == "categorical"}
         texts = (n for n, c in kinds.items() if c["pandas_type"] in ("unicode", "object"))
         self.text_elsewhere = frozenset([*self._categoricals, *texts])
-        index = described.get("index_columns", [])
+        index, self.notes = described.get("index_columns", []), {}
         self.header = ["" if name in index else tidy(name) for name in schema.names]
 
     def written_name(self, position: int) -> str:
@@ -65,11 +64,10 @@ class ArrowFile(TableFormat):
     def _reader(self, file: pa.NativeFile) -> Any:
         import pyarrow.parquet as pq
 
-        return (
-            pq.ParquetFile(file, pre_buffer=False) if self._is_parquet else pa.ipc.open_file(file)
-        )
+        is_parquet = self._is_parquet
+        return pq.ParquetFile(file, pre_buffer=False) if is_parquet else pa.ipc.open_file(file)
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
         names = [self._schema.names[position] for position in positions]
         with opened(self._content) as file:
             reader = self._reader(file)
@@ -89,32 +87,29 @@ class ArrowFile(TableFormat):
 
 
 class Arff(TableFormat):
-    def __init__(
-        self, open_text: Callable[[], IO[str]], notes: dict[str, Note], options: ReadOptions
-    ) -> None:
+    def __init__(self, text: EncodedText, options: ReadOptions) -> None:
         import arff
 
-        with open_text() as file:
-            text = file.read().lstrip("\ufeff")
-        table = arff.loads(_ATTRIBUTE.sub(_retyped, text), encode_nominal=True)
-        self.options, self.notes, self._columns = options, notes, []
+        with text.open() as file:
+            table = arff.loads(_ATTRIBUTE.sub(_retyped, file.read().lstrip("\ufeff")), True)
+        self.options, self.notes, self._columns = options, text.notes, {}
         self.header = [tidy(name) for name, _ in table["attributes"]]
-        for position, (_, kind) in enumerate(table["attributes"]):
-            values = [row[position] for row in table["data"]]
+        for at, (_, kind) in enumerate(table["attributes"]):
+            values = [row[at] for row in table["data"]]
             if isinstance(kind, list):
-                cells = pa.DictionaryArray.from_arrays(pa.array(values, pa.int32()), kind)
+                self._columns[at] = pa.DictionaryArray.from_arrays(pa.array(values, "int32"), kind)
             else:
-                cells = pa.array(values, pa.string() if kind == "STRING" else pa.float64())
-            self._columns.append(cells)
+                self._columns[at] = pa.array(values, "string" if kind == "STRING" else "float64")
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
-        return _jobs([dict(enumerate(self._columns))])
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
+        return _jobs([self._columns])
 
 
 def _retyped(attribute: re.Match[str]) -> str:
-    """The library knows no dates, and would cut the decimals from a value declared as integer."""
-    kind = {"date": "string", "integer": "numeric"}.get(attribute[2].split()[0].lower())
-    return f"@attribute {attribute[1]} {kind or attribute[2]}"
+    """The library knows no dates or comments here, and would cut the decimals from an integer."""
+    kind = attribute[2].lower()
+    plain = "string" if kind in ("date", "string") else "numeric"
+    return f"@attribute {attribute[1]} {plain if kind in _ARFF_TYPES else attribute[2]}"
 
 
 class Statistical(TableFormat):
@@ -126,7 +121,7 @@ class Statistical(TableFormat):
             _check_transport(content)
         _, meta = self._read(metadataonly=True)
         self._names: list[str] = meta.column_names
-        self._n_rows = meta.number_rows
+        self._n_rows, self.notes = meta.number_rows or 0, {}
         labels = meta.variable_value_labels if options.value_labels else {}
         self._labels = {
             position: {plain_level(code): str(text) for code, text in labels[name].items()}
@@ -135,7 +130,6 @@ class Statistical(TableFormat):
         }
         self.header = [tidy(name) for name in self._names]
         self.variable_labels = {tidy(n): t for n, t in meta.column_names_to_labels.items() if t}
-        self.notes: dict[str, Note] = {}
 
     def _read(self, **options: Any) -> tuple[Any, Any]:
         import pyreadstat
@@ -150,21 +144,19 @@ class Statistical(TableFormat):
         # Compressed files are decoded from the start for each chunk, so chunks are large.
         size, done = 16 * _chunk_rows(len(positions)), 0
         names = [self._names[position] for position in positions]
-        while True:
-            frame, _ = self._read(usecols=names, row_offset=done, row_limit=size)
-            table = pa.Table.from_pandas(frame[names], preserve_index=False)
-            arrays = (_with_nulls(cells.combine_chunks()) for cells in table.columns)
-            yield dict(zip(positions, arrays, strict=True))
+        while len(frame := self._read(usecols=names, row_offset=done, row_limit=size)[0]):
+            table = pa.Table.from_pandas(frame[names], preserve_index=False).combine_chunks()
+            # These programs write missing text as empty text.
+            cells = table.to_batches()[0].columns
+            cells = [pc.if_else(pc.equal(c, ""), None, c) if is_text(c) else c for c in cells]
+            yield dict(zip(positions, cells, strict=True))
             done += len(frame)
             if len(frame) < size:
                 break
-        if done < (self._n_rows or 0):
-            raise OddsmithError(
-                f"The file is truncated: it has {done:,} of its {self._n_rows:,} rows. "
-                "Get it again."
-            )
+        if done < self._n_rows:
+            raise OddsmithError(f"The file is truncated after {done:,} rows. Get the whole file.")
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
         if not self._labels.keys().isdisjoint(positions):
             _ = self._codes  # before threads ask for them
         return _jobs(self._batches(positions), self._with_labels if verbatim else Chunk)
@@ -198,55 +190,38 @@ class Statistical(TableFormat):
             return super().column(position, cells, use)
         labels, codes = self._labels[position], self._codes[position]
         # Stata's labelled kinds of missing value come with letters as codes.
-        is_text = not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type))
-        declared = {
-            k for k in labels if isinstance(k, str) == is_text and self._is_data(position, k)
-        }
-        listed = {str(code) for code in labels.keys() - declared} | (self.options.missing or set())
-        column = without_missing(use.converted(cells), listed)
-        if use.is_numbers or not codes & declared:
+        is_word = is_text(cells)
+        kept = {k for k in labels if isinstance(k, str) == is_word and self._is_data(position, k)}
+        gaps = {*map(str, labels.keys() - kept), *(self.options.missing or ())}
+        column = without_missing(use.converted(cells), gaps)
+        if use.is_numbers or not codes & kept:
             return column
-        if codes - declared and not (is_text or use.is_labels or use.is_class or use.levels):
-            self._require_scale(use.name, codes, {code: labels[code] for code in sorted(declared)})
+        if codes - kept and not (is_word or use.keeps_spellings):
+            self._require_scale(use.name, codes, {code: labels[code] for code in sorted(kept)})
             return column
-        order = sorted(codes | declared)
-        counts = Counter(labels.get(code, str(code)) for code in order)
-        texts = [labels.get(code, str(code)) for code in order]
-        levels = [
-            f"{t} ({code})" if counts[t] > 1 else t for t, code in zip(texts, order, strict=True)
-        ]
-        place, found = {code: at for at, code in enumerate(order)}, column.as_labels
-        recoded = np.array([*(place.get(code, -1) for code in found.levels), -1])[found.codes]
-        return Labels(recoded, tuple(levels), is_declared=True)
+        texts = {code: labels.get(code, str(code)) for code in sorted(codes | kept)}
+        counts, found = Counter(texts.values()), column.as_labels
+        levels = tuple(f"{t} ({code})" if counts[t] > 1 else t for code, t in texts.items())
+        place = {code: at for at, code in enumerate(texts)}
+        recoded = np.array([*(place.get(code, -1) for code in found.levels), -1])
+        return Labels(recoded[found.codes], levels, is_declared=True)
 
     def _require_scale(self, name: str, codes: set[Any], labels: Mapping[Any, str]) -> None:
         """Some codes have labels and others none. A rating with words at its ends is a number."""
         low, high, points = min(labels), max(labels), sorted({*codes, *labels})
         is_short = high - low <= _LONGEST_SCALE and all(b - a <= 2 for a, b in pairwise(points))
-        is_anchored = (points[0], points[-1]) == (low, high) and set(labels) <= {
-            low,
-            high,
-            (low + high) / 2,
-        }
-        if not (is_anchored and (is_short or (low, high) == (0, 100))):
+        is_short |= (low, high) == (0, 100)
+        anchors = {points[0], (low + high) / 2, points[-1]}
+        if (low, high) != (points[0], points[-1]) or not anchors.issuperset(labels) or not is_short:
             found = {code: text for code, text in labels.items() if code in codes}
-            gaps = [*sorted(self.options.missing or ()), *found.values()]
             raise OddsmithError(
                 f"Column {name!r} has labels for only some of its numbers: "
                 f"{listing(f'{code} = {text}' for code, text in found.items())}. List those that "
-                f"mean missing, as in {spelled('missing', gaps)}. To use all the numbers, use "
-                f"{spelled('value_labels', False)}. If they are categories, write "
-                f"C({spell(Name(name))}) in the formula."
+                f"mean missing, as in {self.options.as_missing(*found.values())}. To use all the "
+                f"numbers, use {spelled('value_labels', False)}. {as_categories(name)}"
             )
-        self.notes[f"scale {name}"] = Note(
-            f"{name} is used as a number, from {low} ({labels[low]}) to {high} ({labels[high]})."
-        )
-
-
-def _with_nulls(cells: pa.Array) -> pa.Array:
-    """These programs write missing text as empty text."""
-    is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-    return pc.if_else(pc.equal(cells, ""), None, cells) if is_text else cells
+        ends = f"from {low} ({labels[low]}) to {high} ({labels[high]})"
+        self.notes[f"scale {name}"] = Note(f"{name} is used as a number, {ends}.")
 
 
 def _check_transport(content: Content) -> None:

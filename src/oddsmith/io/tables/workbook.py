@@ -2,10 +2,10 @@
 
 import datetime
 import re
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -18,25 +18,24 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import without_missing
 from oddsmith.io.tables.layout import HEAD_ROWS, Layout, blank_rows, find_layout
 from oddsmith.io.tables.read_options import ReadOptions, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Note, TableFormat, opened
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 # A formula that is not text, with nothing stored after it.
 _UNSTORED = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+    r'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
 
 
-@dataclass(frozen=True)
-class _Sheet:
+class _Sheet(NamedTuple):
     name: str
     rows: dict[int, list[Any]]  # by the number that Excel shows
     layout: Layout
 
     @property
-    def size(self) -> tuple[float, int]:
+    def size(self) -> tuple[int, int]:
         """Estimate the count of numbers, which tells data from notes; then count the rows."""
-        return self.layout.n_numbers * max(len(self.rows) / HEAD_ROWS, 1), len(self.rows)
+        return len(self.layout.habits.numeric) * (len(self.rows) - 1), len(self.rows)
 
 
 class Workbook(TableFormat):
@@ -44,27 +43,27 @@ class Workbook(TableFormat):
         with opened(content) as file:
             book = CalamineWorkbook.from_filelike(file)  # by content, whatever the extension
         sheets = [_load(book, name, options) for name in _sheet_names(book, options.sheet)]
-        sheet, notes = _choose([sheet for sheet in sheets if sheet is not None])
-        layout = sheet.layout
+        (name, rows, layout), notes = _choose([sheet for sheet in sheets if sheet is not None])
         if layout.refusal:
             raise OddsmithError(layout.refusal)
         self.options, self.habits, self.notes = options, layout.habits, notes | layout.notes
-        body = {n: cells for n, cells in sheet.rows.items() if n > layout.last_header_row}
-        mark = options.decimal or ("," if "," in layout.habits.marks else ".")
+        body = {n: cells for n, cells in rows.items() if n > layout.last_header_row}
         values = list(zip(*body.values(), strict=True))
-        self.header = layout.header
+        mark = options.decimal or layout.habits.usual_mark
+        columns = {at: _column(cells, mark) for at, cells in enumerate(values)}
+        chunk = Chunk(columns, np.array(list(body)), is_last=True)
+        self._chunk, self.header = chunk.keep(~blank_rows(chunk)), layout.header
         if options.names is not None:
-            self.header = _placed(list(options.names), [any(v != "" for v in c) for c in values])
-        chunk = Chunk(
-            {at: _column(c, mark) for at, c in enumerate(values)}, np.array(list(body)), True
-        )
-        self._chunk = chunk.keep(~blank_rows(chunk))
-        unstored = _unstored(content, book.sheet_names.index(sheet.name))
-        self._unstored = {at: cell for at, row, cell in reversed(unstored) if row in body}
-        has_numbers = any(pa.types.is_floating(cells.type) for cells in chunk.columns.values())
+            first = min(at for at, cells in columns.items() if cells.null_count < len(cells))
+            if len(options.names) != (width := len(columns) - first):
+                raise OddsmithError(f"Give {width} names, one for each column of the sheet.")
+            self.header = [""] * first + layout.header
+        unstored = _unstored(content, book.sheet_names.index(name))
+        self._unstored = {_position(at): at + row for at, row in unstored[::-1] if int(row) in body}
+        has_numbers = any(pa.types.is_floating(cells.type) for cells in columns.values())
         self._codes = {at for at, cells in enumerate(values) if has_numbers and _are_codes(cells)}
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
         yield lambda: self._chunk
 
     def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
@@ -75,51 +74,29 @@ class Workbook(TableFormat):
             )
         if position not in self._codes or use.is_numbers:
             return super().column(position, cells, use)
-        self.notes[f"codes {use.name}"] = Note(  # type: ignore[index]
-            f"{use.name} holds digits stored as text, which are used as labels."
-        )
+        self.notes[f"codes {use.name}"] = Note(f"{use.name} is stored as text, so it is labels.")
         return without_missing(use.converted(cells), self.options.missing)
-
-
-def _placed(names: list[str], is_filled: list[bool]) -> list[str]:
-    """Give the names to the columns from the first that has a value."""
-    first = is_filled.index(True)
-    if first + len(names) != len(is_filled):
-        raise OddsmithError(
-            f"names has {len(names)} names, but the sheet has {len(is_filled) - first} columns. "
-            "Name each column."
-        )
-    return [""] * first + names
 
 
 def _are_codes(values: Sequence[Any]) -> bool:
     """Say whether cells stored as text, beside true numbers, are a few codes."""
     texts = set(values) - {""}
-    are_few = 0 < len(texts) <= FEW_VALUES
-    return are_few and all(isinstance(text, str) and text.isdecimal() for text in texts)
+    return 0 < len(texts) <= FEW_VALUES and all(type(t) is str and t.isdecimal() for t in texts)
 
 
-def _unstored(content: Content, sheet: int) -> list[tuple[int, int, str]]:
-    """The position, row and name of each .xlsx formula that calamine reads as an empty cell."""
-    with opened(content) as file:
-        if (
-            file.read(2) != b"PK"
-            or "xl/workbook.xml" not in (book := zipfile.ZipFile(file)).namelist()
-        ):
-            return []
-        keys = re.findall(rb'<(?:\w+:)?sheet [^>]*:id=("[^"]+")', book.read("xl/workbook.xml"))
-        links = re.findall(rb"<[^>]+>", book.read("xl/_rels/workbook.xml.rels"))
-        link = b"".join(link for link in links for key in keys[sheet : sheet + 1] if key in link)
-        parts = re.findall(r'Target="(?:/xl/)?([^"]+)"', link.decode())
-        cells = [cell for part in parts for cell in _UNSTORED.findall(book.read(f"xl/{part}"))]
-    return [
-        (
-            sum(26**k * (c - 64) for k, c in enumerate(letters[::-1])) - 1,
-            int(row),
-            (letters + row).decode(),
-        )
-        for letters, row in cells
-    ]
+def _unstored(content: Content, sheet: int) -> list[tuple[str, str]]:
+    """The column and row of each .xlsx formula that calamine reads as an empty cell."""
+    with opened(content) as file, suppress(BadZipFile, KeyError, IndexError):  # other formats
+        book = ZipFile(file)
+        key = re.findall(rb'sheet [^>]*:id=("[^"]+")', book.read("xl/workbook.xml"))[sheet]
+        links = book.read("xl/_rels/workbook.xml.rels").split(b"<")
+        part = re.findall(rb'Target="(?:/xl/)?([^"]+)', b"".join(k for k in links if key in k))[0]
+        return _UNSTORED.findall(book.read(f"xl/{part.decode()}").decode(errors="replace"))
+    return []
+
+
+def _position(letters: str) -> int:
+    return sum(26**k * (ord(letter) - 64) for k, letter in enumerate(letters[::-1])) - 1
 
 
 def _sheet_names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
@@ -141,28 +118,23 @@ def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | N
     if sheet.start is None:
         return None
     grid = sheet.to_python(skip_empty_area=False)
-    merged = [
-        (a, b)
-        for a, b in sheet.merged_cell_ranges or ()
-        if a[0] < len(grid) and a[1] < len(grid[0])
-    ]
+    merged = [cells for cells in sheet.merged_cell_ranges or () if cells[0][1] < len(grid[0])]
     for (top, left), (bottom, _) in merged:
         for cells in grid[top + 1 : bottom + 1]:
             cells[left] = grid[top][left]
-    rows = {n: cells for n, cells in enumerate(grid, 1) if n not in (options.skip_rows or ())}
+    numbered = enumerate(grid[sheet.start[0] :], sheet.start[0] + 1)
+    rows = {n: cells for n, cells in numbered if n not in (options.skip_rows or ())}
     if options.header and all(value == "" for value in rows.get(options.header, ())):
         return None
     last = sheet.start[0] + HEAD_ROWS + (options.header or 0)
     head = ((n, [_text(value, ".") for value in cells]) for n, cells in rows.items() if n <= last)
     layout = find_layout(head, options, "row")
-    if layout is None:
-        return None
     # Across columns, only data is merged for being equal; a title or a note is merged to fit.
     for (top, left), (bottom, right) in merged:
-        for cells in grid[max(top, layout.last_header_row) : bottom + 1]:
+        for cells in grid[max(top, layout.last_header_row) : bottom + 1] if layout else ():
             if right > left and sum(value != "" for value in cells) > 1:
                 cells[left : right + 1] = [cells[left]] * len(cells[left : right + 1])
-    return _Sheet(name, rows, layout)
+    return _Sheet(name, rows, layout) if layout else None
 
 
 def _choose(sheets: list[_Sheet]) -> tuple[_Sheet, dict[str, Note]]:
@@ -191,9 +163,7 @@ def _column(values: Sequence[Any], decimal: str) -> pa.Array:
 
 def _text(value: Any, decimal: str) -> str:
     if not isinstance(value, float):
-        return (
-            str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
-        )
+        return str(value)
     text = repr(value).removesuffix(".0")
     # A stored number is never ambiguous, and 1.2340 cannot be taken for thousands.
     return (text + "0" if re.search(r"\.\d{3}$", text) else text).replace(".", decimal)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.design import limits
-from oddsmith.design.columns import Column, Labels, Unusable
+from oddsmith.design.columns import Column, Labels, Numbers, Unusable
 from oddsmith.design.frame import Frame
 from oddsmith.design.joining import KindsSeen, kinds_in, with_text_levels
 from oddsmith.design.names import match_names
@@ -97,7 +97,7 @@ class FileScan:
                 if frame.n_rows:
                     yield frame, chunk
             if habits and habits.numeric and (rows := suspects.rows()):
-                chunks = (job() for job in source.chunks(sorted(habits.numeric), False))
+                chunks = (job() for job in source.chunks(habits.numeric, False))
                 refuse_totals(rows, (chunk for chunk in chunks if len(chunk.rows)), habits)
         labels = {n: source.variable_labels.get(s) for n, s in self.wanted.spellings.items()}
         known = {name: label for name, label in labels.items() if label}
@@ -134,6 +134,8 @@ class FileScan:
                 column, found.evidence[name] = TextCells(
                     cells, chunk.rows, writer, source.options
                 ).read(use)
+                if isinstance(column, Numbers):
+                    column = without_missing(column, source.options.missing)
             else:
                 found.kinds.add(kinds_in(Frame({name: column}, range(n_rows))), str(writer.path))
             columns[name] = column
