@@ -1,9 +1,16 @@
+import datetime
 import io
 import re
+import uuid
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -187,3 +194,41 @@ def test_inputs_are_never_overwritten_and_a_failure_keeps_the_old_output(run):
 )
 def test_bad_input_gets_one_message(run, arguments, text, message):
     assert message in run(*arguments, text=text, ok=False).stderr
+
+
+PASSED_THROUGH = {
+    "key": (pa.array([1234567890123456781]), "1234567890123456781"),
+    "born": (pa.array([datetime.date(1850, 5, 1)]), "1850-05-01"),
+    "wait": (pa.array([datetime.timedelta(days=2, seconds=5)]), "2 days, 0:00:05"),
+    "uuid": (pa.array([uuid.UUID(int=7).bytes], pa.uuid()), str(uuid.UUID(int=7))),
+    "money": (pa.array([Decimal("12345678901234567.89")]), "12345678901234567.89"),
+    "code": (pa.array(["12"]), "12"),
+}
+
+
+def test_other_columns_come_out_unchanged(run):
+    om.linear("cholesterol ~ age", HEART).save("linear.json")
+    given = pa.table({name: cells for name, (cells, _) in PASSED_THROUGH.items()} | {"age": [50]})
+    pq.write_table(given, "in.parquet")
+    for name in ("out.parquet", "out.csv", "out.xlsx"):
+        run("linear.json", "in.parquet", "-o", name)
+    texts = [text for _, text in PASSED_THROUGH.values()]
+    assert pq.read_table("out.parquet").drop_columns("predicted") == given
+    assert pd.read_csv("out.csv", dtype=str).iloc[0, :-2].tolist() == texts
+    assert [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[2]][:-2] == texts
+
+
+def test_a_polars_categorical_and_a_stored_index_are_passed_on(run):
+    pl.read_csv(HEART).cast({"sex": pl.Categorical}).write_ipc("in.arrow")
+    assert table(run("model.json", "in.arrow"))["sex"].equals(pd.read_csv(HEART)["sex"])
+    pd.read_csv(HEART).set_axis(pd.Index(range(303)[::-1], name="visit") ** 2).to_parquet("in.pq")
+    assert table(run("model.json", "in.pq"))["visit"][0] == 302**2
+
+
+def test_text_is_passed_on_as_written_and_its_encoding_is_named(run):
+    text = '"note","age","sex","chest_pain","st_depression","vessels"\n'
+    text += '"é\r\nb",60,"male","typical",1.50,0\nNA,NA,"male","typical",1,0\n'
+    result = run("model.json", "-", text=text.encode("cp1252"))
+    assert '"é\r\nb",60,male,typical,1.50,0,'.encode() in result.stdout_bytes
+    assert result.stdout.endswith("NA,NA,male,typical,1,0,,,\n")
+    assert re.search("read as cp125.*--encoding", result.stderr)

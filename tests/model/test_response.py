@@ -87,3 +87,23 @@ def test_many_uneven_class_numbers_are_classes_but_counts_with_gaps_are_not():
     assert om.logistic(X, y).classes == list(range(25))
     with pytest.raises(om.OddsmithError, match="looks continuous"):
         om.logistic(X, np.where(y == 24, 31, y))
+
+
+@pytest.mark.parametrize(
+    ("negative", "positive"),
+    [("no cancer", "cancer"), ("Non-case", "Case"), ("nonsmoker", "Smoker"), ("None", "Any")],
+)
+def test_a_plainly_negative_label_is_the_baseline_unless_ranked(small, negative, positive):
+    y = pd.Categorical.from_codes(1 - small["y"], [positive, negative])
+    for given, baseline in [(y.astype(str), negative), (y, negative), (y.as_ordered(), positive)]:
+        assert om.logistic("y ~ x", small.assign(y=given)).baseline == baseline
+
+
+def test_a_word_that_merely_starts_with_no_is_not_negative(small):
+    y = small["y"].map({0: "east", 1: "north"})
+    assert om.logistic("y ~ x", small.assign(y=y)).baseline == "east"
+
+
+def test_listed_levels_of_a_response_set_its_baseline(small):
+    y = small["y"].map({0: "no", 1: "yes"})
+    assert om.logistic("C(y, levels=['yes', 'no']) ~ x", small.assign(y=y)).baseline == "yes"

@@ -1,8 +1,9 @@
 """A column of data: numbers, or integer codes of labels."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from math import isclose
 from typing import Literal
 
 import numpy as np
@@ -11,8 +12,9 @@ import pandas as pd
 from oddsmith.design.names import folded
 
 Level = bool | int | float | str
-# Of a categorical's levels: as its type lists them, listed and ranked, or left for us to sort.
-Order = Literal["listed", "ranked", "sorted"]
+# Of a categorical's levels: as its type lists them; listed, and said to be ranks; that of the
+# codes behind value labels, which may be ranks; or left for us to sort.
+LevelOrder = Literal["listed", "ranked", "coded", "sorted"]
 
 LARGEST_EXACT = 2**53  # beyond it, float64 merges neighbouring whole numbers
 
@@ -22,7 +24,7 @@ class Labels:
     codes: np.ndarray  # -1 where missing
     levels: tuple[Level, ...]  # some may not occur
     is_declared: bool = False  # whether its type says that it is categorical
-    order: Order = "listed"  # applies if it is declared; other levels are sorted
+    order: LevelOrder = "listed"  # applies if it is declared; other levels are sorted
 
     def missing(self) -> np.ndarray:
         return self.codes < 0
@@ -93,6 +95,20 @@ class Unusable(StrEnum):
         return Labels(np.zeros(n_rows, np.int8), (self,))
 
 
+def without_missing(column: Column, missing: Collection[str] | None) -> Column:
+    """Blank out the values that the user listed. A number matches its float32 too."""
+    if not missing:
+        return column
+    codes = {number for number in map(as_number, missing) if number is not None}
+    if isinstance(column, Labels):
+        levels = column.levels
+        return column.renamed([None if str(k) in missing or k in codes else k for k in levels])
+    with np.errstate(over="ignore"):
+        codes |= {k for code in codes if plain_level(k := float(np.float32(code))) == code}
+    is_listed = np.isin(column.values, list(codes))
+    return replace(column, values=np.where(is_listed, np.nan, column.values))
+
+
 def plain_level(value: object) -> Level:
     """Turn any label into a plain Python value, so that a level reads 2 and never 2.0.
 
@@ -104,7 +120,9 @@ def plain_level(value: object) -> Level:
     if value.is_integer():
         return int(value) if abs(value) < 1e16 else value
     typed = float(f"{value:.6g}")
-    return typed if abs(typed) < 1e30 and float(np.float32(typed)) == value else value
+    # A workbook keeps 15 digits of that float32.
+    is_float32 = abs(typed) < 1e30 and isclose(np.float32(typed), value, rel_tol=1e-14)
+    return typed if is_float32 else value
 
 
 def as_number(level: Level) -> float | None:
@@ -121,8 +139,8 @@ def sorted_levels(levels: Iterable[Level]) -> list[Level]:
 
 
 def merged_levels(
-    first: Sequence[Level], second: Sequence[Level], order: Order
-) -> tuple[tuple[Level, ...], Order]:
+    first: Sequence[Level], second: Sequence[Level], order: LevelOrder
+) -> tuple[tuple[Level, ...], LevelOrder]:
     """The levels of two parts of a categorical. Where the orders clash, neither is kept."""
     short, long = sorted([first, second], key=len)
     remaining = iter(long)

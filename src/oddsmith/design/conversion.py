@@ -11,8 +11,8 @@ from oddsmith.design.columns import (
     LARGEST_EXACT,
     Column,
     Labels,
+    LevelOrder,
     Numbers,
-    Order,
     Unusable,
     plain_level,
 )
@@ -65,7 +65,7 @@ def _converted(values: Any, name: str) -> Column:
     if isinstance(values, np.ndarray) and not isinstance(values, np.ma.MaskedArray):
         return _from_numpy(values, name)
     if isinstance(values, pd.Categorical):
-        order: Order = "ranked" if values.ordered else "listed"
+        order: LevelOrder = "ranked" if values.ordered else "listed"
         return _named(Labels(values.codes, (), True, order), values.categories.tolist())
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return _from_arrow(values.__arrow_array__())
@@ -148,7 +148,7 @@ def _arrow_labels(values: pa.Array) -> Labels:
     encoded = values if is_declared else values.dictionary_encode()
     indices = encoded.indices
     # Polars lists a Categorical's levels as they happened to come, and indexes them with uint32.
-    order: Order = "sorted" if indices.type == pa.uint32() else "listed"
+    order: LevelOrder = "sorted" if indices.type == pa.uint32() else "listed"
     if indices.null_count or not pa.types.is_signed_integer(indices.type):
         indices = indices.cast(pa.int32()).fill_null(-1)
     labels = Labels(

@@ -8,6 +8,7 @@ import numpy as np
 from oddsmith.design.columns import Column, Labels, Level, Numbers, merged_levels
 from oddsmith.design.expressions import Name, spell
 from oddsmith.design.frame import Frame
+from oddsmith.engine.data.threads import in_order
 from oddsmith.errors import OddsmithError
 
 
@@ -46,15 +47,16 @@ def with_text_levels(names: Collection[str], frame: Frame) -> Frame:
     return frame.with_columns({n: c.renamed(list(map(str, c.levels))) for n, c in labels.items()})
 
 
-def join_frames(frames: Sequence[Frame], start: int = 0) -> Frame:
-    """One frame of all these rows, whose positions count from `start`."""
+def join_frames(frames: Sequence[Frame], threads: int = 1) -> Frame:
+    """One frame of all these rows."""
     first, n_rows = frames[0], sum(frame.n_rows for frame in frames)
     columns, matrix = first.columns, first.matrix
     if len(frames) > 1:
-        columns = {name: join_columns([frame[name] for frame in frames]) for name in columns}
+        pieces = ([frame[name] for frame in frames] for name in columns)
+        columns = dict(zip(columns, in_order(join_columns, pieces, threads), strict=True))
         others = [frame.matrix for frame in frames[1:] if frame.matrix is not None]
         matrix = None if matrix is None else matrix.stacked(others)
-    return Frame(columns, range(start, start + n_rows), None, matrix, first.matrix_at)
+    return Frame(columns, range(n_rows), None, matrix, first.matrix_at)
 
 
 def join_columns(pieces: Sequence[Column]) -> Column:

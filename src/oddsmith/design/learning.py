@@ -1,11 +1,12 @@
 """Learn a schema from the complete rows of a table."""
 
 from collections.abc import Callable, Collection, Sequence
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Numbers, as_number, find_levels, plain_level
+from oddsmith.design.columns import Numbers, as_number, find_levels, plain_level
 from oddsmith.design.deferred import CompleteNumbers
 from oddsmith.design.evaluation import Transforms, evaluate, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Chain, Constant, Expression, Name, label, spell, walk
@@ -24,7 +25,7 @@ from oddsmith.design.transforms import (
     learn_spline,
     spline_with_knots,
 )
-from oddsmith.design.variables import Levels, Tally, Variable, tally
+from oddsmith.design.variables import Levels, Range, Tally, Variable, tally
 from oddsmith.engine.data.sources import add_each
 from oddsmith.errors import OddsmithError, listing, suggestion
 
@@ -69,15 +70,15 @@ def survey(
         column = frame.columns.get(part.name) if isinstance(part, Name) else None
         if isinstance(column, CompleteNumbers) and column.tally and frame_weights is None:
             return column.tally
-        return tally(checked(part, frame), frame_weights)
-
-    def checked(part: Expression, frame: Frame) -> Column:
         is_factor = isinstance(part, Call) and part.function in FACTORS
         inner = part.arguments[0] if isinstance(part, Call) and is_factor else part
         column = evaluate(inner, frame, transforms)
-        if isinstance(column, Numbers):
+        found = tally(column, frame_weights) if inner is part else None
+        # A finite mean shows, without another pass, that every value is finite.
+        is_sure = found and isinstance(found.variable, Range) and isfinite(found.variable.mean)
+        if isinstance(column, Numbers) and not is_sure:
             require_finite(column.values, inner, frame)
-        return evaluate(part, frame, transforms) if is_factor else column
+        return found or tally(evaluate(part, frame, transforms), frame_weights)
 
     tallies = table.map_reduce(in_frame, add_each) if expressions else ()
     return [as_listed(p, found.finished()) for p, found in zip(expressions, tallies, strict=True)]
@@ -96,7 +97,7 @@ def as_listed(part: Expression, found: Variable) -> Variable:
         )
     order = np.argsort(places, kind="stable")
     levels, totals = (found.levels[at] for at in order), (found.totals[at] for at in order)
-    return Levels(tuple(levels), tuple(totals), is_declared=True)
+    return Levels(tuple(levels), tuple(totals), is_declared=True, order="ranked")
 
 
 def _summing(call: Call, table: Table, weights: Weights, transforms: Transforms) -> Summing:

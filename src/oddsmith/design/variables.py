@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Labels, Level, Order, merged_levels, sorted_levels
+from oddsmith.design.columns import Column, Labels, Level, LevelOrder, merged_levels, sorted_levels
 
 FEW_VALUES = 10
 
@@ -23,7 +23,7 @@ class Levels:
     levels: tuple[Level, ...]  # those that occur, in order
     totals: tuple[float, ...]  # their weights
     is_declared: bool = False
-    order: Order = "listed"
+    order: LevelOrder = "listed"
 
 
 Variable = Range | Levels

@@ -9,17 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.design import limits
-from oddsmith.design.columns import Column, Labels, Numbers, Unusable
+from oddsmith.design.columns import Column, Labels, Numbers, Unusable, without_missing
 from oddsmith.design.frame import Frame
 from oddsmith.design.joining import KindsSeen, kinds_in, with_text_levels
 from oddsmith.design.names import match_names
 from oddsmith.engine.data.threads import available_cores, in_order
-from oddsmith.io.tables.cells import without_missing
 from oddsmith.io.tables.layout import without_notes
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_file import TableFile
 from oddsmith.io.tables.table_format import Chunk, Habits, Note, TableFormat
-from oddsmith.io.tables.text_columns import Evidence, TextCells, Writer
+from oddsmith.io.tables.text_columns import Evidence, TextCells
 from oddsmith.io.tables.totals import Suspects, caption_positions, refuse_totals
 from oddsmith.io.tables.verdicts import ColumnJudge, Verdict
 from oddsmith.io.wanted import Use, Wanted
@@ -57,7 +56,7 @@ class Findings:
             has_values = evidence.n_numbers or verdict.kind != "numbers"
             if name in self.kinds.places and has_values:
                 cell = next(chain(evidence.first.values(), evidence.cells.values()))
-                self.kinds.add({name: verdict.kind}, str(cell.writer.path))
+                self.kinds.add({name: verdict.kind}, cell.habits.file)
         return partial(_finished, verdicts, self.kinds.mixed(wanted.may_be_mixed))
 
 
@@ -84,10 +83,8 @@ class FileScan:
             places = self._places()
             positions = {at for at in places.values() if isinstance(at, int)}
             positions.update(caption_positions(habits) if habits else ())
-            everything = range(len(source.header))
-            jobs = source.chunks(
-                everything if self.verbatim else sorted(positions) or [0], self.verbatim
-            )
+            read_at = range(len(source.header)) if self.verbatim else sorted(positions) or [0]
+            jobs = source.chunks(read_at, self.verbatim)
             first = list(islice(jobs, 2))
             threads = min(available_cores(), _MOST_THREADS) if first[1:] else 1
             read = partial(self._read, places, habits)
@@ -122,7 +119,7 @@ class FileScan:
         found, n_rows = Findings(notes=dict(chunk.notes)), len(chunk.rows)
         if not n_rows:
             return Frame({}, range(0)), chunk, found, Suspects()
-        writer, columns = Writer(self.file.path, source.habits or Habits()), {}
+        own, columns = (source.habits or Habits())._replace(file=self.file.title), {}
         for name, at in places.items():
             use = self.wanted.use(name)
             cells, column = self._typed(source, chunk, at, use)
@@ -131,13 +128,12 @@ class FileScan:
                 column = Unusable.KEYS.column(n_rows)  # more of them would only take memory
             elif column is None:
                 use = use if source.habits or isinstance(at, str) else use._replace(is_labels=True)
-                column, found.evidence[name] = TextCells(
-                    cells, chunk.rows, writer, source.options
-                ).read(use)
+                text = TextCells(cells, chunk.rows, own, source.options)
+                column, found.evidence[name] = text.read(use)
                 if isinstance(column, Numbers):
                     column = without_missing(column, source.options.missing)
             else:
-                found.kinds.add(kinds_in(Frame({name: column}, range(n_rows))), str(writer.path))
+                found.kinds.add(kinds_in(Frame({name: column}, range(n_rows))), own.file)
             columns[name] = column
         suspects = Suspects.of(chunk, habits, columns) if habits else Suspects()
         return Frame(columns, range(n_rows)), chunk, found, suspects

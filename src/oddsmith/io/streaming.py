@@ -12,6 +12,7 @@ from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
 from oddsmith.design.joining import join_frames
 from oddsmith.engine.data.block import row_slices
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.engine.progress import report_progress
 from oddsmith.io.files import Files
 from oddsmith.io.memory import available_memory
@@ -60,7 +61,7 @@ def read_within(
 
 def _joined(frames: deque[Frame], files: Files, wanted: Wanted, findings: Findings) -> Frame:
     finished = findings.settled(wanted, files.given.options)
-    return join_frames([finished(frames.popleft()) for _ in range(len(frames))])
+    return join_frames([finished(frames.popleft()) for _ in range(len(frames))], available_cores())
 
 
 def _frames(files: Files, wanted: Wanted, findings: Findings) -> Iterator[Frame]:

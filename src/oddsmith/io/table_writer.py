@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 from itertools import chain, islice
@@ -20,7 +20,6 @@ import pyarrow.compute as pc
 from oddsmith.engine.data.threads import in_order
 from oddsmith.errors import OddsmithError
 from oddsmith.io.atomic import atomic_write
-from oddsmith.io.tables import Dialect
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
@@ -37,6 +36,16 @@ _WORKBOOK_SETTINGS = {
 _FORMULA_START = r"^([\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _FORMULA_BYTES = b"\t\r=+-@\xef"  # the last starts the full-width forms
 _SIGNED_NUMBER = r"^ *[+-]([\d.,' ]*([eE][+-]?\d+)?%?|(?i:inf)) *$"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to write CSV for the program that wrote the input."""
+
+    sep: str = ","
+    decimal: str = "."
+    byte_order_mark: bool = False  # without one, Excel does not expect UTF-8
+    is_text: bool = False  # whether the input was, so that its numbers come as text
 
 
 def write_table(

@@ -11,7 +11,7 @@ from oddsmith.design.encoding import recode
 from oddsmith.design.evaluation import evaluate, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Expression, Name, label, spell
 from oddsmith.design.frame import Frame
-from oddsmith.design.learning import Weights, check_text_levels, locate_level
+from oddsmith.design.learning import Weights, as_listed, check_text_levels, locate_level
 from oddsmith.design.names import folded
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
@@ -76,7 +76,8 @@ def class_levels(
             _check_not_continuous(response, _levels(found), is_array)
         return found
 
-    found = _levels(table.map_reduce(in_frame, Tally.__add__))
+    found = as_listed(response, _levels(table.map_reduce(in_frame, Tally.__add__)))
+    assert isinstance(found, Levels)
     _check_not_continuous(response, found, is_array)
     if not options.penalty:
         _check_not_runaway(schema, found, census.n_rows)

@@ -1,6 +1,6 @@
 """Reading tables as people save them: text files, workbooks and typed formats."""
 
+from oddsmith.io.table_writer import Dialect
 from oddsmith.io.tables.table_file import TableFile, open_table
-from oddsmith.io.tables.table_format import Dialect
 
 __all__ = ["Dialect", "TableFile", "open_table"]

@@ -5,23 +5,18 @@ The patterns are written for both Python's `re` and Arrow's RE2.
 
 import re
 import unicodedata
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.design.columns import Column, Labels, as_number, plain_level
-
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 # Lower case. These never name a category, so they are missing in any column.
-GAPS = frozenset(
-    {"", "?", ".", "..", "nan", "<na>", "\\n", "#n/a", "#na", "#nv", "#null!", "#div/0!"}
-    | {"#value!", "#ref!", "#num!", "#name?"}
-)
+GAPS = {"", "?", ".", "..", "nan", "<na>", "\\n", "#n/a", "#na", "#nv", "#null!", "#div/0!"}
+GAPS |= {"#value!", "#ref!", "#num!", "#name?"}
 # Missing among numbers, but possibly a category among labels.
 DOUBTFUL_GAPS = frozenset({"na", "n/a", "n.a.", "null"})
 # Missing among numbers, and a category among labels.
@@ -30,8 +25,8 @@ ALL_GAPS = GAPS | DOUBTFUL_GAPS | {"none", "missing", "-", "--", "–", "—"}
 CURRENCIES = "$€£¥₹"
 TWO_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # decimals or thousands, by the writer's country
 
-_NARROW = str.maketrans("−–\u2019\xa0\u2009\u202f", "--'   ")
-_NARROW |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
+_NARROW |= str.maketrans("−–\u2019\xa0\u2009\u202f", "--'   ")
 
 
 def _number_pattern(decimal: str, group: str) -> str:
@@ -80,20 +75,6 @@ def filled_cells(cells: pa.Array) -> np.ndarray:
     if pa.types.is_string(cells.type):
         return flags(pc.greater(pc.binary_length(pc.utf8_trim(cells, PADDING)), 0))
     return flags(pc.invert(pc.is_null(cells, nan_is_null=True)))
-
-
-def without_missing(column: Column, missing: Collection[str] | None) -> Column:
-    """Blank out the values that the user listed. A number matches its float32 too."""
-    if not missing:
-        return column
-    codes = {number for number in map(as_number, missing) if number is not None}
-    if isinstance(column, Labels):
-        levels = column.levels
-        return column.renamed([None if str(k) in missing or k in codes else k for k in levels])
-    with np.errstate(over="ignore"):
-        codes |= {k for code in codes if plain_level(k := float(np.float32(code))) == code}
-    is_listed = np.isin(column.values, list(codes))
-    return replace(column, values=np.where(is_listed, np.nan, column.values))
 
 
 @dataclass(frozen=True)

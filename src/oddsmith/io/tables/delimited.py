@@ -21,11 +21,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from oddsmith.errors import OddsmithError
+from oddsmith.io.table_writer import Dialect
 from oddsmith.io.tables.cells import NUMBER, PADDING, is_gap, marks_of, raw_bytes
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.layout import HEAD_ROWS, SENTENCE, Row, blank_rows, find_layout
 from oddsmith.io.tables.read_options import ReadOptions
-from oddsmith.io.tables.table_format import Chunk, Dialect, Habits, Jobs, Note, TableFormat
+from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Note, TableFormat
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES, _FEWEST_HEAD_ROWS = 1 << 18, 50
@@ -156,9 +157,8 @@ class Delimited(TableFormat):
     def _parsed(self, block: _Block, positions: Sequence[int], has_bare_gaps: bool) -> Chunk:
         text, rows = block.text, np.arange(block.lines.start, block.lines.stop)
         is_skipped = any(line in block.lines for line in self.options.skip_rows or ())
-        is_spaced = (
-            b'"' in text and f'{self._sep} "'.encode() in text
-        )  # Arrow would keep the quotes
+        # Arrow would keep the quotes of `a, "b"`.
+        is_spaced = b'"' in text and f'{self._sep} "'.encode() in text
         if self._is_regular and not is_skipped and not is_spaced:
             with suppress(pa.ArrowInvalid):
                 columns = self._by_arrow(text, positions, has_bare_gaps)
@@ -209,10 +209,9 @@ class Delimited(TableFormat):
                     )
                 notes["short"] = Note(f"{found}. The rest of such lines is read as missing.", True)
             rows[line] = [*cells, *[""] * (width - len(cells))]
-        columns = (
-            pa.array([c[at] or None for c in rows.values()], "string") for at in range(width)
-        )
-        return Chunk(dict(enumerate(columns)), np.array(list(rows), int), block.is_last, {}, notes)
+        kept = rows.values()
+        columns = {at: pa.array([c[at] or None for c in kept], "string") for at in range(width)}
+        return Chunk(columns, np.array(list(rows), int), block.is_last, notes=notes)
 
     def _refuse_stray_quotes(self, chunk: Chunk) -> None:
         """Look for a cell in which a quote has swallowed whole rows, in any column."""

@@ -19,10 +19,8 @@ _SAMPLE_BYTES = 1 << 18
 
 class EncodedText:
     def __init__(self, content: Content, start: bytes, encoding: str | None) -> None:
-        self._content = content
-        self._packing = next(
-            (k for magic, k in _COMPRESSIONS.items() if re.match(magic, start)), None
-        )
+        packings = (kind for magic, kind in _COMPRESSIONS.items() if re.match(magic, start))
+        self._content, self._packing = content, next(packings, None)
         self._encoding = codecs.lookup(encoding or self._detected()).name.removesuffix("-sig")
         self.is_utf8 = self._encoding == "utf-8"
         self.notes: dict[str, Note] = {}

@@ -40,12 +40,8 @@ def find_layout(head: Iterable[Row], options: ReadOptions, row_word: str) -> Lay
     if not rows:
         return None
     lower = _columns(rows[len(rows) // 2 :])
-    values = (
-        [cell for cell in cells if not is_gap(cell) and cell not in listed] for cells in lower
-    )
-    numeric = [
-        at for at, v in enumerate(values) if 2 * sum(map(bool, map(marks_of, v))) >= len(v) > 0
-    ]
+    fits = ([bool(marks_of(c)) for c in cs if not is_gap(c) and c not in listed] for cs in lower)
+    numeric = [at for at, found in enumerate(fits) if 2 * sum(found) >= len(found) > 0]
     last = options.header or _header_row(rows, numeric, is_first=names is not None)
     if last not in dict(rows):
         raise OddsmithError(f"header={last} names a {row_word} that is empty or past the end.")
@@ -154,8 +150,9 @@ def _second_header(body: Sequence[Row], numeric: Sequence[int], listed: Collecti
 
 def blank_rows(chunk: Chunk) -> np.ndarray:
     blank = np.ones(len(chunk.rows), dtype=bool)
-    for cells in takewhile(lambda _: blank.any(), chunk.columns.values()):
-        blank &= ~filled_cells(cells)
+    for cells in chunk.columns.values():
+        if blank.any():
+            blank &= ~filled_cells(cells)
     return blank
 
 
@@ -167,7 +164,8 @@ def without_notes(chunk: Chunk, habits: Habits, known: Collection[str]) -> Chunk
     """
     filled = {at: filled_cells(cells[-HEAD_ROWS:]) for at, cells in chunk.columns.items()}
     first = min((at for at in filled if filled[at].any()), default=0)
-    n_alone = len(list(takewhile(bool, (sum(filled.values()) == filled[first])[::-1])))
+    is_alone = np.sum(list(filled.values()), axis=0) == filled[first]
+    n_alone = len(list(takewhile(bool, is_alone[::-1])))
     if not 0 < n_alone < len(filled[first]) or not pa.types.is_string(chunk.columns[first].type):
         return chunk
     texts = [tidy(text or "") for text in chunk.columns[first].to_pylist()]
@@ -175,9 +173,8 @@ def without_notes(chunk: Chunk, habits: Habits, known: Collection[str]) -> Chunk
     is_note = np.zeros(len(texts), bool)
     for at, text in enumerate(texts[-n_alone:]):
         is_sure = first in habits.numeric or is_apart[: at + 1].any() or _NOTE.match(text)
-        is_note[at - n_alone] = bool(is_sure and SENTENCE.match(text)) and not (
-            text in labels or is_gap(text)
-        )
+        could_be_data = text in labels or is_gap(text) or not SENTENCE.match(text)
+        is_note[at - n_alone] = bool(is_sure) and not could_be_data
     said = f"Left out as notes: {habits.row_word} {listing(chunk.rows[is_note].tolist())}."
     notes = {"notes below": Note(said)} if is_note.any() else {}
     return replace(chunk.keep(~is_note), notes=chunk.notes | notes)

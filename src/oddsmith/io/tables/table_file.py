@@ -20,7 +20,6 @@ from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_format import Content, TableFormat, opened
 from oddsmith.io.tables.typed import Arff, ArrowFile, Statistical
-from oddsmith.io.tables.verdicts import file_name
 
 _READSTAT = {
     # Stata before version 13 has no signature, only a version, a byte order and a file type.
@@ -84,6 +83,7 @@ class TableFile:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options = path, options
+        self.title = "Standard input" if str(path) == "-" else str(path)
 
     def __repr__(self) -> str:
         return f"TableFile({str(self.path)!r})"
@@ -111,10 +111,8 @@ class TableFile:
             raise
         except Exception as error:
             reason = getattr(error, "strerror", None) or error
-            cause = (
-                "" if isinstance(error, OddsmithError) else "The file cannot be read as a table: "
-            )
-            raise OddsmithError(f"{file_name(self.path)}: {cause}{reason}") from error
+            cause = "The file cannot be read as a table: " * (not isinstance(error, OddsmithError))
+            raise OddsmithError(f"{self.title}: {cause}{reason}") from error
 
     def _content(self) -> Content:
         """The path; or what comes through a pipe, in a file with no name that cannot outlive us."""
@@ -124,10 +122,8 @@ class TableFile:
         if not is_stdin and not self.path.exists():
             beside = os.listdir(self.path.parent) if self.path.parent.is_dir() else []
             raise OddsmithError(f"There is no such file.{suggestion(self.path.name, beside)}")
-        with (
-            nullcontext(sys.stdin.buffer) if is_stdin else self.path.open("rb") as stream,
-            tempfile.TemporaryFile(prefix="oddsmith-") as copy,
-        ):
+        pipe = nullcontext(sys.stdin.buffer) if is_stdin else self.path.open("rb")
+        with pipe as stream, tempfile.TemporaryFile(prefix="oddsmith-") as copy:
             shutil.copyfileobj(stream, copy)
             copy.flush()
             mapped = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""

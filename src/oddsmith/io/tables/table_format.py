@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.design.columns import Column
-from oddsmith.io.tables.cells import is_text, without_missing
+from oddsmith.design.columns import Column, without_missing
+from oddsmith.io.table_writer import Dialect
+from oddsmith.io.tables.cells import is_text
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.wanted import Use
 
@@ -59,20 +60,11 @@ class Habits(NamedTuple):
     doubtful: str = ","  # marks that may as well group thousands, as in 1,234
     gap_words: frozenset[str] = frozenset()  # what its numeric columns write for "missing"
     quotes_labels: bool = False  # so that NA without quotes is no label
+    file: str = ""  # its name, for messages
 
     @property
     def usual_mark(self) -> str:
         return "," if "," in self.marks else "."
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How to write CSV for the program that wrote the input."""
-
-    sep: str = ","
-    decimal: str = "."
-    byte_order_mark: bool = False  # without one, Excel does not expect UTF-8
-    is_text: bool = False  # whether the input was, so that its numbers come as text
 
 
 class TableFormat(ABC):

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,20 +32,13 @@ class Spellings(Labels):
     """Trimmed cells whose meaning is not decided yet."""
 
 
-class Writer(NamedTuple):
-    """The file that a cell stands in."""
-
-    path: Path
-    habits: Habits
-
-
 class Cell(NamedTuple):
     text: str
     row: int
-    writer: Writer
+    habits: Habits  # of its file
 
     def __str__(self) -> str:
-        return f"{self.text[:60]!r} on {self.writer.habits.row_word} {self.row}"
+        return f"{self.text[:60]!r} on {self.habits.row_word} {self.row}"
 
 
 @dataclass
@@ -80,7 +72,7 @@ class TextCells:
 
     cells: pa.Array
     rows: np.ndarray
-    writer: Writer
+    habits: Habits
     options: ReadOptions
 
     def read(self, use: Use) -> tuple[Column, Evidence]:
@@ -88,12 +80,12 @@ class TextCells:
 
     def _first(self, texts: pa.Array, rows: np.ndarray, sorts: dict[str, np.ndarray]) -> Evidence:
         places = {sort: int(mask.argmax()) for sort, mask in sorts.items() if mask.any()}
-        cells = {s: Cell(texts[at].as_py(), int(rows[at]), self.writer) for s, at in places.items()}
+        cells = {s: Cell(texts[at].as_py(), int(rows[at]), self.habits) for s, at in places.items()}
         return Evidence(cells)
 
     def _plain_numbers(self) -> tuple[Column, Evidence] | None:
         """Parse digits, decimal marks and common gaps quickly; `None` if there is anything else."""
-        cells, mark, gaps = self.cells, self.options.decimal or self.writer.habits.usual_mark, set()
+        cells, mark, gaps = self.cells, self.options.decimal or self.habits.usual_mark, set()
         if mark == "," and (raw_bytes(cells) == ord(".")).any():
             return None
         values = _parsed(cells, mark)
@@ -106,12 +98,12 @@ class TextCells:
         if values is None or not (is_finite := np.isfinite(values)).any():
             return None
         start = int(is_finite.argmax())
-        cell = Cell(cells[start].as_py(), int(self.rows[start]), self.writer)
+        cell = Cell(cells[start].as_py(), int(self.rows[start]), self.habits)
         evidence = Evidence({"any": cell, "plain": cell}, gap_words=gaps)
         evidence.n_numbers = int(np.count_nonzero(is_finite))
         for at, text in enumerate(cells[:_PROBED].to_pylist()):
             if text and mark in text and not _TWO_WAY.match(text):
-                evidence.first[mark] = Cell(text, int(self.rows[at]), self.writer)
+                evidence.first[mark] = Cell(text, int(self.rows[at]), self.habits)
                 return Numbers(values), evidence
         sorts = {"hundreds": np.abs(values) >= 100}
         if (raw_bytes(cells) == ord(mark)).any():
@@ -140,7 +132,7 @@ class TextCells:
         if number.any():
             sorts = {".": point & ~comma, ",": comma & ~point}
             shown = [mark for mark in ".," if (sorts[mark] & number).any()]
-            mark = self.options.decimal or next(iter(shown), self.writer.habits.usual_mark)
+            mark = self.options.decimal or next(iter(shown), self.habits.usual_mark)
             two_way = flags(pc.match_substring_regex(numerals.bare, TWO_WAY))
             values = np.where(listed, np.nan, numerals.values(mark))
             sorts |= numerals.signs | {"any": number, f"two-way {mark}": two_way}
@@ -158,7 +150,7 @@ class TextCells:
         words = texts.filter(kept).to_pylist()
         for word, count, row in zip(words, counts[kept].tolist(), rows[kept].tolist(), strict=True):
             evidence.counts[word] += count
-            evidence.cells.setdefault(word, Cell(word, row, self.writer))
+            evidence.cells.setdefault(word, Cell(word, row, self.habits))
         return column, evidence
 
 

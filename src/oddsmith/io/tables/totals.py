@@ -52,16 +52,14 @@ class Suspects:
                 texts = cells.unique()
                 texts = texts.filter(pc.match_substring_regex(texts, _CAPTION, ignore_case=True))
                 if len(texts):
-                    at = flags(pc.is_in(cells, texts))
-                    found.captions.update(
-                        zip(chunk.rows[at], cells.filter(at).to_pylist(), strict=True)
-                    )
+                    captions = cells.filter(at := flags(pc.is_in(cells, texts))).to_pylist()
+                    found.captions.update(zip(chunk.rows[at].tolist(), captions, strict=True))
         for name, values in ((n, c.values) for n, c in columns.items() if isinstance(c, Numbers)):
             with np.errstate(all="ignore"):
                 total, count = values.sum(), len(values)
             if not abs(total) < _HUGE:
                 values = np.where(is_known := np.abs(values) < _HUGE, values, 0)
-                total, count = values.sum(), np.count_nonzero(is_known)
+                total, count = values.sum(), int(is_known.sum())
             found.sums[name] = np.array([total, count])
             found.extremes[name] = [(values[at], chunk.rows[at]) for at in (0, values.argmax(), -1)]
         return found
@@ -121,9 +119,7 @@ def refuse_totals(suspects: Mapping[int, str], chunks: Iterable[Chunk], habits: 
     )
 
 
-def _running_sums(
-    rows: np.ndarray, chunks: Iterable[Chunk], habits: Habits
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _running_sums(rows: np.ndarray, chunks: Iterable[Chunk], habits: Habits) -> list[np.ndarray]:
     """The suspects' numbers; the moments of the other rows above each; those of all others."""
     values, before, total = [], [], np.zeros((4, len(habits.numeric)))
     for chunk in chunks:
@@ -133,15 +129,14 @@ def _running_sums(
         values.append(numbers[is_suspect])
         before.append(running[is_suspect])
         total = running[-1]
-    return np.concatenate(values), np.concatenate(before), total
+    return [np.concatenate(values), np.concatenate(before), total]
 
 
 def _numbers(cells: pa.Array, mark: str) -> np.ndarray:
     if is_text(cells):
         encoded = pc.utf8_trim(cells, PADDING).fill_null("").dictionary_encode()
-        values = Numerals.of(encoded.dictionary).values(mark)[encoded.indices.to_numpy()]
-    else:
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        cells = pa.array(Numerals.of(encoded.dictionary).values(mark)).take(encoded.indices)
+    values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     return np.where(np.abs(values) < _HUGE, values, np.nan)
 
 

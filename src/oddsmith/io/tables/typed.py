@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.design.columns import Column, Labels, Level, plain_level
+from oddsmith.design.columns import Column, Labels, Level, plain_level, without_missing
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.io.tables.cells import is_text, tidy, without_missing
+from oddsmith.io.tables.cells import is_text, tidy
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
 from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
@@ -45,7 +45,10 @@ class ArrowFile(TableFormat):
     """Parquet or Feather."""
 
     def __init__(self, content: Content, options: ReadOptions, *, is_parquet: bool) -> None:
+        import pyarrow.parquet as pq
+
         self._content, self.options, self._is_parquet = content, options, is_parquet
+        self._reader = partial(pq.ParquetFile, pre_buffer=False) if is_parquet else pa.ipc.open_file
         with opened(content) as file:
             reader = self._reader(file)
             self._schema = schema = reader.schema_arrow if is_parquet else reader.schema
@@ -60,12 +63,6 @@ class ArrowFile(TableFormat):
     def written_name(self, position: int) -> str:
         name = self._schema.names[position]
         return "" if re.match("__(index_level|null_dask_index)_", name) else name
-
-    def _reader(self, file: pa.NativeFile) -> Any:
-        import pyarrow.parquet as pq
-
-        is_parquet = self._is_parquet
-        return pq.ParquetFile(file, pre_buffer=False) if is_parquet else pa.ipc.open_file(file)
 
     def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
         names = [self._schema.names[position] for position in positions]
@@ -123,11 +120,8 @@ class Statistical(TableFormat):
         self._names: list[str] = meta.column_names
         self._n_rows, self.notes = meta.number_rows or 0, {}
         labels = meta.variable_value_labels if options.value_labels else {}
-        self._labels = {
-            position: {plain_level(code): str(text) for code, text in labels[name].items()}
-            for position, name in enumerate(self._names)
-            if labels.get(name)
-        }
+        labelled = ((at, labels[name]) for at, name in enumerate(self._names) if labels.get(name))
+        self._labels = {at: {plain_level(k): str(t) for k, t in on.items()} for at, on in labelled}
         self.header = [tidy(name) for name in self._names]
         self.variable_labels = {tidy(n): t for n, t in meta.column_names_to_labels.items() if t}
 
@@ -204,7 +198,7 @@ class Statistical(TableFormat):
         levels = tuple(f"{t} ({code})" if counts[t] > 1 else t for code, t in texts.items())
         place = {code: at for at, code in enumerate(texts)}
         recoded = np.array([*(place.get(code, -1) for code in found.levels), -1])
-        return Labels(recoded[found.codes], levels, is_declared=True)
+        return Labels(recoded[found.codes], levels, True, "coded")
 
     def _require_scale(self, name: str, codes: set[Any], labels: Mapping[Any, str]) -> None:
         """Some codes have labels and others none. A rating with words at its ends is a number."""

@@ -47,10 +47,6 @@ class Verdict(NamedTuple):
         return Numbers(np.array(meant, float)[column.codes], self.kind != "numbers", exact)
 
 
-def file_name(path: object) -> str:
-    return "Standard input" if str(path) == "-" else str(path)
-
-
 @dataclass
 class ColumnJudge:
     use: Use
@@ -80,9 +76,9 @@ class ColumnJudge:
         return {text: counts[text] for text in others if not is_gap(text)}
 
     def _refuse(self, cell: Cell, found: str, may_be_labels: bool = True) -> NoReturn:
-        name, file = self.use.name, file_name(cell.writer.path)
-        remedy = f" {as_categories(name)}" * may_be_labels
-        raise OddsmithError(f"{file}: Column {name!r} {found}.{remedy}")
+        remedy = f" {as_categories(self.use.name)}" * may_be_labels
+        remedy += " To leave it out of '.', subtract it in the formula." * self.use.is_swept
+        raise OddsmithError(f"{cell.habits.file}: Column {self.use.name!r} {found}.{remedy}")
 
     def _check_words(self, words: dict[str, int], n_numbers: int) -> None:
         """Refuse text that is not categories at all, or stands among numbers."""
@@ -146,7 +142,7 @@ class ColumnJudge:
             return first[other], f"{found}, but {against}. Write all its numbers in one way"
         cell = first.get(f"two-way {other}")
         if not given and mark not in first and (cell := cell or first.get(f"two-way {mark}")):
-            habits = cell.writer.habits
+            habits = cell.habits
             # Beside 950, or in euros, 1.234 may well be a thousand.
             is_large = "." not in habits.marks and not first.keys().isdisjoint(["hundreds", "€"])
             cell = cell if set(cell.text) & set(habits.doubtful + "." * is_large) else None
@@ -169,10 +165,8 @@ class ColumnJudge:
         for text, _ in counts.most_common():
             label, cell = unicodedata.normalize("NFC", text), cells[text]
             if "\ufffd" in label and label not in exact:
-                found = f"has {cell}, with bytes that are not text in the file's encoding"
-                self._refuse(
-                    cell, f"{found}. Name it, as in {spelled('encoding', 'cp1252')}", False
-                )
+                found = f"has {cell}, with bytes that are not text in the file's encoding. Name it"
+                self._refuse(cell, f"{found}, as in {spelled('encoding', 'cp1252')}", False)
             if known is not None:
                 alike = label if label in exact else level_of.get(_likeness(label))
                 is_missing = label.lower() in GAPS or label.lower() in DOUBTFUL_GAPS
@@ -190,7 +184,7 @@ class ColumnJudge:
 
     def _means_missing(self, cell: Cell) -> bool:
         """Decide whether a word such as NA is a gap or a category, and say which was assumed."""
-        text, lower, habits = cell.text, cell.text.lower(), cell.writer.habits
+        text, lower, habits = cell.text, cell.text.lower(), cell.habits
         is_either_or = all(word.lower() in _EITHER_OR for word in self._words)
         is_code = text.isupper() and not is_either_or
         is_code = is_code and any(word.isupper() and len(word) > 1 for word in self._words)

@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from oddsmith.design.columns import Column
+from oddsmith.design.columns import Column, without_missing
 from oddsmith.design.names import folded
 from oddsmith.design.variables import FEW_VALUES
 from oddsmith.errors import OddsmithError, listing
-from oddsmith.io.tables.cells import without_missing
 from oddsmith.io.tables.layout import HEAD_ROWS, Layout, blank_rows, find_layout
 from oddsmith.io.tables.read_options import ReadOptions, spelled
 from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
