@@ -40,7 +40,7 @@ def test_the_dot_leaves_out_what_cannot_be_meant_and_says_so(fit_to):
     assert all(repr(name) in summary for name in NOT_MEANT)
 
 
-@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . - site", "y ~ (. - site)^2"])
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . - site", "y ~ .^2"])
 def test_one_refusal_lists_all_that_might_be_meant_with_a_formula_that_works(formula, fit_to):
     doubts = {
         "line no": np.delete(np.arange(N_ROWS + 9), range(50, 59)),

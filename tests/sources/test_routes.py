@@ -161,7 +161,7 @@ def test_levels_that_are_numbers_are_matched_by_value(tmp_path):
     fit = om.linear("x ~ C(stage) + C(dose) + I(dose == 0.2):flag", frame)
     assert not fit.aliased
     (tmp_path / "new.csv").write_text("stage,dose,flag\n2.0,0.2,1\n2,0.20,1\n")
-    expected = fit.predict(frame.query("stage == 2 and flag and 0.15 < dose < 1")).iloc[0]
+    expected = fit.coef.drop(["C(stage)[T.10]", "C(dose)[T.2]"]).sum()
     np.testing.assert_allclose(fit.predict(tmp_path / "new.csv"), [expected] * 2)
 
 

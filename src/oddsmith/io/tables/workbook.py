@@ -73,7 +73,8 @@ class Workbook(TableFormat):
             )
         if position not in self._codes or use.is_numbers:
             return super().column(position, cells, use)
-        self.notes[f"codes {use.name}"] = Note(f"{use.name} is stored as text, so it is labels.")
+        if not use.keeps_spellings:
+            self.notes[use.name] = Note(f"{use.name} is stored as text, so its digits are labels.")
         return without_missing(use.converted(cells), self.options.missing)
 
 
