@@ -17,7 +17,7 @@ from oddsmith.engine.data.threads import available_cores, in_order
 from oddsmith.io.tables.layout import without_notes
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_file import TableFile
-from oddsmith.io.tables.table_format import Chunk, Habits, Note, TableFormat
+from oddsmith.io.tables.table_format import Chunk, Habits, Notes
 from oddsmith.io.tables.text_columns import Evidence, TextCells
 from oddsmith.io.tables.totals import Suspects, caption_positions, refuse_totals
 from oddsmith.io.tables.verdicts import ColumnJudge, Verdict
@@ -32,7 +32,7 @@ class Findings:
 
     evidence: dict[str, Evidence] = field(default_factory=dict)  # of the text columns
     kinds: KindsSeen = field(default_factory=KindsSeen)  # of the others
-    notes: dict[str, Note] = field(default_factory=dict)
+    notes: Notes = field(default_factory=dict)
     variable_labels: dict[str, str] = field(default_factory=dict)
 
     def add(self, later: "Findings") -> None:
@@ -122,7 +122,7 @@ class FileScan:
         own, columns = (source.habits or Habits())._replace(file=self.file.title), {}
         for name, at in places.items():
             use = self.wanted.use(name)
-            cells, column = self._typed(source, chunk, at, use)
+            cells, column = self._typed(chunk, at, use, found.notes)
             so_far = self.findings.evidence.get(name)
             if use.is_swept and so_far and len(so_far.counts) > 2 * limits.COLUMNS:
                 column = Unusable.KEYS.column(n_rows)  # more of them would only take memory
@@ -139,10 +139,11 @@ class FileScan:
         return Frame(columns, range(n_rows)), chunk, found, suspects
 
     def _typed(
-        self, source: TableFormat, chunk: Chunk, at: int | str, use: Use
+        self, chunk: Chunk, at: int | str, use: Use, notes: Notes
     ) -> tuple[pa.Array, Column | None]:
+        source = self.file.format
         if isinstance(at, int):
-            return chunk.columns[at], source.column(at, chunk.columns[at], use)
+            return chunk.columns[at], source.column(at, chunk.columns[at], use, notes)
         text, n_rows = self.constants[at], len(chunk.rows)
         cells = pa.repeat(pa.scalar(text, pa.string()), n_rows)
         if at not in source.text_elsewhere:

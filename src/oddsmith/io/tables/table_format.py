@@ -23,10 +23,13 @@ def opened(content: Content) -> pa.NativeFile:
 
 
 class Note(NamedTuple):
-    """Something that was assumed. Notes are kept by their topic, so each is said once."""
+    """Something that was assumed."""
 
     text: str
     is_doubtful: bool = False  # then it is a warning too
+
+
+Notes: TypeAlias = dict[str, Note]  # by topic, so that each is said once
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Chunk:
     rows: np.ndarray  # the number under which an editor shows each
     is_last: bool = False  # of a table that was typed in; it then has every column
     written: dict[int, pa.Array] = field(default_factory=dict)  # where `columns` are not verbatim
-    notes: dict[str, Note] = field(default_factory=dict)
+    notes: Notes = field(default_factory=dict)
 
     def keep(self, mask: np.ndarray) -> "Chunk":
         if mask.all():
@@ -74,7 +77,7 @@ class TableFormat(ABC):
     options: ReadOptions
     habits: Habits | None = None  # only tables that are typed in have types to infer
     dialect = Dialect()
-    notes: dict[str, Note]
+    notes: Notes
     variable_labels: Mapping[str, str] = {}
     text_elsewhere: frozenset[str] = frozenset()  # text columns that are kept in folder names
 
@@ -86,7 +89,7 @@ class TableFormat(ABC):
         """The name under which a column is passed on, even if it is no variable."""
         return self.header[position]
 
-    def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
+    def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
         """Convert cells that have a type; `None` for text whose meaning is still to be found."""
         if is_text(cells) and (self.habits or self.options.merge_labels):
             return None

@@ -20,7 +20,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import is_text, tidy
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, Notes, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 _CHUNK_CELLS = 1 << 20
@@ -75,8 +75,8 @@ class ArrowFile(TableFormat):
                 batches = (batch.select(positions) for batch in whole)
             yield from _jobs(dict(zip(positions, b.columns, strict=True)) for b in batches)
 
-    def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
-        column, name = super().column(position, cells, use), self._schema.names[position]
+    def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
+        column, name = super().column(position, cells, use, notes), self._schema.names[position]
         if column is None or name not in self._categoricals or pa.types.is_dictionary(cells.type):
             return column
         # Parquet gives categories back only if they are text. Others return as plain values.
@@ -179,9 +179,9 @@ class Statistical(TableFormat):
                 written[at] = texts.take(encoded.indices)
         return Chunk(columns, rows, written=written)
 
-    def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
+    def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
         if position not in self._labels:
-            return super().column(position, cells, use)
+            return super().column(position, cells, use, notes)
         labels, codes = self._labels[position], self._codes[position]
         # Stata's labelled kinds of missing value come with letters as codes.
         is_word = is_text(cells)
@@ -191,7 +191,8 @@ class Statistical(TableFormat):
         if use.is_numbers or not codes & kept:
             return column
         if codes - kept and not (is_word or use.keeps_spellings):
-            self._require_scale(use.name, codes, {code: labels[code] for code in sorted(kept)})
+            anchors = {code: labels[code] for code in sorted(kept)}
+            notes[f"scale {use.name}"] = self._as_scale(use.name, codes, anchors)
             return column
         texts = {code: labels.get(code, str(code)) for code in sorted(codes | kept)}
         counts, found = Counter(texts.values()), column.as_labels
@@ -200,7 +201,7 @@ class Statistical(TableFormat):
         recoded = np.array([*(place.get(code, -1) for code in found.levels), -1])
         return Labels(recoded[found.codes], levels, True, "coded")
 
-    def _require_scale(self, name: str, codes: set[Any], labels: Mapping[Any, str]) -> None:
+    def _as_scale(self, name: str, codes: set[Any], labels: Mapping[Any, str]) -> Note:
         """Some codes have labels and others none. A rating with words at its ends is a number."""
         low, high, points = min(labels), max(labels), sorted({*codes, *labels})
         is_short = high - low <= _LONGEST_SCALE and all(b - a <= 2 for a, b in pairwise(points))
@@ -215,7 +216,7 @@ class Statistical(TableFormat):
                 f"numbers, use {spelled('value_labels', False)}. {as_categories(name)}"
             )
         ends = f"from {low} ({labels[low]}) to {high} ({labels[high]})"
-        self.notes[f"scale {name}"] = Note(f"{name} is used as a number, {ends}.")
+        return Note(f"{name} is used as a number, {ends}.")
 
 
 def _check_transport(content: Content) -> None:

@@ -17,7 +17,7 @@ from oddsmith.design.variables import FEW_VALUES
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.layout import HEAD_ROWS, Layout, blank_rows, find_layout
 from oddsmith.io.tables.read_options import ReadOptions, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, TableFormat, opened
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, Notes, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 # A formula that is not text, with nothing stored after it.
@@ -65,16 +65,16 @@ class Workbook(TableFormat):
     def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
         yield lambda: self._chunk
 
-    def column(self, position: int, cells: pa.Array, use: Use) -> Column | None:
+    def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
         if position in self._unstored:
             raise OddsmithError(
                 f"Cell {self._unstored[position]}, in column {use.name!r}, has a formula with no "
                 "stored value. Open the workbook in a spreadsheet program and save it again."
             )
         if position not in self._codes or use.is_numbers:
-            return super().column(position, cells, use)
+            return super().column(position, cells, use, notes)
         if not use.keeps_spellings:
-            self.notes[use.name] = Note(f"{use.name} is stored as text, so its digits are labels.")
+            notes[f"codes {use.name}"] = Note(f"{use.name} is stored as text, so it is labels.")
         return without_missing(use.converted(cells), self.options.missing)
 
 
@@ -137,7 +137,7 @@ def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | N
     return _Sheet(name, rows, layout) if layout else None
 
 
-def _choose(sheets: list[_Sheet]) -> tuple[_Sheet, dict[str, Note]]:
+def _choose(sheets: list[_Sheet]) -> tuple[_Sheet, Notes]:
     if not sheets:
         raise OddsmithError("No sheet holds a table. If you gave `header`, check its number.")
     best = max(sheets, key=lambda sheet: sheet.size)
