@@ -1,5 +1,6 @@
 """Logistic and linear regression that also chooses the model."""
 
+from oddsmith.api.describing import describe
 from oddsmith.api.loading import load
 from oddsmith.api.models import linear, logistic, ordinal
 from oddsmith.api.selecting import compare, select
@@ -15,6 +16,7 @@ from oddsmith.fit.performance import Evaluation
 from oddsmith.fit.selection import Selection
 from oddsmith.io.tables import open_table
 from oddsmith.report.tables.export import export, format_table
+from oddsmith.report.tables.paper_table import PaperTable
 
 __all__ = [
     "AliasWarning",
@@ -23,9 +25,11 @@ __all__ = [
     "Fit",
     "OddsmithError",
     "OddsmithWarning",
+    "PaperTable",
     "Selection",
     "SeparationWarning",
     "compare",
+    "describe",
     "export",
     "format_table",
     "linear",

@@ -64,7 +64,7 @@ def test_tables_are_exported_by_name(heart_path, tmp_path):
     )
     assert result.exit_code == 0, result.output
     assert "Calibration on the training rows" in result.stdout
-    assert "odds_ratio" in (tmp_path / "main.md").read_text()
+    assert "OR (95% CI)" in (tmp_path / "main.md").read_text()
     assert pd.read_csv(tmp_path / "roc.csv").sensitivity.iloc[-1] == 1
     assert r"threshold & $0.400$" in (tmp_path / "m.tex").read_text()
 

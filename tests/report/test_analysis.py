@@ -130,7 +130,7 @@ def test_performance_is_shown_on_the_rows_and_at_the_threshold_asked_for(rows, p
     assert area in words and f"80% interval {area}" in written_on(
         fit.plot.roc(level=0.8, **options)
     )
-    assert re.search(rf"Sensitivity, at a threshold of 0.3\s+{metrics['sensitivity']:.1%}", words)
+    assert re.search(rf"Sensitivity, at a threshold of 0.3\s+{metrics['sensitivity']:.3f}", words)
     assert f" {metrics['true_positives']:.0f} " in written_on(fit.plot.confusion(**options))
     line = fit.plot.boundary("age", "max_heart_rate", **options).axes[0].collections[-1]
     on_line = pd.DataFrame(line.get_paths()[0].vertices, columns=["age", "max_heart_rate"])

@@ -1,3 +1,5 @@
+import docx
+import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,7 +54,7 @@ def test_every_shape_of_result_keeps_its_labels(heart, style):
 
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(om.OddsmithError, match=r"\.tex"):
-        export(TABLE, tmp_path / "table.docx")
+        export(TABLE, tmp_path / "table.odt")
 
 
 def test_a_variable_named_like_a_statistic_is_not_shown_as_one(small):
@@ -66,3 +68,49 @@ def test_a_variable_named_like_a_statistic_is_not_shown_as_one(small):
 def test_a_ranking_names_the_empty_model_and_sets_truth_as_text(small):
     text = format_table(om.select(om.logistic("y ~ x", small), "aic").table, "latex")
     assert "(none) &" in text and "& False" in text
+
+
+@pytest.fixture
+def awkward(heart):
+    """A paper's table whose every kind of text could be taken for markup."""
+    text = '=<b>"&amp;\\x{*_'
+    rows = heart.assign(sex=heart["sex"].replace("male", f"{text}\x00"))
+    return om.describe(
+        rows, "disease", columns=["sex"], labels={"sex": text, "disease": text}
+    ), text
+
+
+def test_word_keeps_every_cell_as_text(awkward, tmp_path):
+    table, text = awkward
+    export(table, tmp_path / "a.docx")
+    document = docx.Document(tmp_path / "a.docx")
+
+    header, *rows = ([cell.text for cell in row.cells] for row in document.tables[0].rows)
+    assert header == list(table.columns)
+    assert [row[0] for row in rows] == [text, f"{text}\\x00", "female"]
+    assert [row[1:] for row in rows] == [row[1:] for row in table.cells()]
+    assert [each.text for each in document.paragraphs] == [table.title, *table.notes]
+    export(TABLE, tmp_path / "b.docx")
+    assert docx.Document(tmp_path / "b.docx").tables[0].cell(1, 2).text == "<0.001"
+    with pytest.raises(om.OddsmithError, match="too large for Word"):
+        export(pd.DataFrame(np.zeros((30_000, 1))), tmp_path / "c.docx")
+    assert not (tmp_path / "c.docx").exists()
+
+
+def test_the_other_formats_keep_a_papers_table_as_text(awkward, tmp_path):
+    table, text = awkward
+    page = lxml.html.fromstring(format_table(table, "html"))
+    assert page.findtext(".//tbody/tr/th") == text and not page.findall(".//b")
+    assert page.findtext(".//caption") == table.title
+    assert "<b>" not in format_table(table) and "&emsp;female" in format_table(table)
+    assert "\\x{" not in format_table(table, "latex")
+    assert f"\"'{text[:4]}" in format_table(table, "csv")
+    export(table, tmp_path / "a.xlsx")
+    names = pd.read_excel(tmp_path / "a.xlsx", engine="openpyxl")["Characteristic"]
+    assert (names.iloc[0], names.iloc[-1]) == (text, table.notes[-1])
+
+
+def test_an_edited_table_keeps_its_notes(heart):
+    table = om.describe(heart, "disease", columns="age")
+    edited = table.drop(columns="SMD").rename(columns={"Characteristic": "Item"}).head(2)
+    assert "| Item" in format_table(edited) and table.notes[0] in format_table(edited)

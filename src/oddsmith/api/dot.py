@@ -35,7 +35,7 @@ def vet_dot(
     if not names:
         return formula, []
     n_rows, counts, heads = _surveyed(table, names)
-    reasons = {name: _why_not(name, found, n_rows) for name, found in counts.items()}
+    reasons = {name: why_left_out(name, found, n_rows) for name, found in counts.items()}
     reasons |= dict.fromkeys(_empty(table, heads, n_rows), _EMPTY)
     left_out = {name: reasons[name] for name in names if n_rows and reasons.get(name)}
     doubts = {
@@ -91,7 +91,7 @@ def _words(counts: Counter[Level]) -> dict[str, int]:
     return {k: n for k, n in counts.items() if isinstance(k, str) and as_number(k) is None}
 
 
-def _why_not(name: str, counts: Counter[Level], n_rows: int) -> str | None:
+def why_left_out(name: str, counts: Counter[Level], n_rows: int) -> str | None:
     if reason := next((level for level in counts if isinstance(level, Unusable)), None):
         return reason
     if len(counts) < 2:  # a blank counts as another label, since it may stand for "no"
@@ -108,6 +108,11 @@ def _empty(table: Table, heads: dict[str, np.ndarray], n_rows: int) -> list[str]
 
     gaps = table.map_reduce(in_frame, add_each) if names else ()
     return [name for name, count in zip(names, gaps, strict=True) if count == n_rows]
+
+
+def numeric_keys(table: Table, names: Sequence[str]) -> list[str]:
+    n_rows, _, heads = _surveyed(table, names)
+    return _keys(table, heads, n_rows, len(names))
 
 
 def _keys(table: Table, heads: dict[str, np.ndarray], n_rows: int, n_swept: int) -> list[str]:

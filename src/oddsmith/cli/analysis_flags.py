@@ -14,7 +14,7 @@ from oddsmith.io.tables import open_table
 from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.tables.catalogue import TABLES, named_table
-from oddsmith.report.tables.export import checked_extension, export
+from oddsmith.report.tables.export import EXTENSIONS, FOR_READING, checked_extension, export
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class AnalysisFlags:
         takes_threshold = is_scored or has_pictures or tables & {"metrics", "confusion"}
         for flag, is_idle, remedy in [
             ("--export contrasts", "contrasts" in tables and not asked["contrasts"], "--contrast"),
+            (
+                "--label",
+                asked["labels"] and "publication" not in (*tables, *asked["tables"]),
+                "--publication, or --export of that table",
+            ),
             (
                 "--threshold",
                 asked["threshold"] is not None and not takes_threshold,
@@ -85,6 +90,7 @@ def _gathered(**flags: Any) -> AnalysisFlags:
         folds=(flags["folds"] or 10) if flags["cross_validate"] else None,
         tables=[name for name in TABLES if flags.get(name.replace("-", "_"))],
         contrasts=flags["contrast"] or None,
+        labels=dict(flags["label"]) or None,
     )
     if flags["seed"] is not None:
         options["seed"] = flags["seed"]
@@ -102,10 +108,25 @@ def _step(text: str) -> tuple[str, float]:
 def _destination(text: str) -> tuple[str | None, str]:
     name, is_named, path = text.partition("=")
     if not is_named or "/" in name:
-        return None, text
+        return "publication" if text.lower().endswith(FOR_READING) else None, text
     if name not in TABLES:
         raise click.BadParameter(f"There is no table {name!r}. Choose from {', '.join(TABLES)}.")
     return name, path
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, is_named, label = text.partition("=")
+    if not is_named:
+        raise click.BadParameter(f'{text!r} is not a name and a label, as "age=Age, years" is.')
+    return name.strip(), label
+
+
+LABEL_FLAG: dict[str, Any] = {
+    "type": _label,
+    "multiple": True,
+    "metavar": "NAME=TEXT",
+    "help": 'What a paper\'s table calls a variable, as in "age=Age, years".',
+}
 
 
 def _switch(text: str) -> dict[str, Any]:
@@ -144,11 +165,13 @@ analysis_flags = bundle(
             "help": "Draw other folds and bootstrap samples (0).",
         },
         "--threshold": {"type": float, "help": "Predict the event above this probability (0.5)."},
+        "--label": LABEL_FLAG,
         "--export": {
             "type": _destination,
             "multiple": True,
             "metavar": "[TABLE=]FILE",
-            "help": "Write the main table as .csv, .xlsx, .md or .tex; or one of "
+            "help": f"Write a table as {', '.join(EXTENSIONS)}. The first three get the odds "
+            f"ratios, and the rest the publication table, unless TABLE is one of "
             f"{', '.join(TABLES)}.",
         },
     },

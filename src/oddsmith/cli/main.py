@@ -20,6 +20,7 @@ _MODULES = {
     "logistic": "regression",
     "ordinal": "regression",
     "linear": "regression",
+    "describe": "describe",
     "predict": "predict",
     "images": "image_command",
 }

@@ -42,6 +42,8 @@ from oddsmith.report.document import as_html, as_text
 from oddsmith.report.interval_methods import IntervalName
 from oddsmith.report.progress_line import showing_progress
 from oddsmith.report.tables import effect_tables
+from oddsmith.report.tables.paper_table import PaperTable
+from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
 from oddsmith.selection.chosen_quadratic import storable
@@ -227,6 +229,26 @@ class Fit:
         The arguments are those of `table`.
         """
         return effect_tables.odds_ratios(self.analysis(level=level, ci=ci, per=per))
+
+    def publication_table(
+        self,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+        *,
+        per: Mapping[str, float] | None = None,
+        labels: Mapping[str, str] | None = None,
+        crude: bool = True,
+    ) -> PaperTable:
+        """A paper's table: counts, crude beside adjusted effects, and a p-value for each variable.
+
+        Args:
+            level: As for `table`, as are `ci` and `per`.
+            labels: What to call variables. SPSS, Stata and SAS files bring their own.
+            crude: Whether to fit each variable alone too, on the same rows.
+        """
+        with showing_progress():
+            analysis = self.analysis(level=level, ci=ci, per=per, labels=labels)
+            return publication_table(analysis, crude)
 
     def term_tests(self, ci: IntervalName | None = None) -> pd.DataFrame:
         """One type II test for each term, over all its columns and classes.

@@ -48,16 +48,20 @@ def term_tests(trained: Trained, estimates: Estimates) -> pd.DataFrame:
         test = _usual_test(trained)
         for term, above, own in _hypotheses(model):
             report_progress("Testing terms", len(records) / len(terms))
-            chi_square, count = test(above, own)
-            found = estimates.joint_test(chi_square, count, estimates.positions(own))
-            if estimates.was_searched(estimates.positions(own)):
-                found["p"] = _p_after_search(estimates, above, own, chi_square)
-            records.append({"term": term_label(term), **found})
+            records.append({"term": term_label(term), **_result(estimates, test, above, own)})
     table = pd.DataFrame(records, columns=["term", "df", "statistic", "p"])
     table.attrs["test"] = statistic_name(model)
     if model.selected is not None:
         table.attrs["test"] += f"; p {'allows for' if estimates.search else 'ignores'} the search"
     return table
+
+
+def _result(estimates: Estimates, test: _Test, above: _Columns, own: _Columns) -> dict[str, float]:
+    chi_square, count = test(above, own)
+    found = estimates.joint_test(chi_square, count, estimates.positions(own))
+    if estimates.was_searched(estimates.positions(own)):
+        found["p"] = _p_after_search(estimates, above, own, chi_square)
+    return found
 
 
 def _p_after_search(
@@ -75,9 +79,11 @@ def _p_after_search(
     return estimates.joint_p_after_search(weights, gaps, tested, chi_square)
 
 
-def joint_tests(trained: Trained, sets: Sequence[Sequence[Term]]) -> pd.DataFrame:
+def joint_tests(
+    trained: Trained, estimates: Estimates, sets: Sequence[Sequence[Term]]
+) -> pd.DataFrame:
     """`df, statistic, p` of leaving out each set of terms. Without rows, the test is Wald's."""
-    model, estimates, records = trained.model, Estimates.of(trained.model), list[object]()
+    model, records = trained.model, list[object]()
     estimates.require_root("A test of terms")
     is_wald = trained.rows is None and _needs_refits(model)
     with steady_arithmetic():
@@ -85,7 +91,7 @@ def joint_tests(trained: Trained, sets: Sequence[Sequence[Term]]) -> pd.DataFram
         for terms in sets:
             report_progress("Testing variables", len(records) / len(sets))
             own = tuple(sorted(int(at) for term in terms for at in model.schema.term_columns[term]))
-            records.append(estimates.joint_test(*test((), own), estimates.positions(own)))
+            records.append(_result(estimates, test, (), own))
     table = pd.DataFrame(records, columns=["df", "statistic", "p"], dtype=float)
     table.attrs["test"] = "Wald" if is_wald else statistic_name(model)
     return table

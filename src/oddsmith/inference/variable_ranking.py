@@ -28,7 +28,7 @@ def ranked_variables(trained: Trained) -> list[str]:
         )
         sizes = np.array([sum(spreads[term_label(t)] for t in own) for own in terms_with.values()])
     else:
-        tests = joint_tests(trained, list(terms_with.values()))
+        tests = joint_tests(trained, Estimates.of(model), list(terms_with.values()))
         is_chi_square = np.isinf(Estimates.of(model).least_df)
         sizes = (
             tests["statistic"] * (1 if is_chi_square else tests["df"]) - tests["df"]

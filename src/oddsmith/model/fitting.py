@@ -33,17 +33,22 @@ from oddsmith.model.sandwich import robust_root
 _QUICKLY_SEPARATED = 1_000  # coefficients; with more, proving separation takes minutes
 
 
-def fit_table(formula: Formula, table: Table, options: Options) -> tuple[Model, Rows]:
-    """Drop incomplete rows, learn the schema, and estimate."""
+def fit_table(
+    formula: Formula, table: Table, options: Options, complete_in: Sequence[str] = ()
+) -> tuple[Model, Rows]:
+    """Drop incomplete rows, learn the schema, and estimate.
+
+    A row must also have values in `complete_in`, which are columns that the formula need not use.
+    """
     with steady_arithmetic():
         try:
-            return _estimate(*prepare(formula, table, options))
+            return _estimate(*prepare(formula, table, options, complete_in))
         except NonFiniteError:
             # An array is not searched for missing values until a sum over it shows that it has any.
             suspects = table.map_reduce(suspect_array_columns, lambda a, b: sorted({*a, *b}))
             if not suspects:
                 raise
-        rows, census = prepare(formula, table, options, suspects)
+        rows, census = prepare(formula, table, options, [*suspects, *complete_in])
         rows.table.map_reduce(lambda frame: _require_finite(frame, suspects), max)
         return _estimate(rows, census)
 
@@ -51,11 +56,13 @@ def fit_table(formula: Formula, table: Table, options: Options) -> tuple[Model, 
 def prepare(
     formula: Formula, given: Table, options: Options, suspects: Sequence[str] = ()
 ) -> tuple[Rows, Census]:
-    """Do all that comes before the solver. `suspects` are array columns that may have gaps."""
+    """Do all that comes before the solver. `suspects` are other columns that may have gaps."""
     own = given.map_reduce(lambda frame: frozenset(frame.columns), max)
     used = [*columns_in(formula.response), *formula.predictors, *columns_in(*formula.offsets)]
     checked = own.union(suspects)
-    columns = [name for name in dict.fromkeys([*used, *options.columns]) if name in checked]
+    columns = [
+        name for name in dict.fromkeys([*used, *options.columns, *suspects]) if name in checked
+    ]
     table, census = take_census(given, columns, options)
 
     def repeats(frame: Frame) -> np.ndarray | None:

@@ -51,6 +51,7 @@ class AnalysisOptions(TypedDict, total=False):
         include_rows: Whether single rows may be shown. By default a plot does, and a report not.
         tables: Further tables, by the names of their flags, as in `["term-tests", "margins"]`.
         contrasts: Combinations of coefficients to test, as `Fit.contrast` takes them.
+        labels: What the publication table calls variables, as in `{"age": "Age, years"}`.
     """
 
     level: float
@@ -63,6 +64,7 @@ class AnalysisOptions(TypedDict, total=False):
     include_rows: bool
     tables: Sequence[str]
     contrasts: Any
+    labels: Mapping[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Analysis:
     include_rows: bool = False
     tables: Sequence[str] = ()
     contrasts: Any = None
+    labels: Mapping[str, str] | None = None
     test_images: "Judged | None" = None
     _results: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
 

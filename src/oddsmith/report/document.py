@@ -30,6 +30,7 @@ class Grid:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    name_width: int = 8  # the least that the first column is wrapped to
 
 
 Content = Heading | Paragraph | Grid
@@ -70,7 +71,7 @@ def _grid_lines(grid: Grid) -> list[str]:
     rows = [[printable(cell) for cell in row] for row in (grid.header, *grid.rows)]
     full = [row for row in rows if len(row) > 1]
     widths = [max(cell_len(row[at]) for row in full) for at in range(len(grid.header))]
-    widths[0] = min(widths[0], max(8, WIDTH - sum(width + 2 for width in widths[1:])))
+    widths[0] = min(widths[0], max(grid.name_width, WIDTH - sum(width + 2 for width in widths[1:])))
     lines = []
     for first, *cells in rows:
         *above, last = _wrapped(first, widths[0] if cells else WIDTH)

@@ -17,6 +17,7 @@ from oddsmith.inference.term_tests import term_tests
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content
 from oddsmith.report.tables import effect_tables, row_tables
+from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text import table_summaries
 from oddsmith.report.text.assessment_summary import assessment_summary, calibration_summary
 from oddsmith.validation.curves import calibration_table, confusion_table, roc_table
@@ -45,6 +46,12 @@ def _metrics_text(analysis: Analysis, _: pd.DataFrame) -> list[Content]:
 TABLES = {
     "coefficients": NamedTable(lambda analysis: analysis.coefficients),
     "odds-ratios": NamedTable(effect_tables.odds_ratios),
+    "publication": NamedTable(
+        publication_table,
+        lambda _, table: table.document(),
+        "Show a paper's table: counts, and crude beside adjusted effects.",
+        lambda _, table: {"publication": table.figures},
+    ),
     "term-tests": NamedTable(
         lambda analysis: term_tests(analysis.trained, analysis.estimates),
         table_summaries.tests_summary,

@@ -1,11 +1,10 @@
 """Write a table of results for a spreadsheet or a paper. Names from the data stay text."""
 
 import os
-import re
 from math import isinf, isnan
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 import pyarrow as pa
@@ -18,23 +17,20 @@ from oddsmith.io.training_files import refuse_protected
 from oddsmith.model.options import require_choice
 from oddsmith.report.document import printable
 from oddsmith.report.figures import count, figure, p_value, ratio
+from oddsmith.report.tables import typesetting
+from oddsmith.report.tables.paper_table import PaperTable
+from oddsmith.report.tables.typesetting import Sheet
 
-Style = Literal["csv", "markdown", "latex"]
+Style = Literal["csv", "markdown", "latex", "html"]
 
-_STYLES: dict[str, Style] = {".md": "markdown", ".tex": "latex"}
-EXTENSIONS = (".csv", ".tsv", ".xlsx", *_STYLES)
+_STYLES: dict[str, Style] = {".html": "html", ".md": "markdown", ".tex": "latex"}
+_WRITERS = {"markdown": typesetting.markdown, "latex": typesetting.latex, "html": typesetting.html}
+FOR_READING = (".docx", *_STYLES)
+EXTENSIONS = (".csv", ".tsv", ".xlsx", *FOR_READING)
 
 _LABELS = ("class", "term", "terms", "metric")
 _COUNTS = ("n", "df", "k", "unscored", "hosmer_lemeshow_df")
 _TWO_DECIMALS = ("loglik", "criterion", "delta", "aic", "bic", "aicc")
-_MARKUP = re.compile(r"[\\`*\[\]|]|(?<![^\W_])_|_(?![^\W_])")
-_NOT_ALWAYS_ESCAPABLE = re.compile(r"<(?![\d ])|[&$~@]|:(?=//)")  # these are written as entities
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, these would be its arguments
-)
 
 
 def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str], digits: int = 3) -> None:
@@ -42,18 +38,25 @@ def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str], digits
 
     Args:
         table: A result such as `fit.odds_ratios()` or `fit.metrics()`.
-        path: `.csv`, `.tsv` and `.xlsx` keep every digit. `.md` (Markdown) and `.tex` (LaTeX,
-            for the booktabs package) are rounded for reading.
-        digits: How many significant digits the rounded formats show.
+        path: `.csv`, `.tsv` and `.xlsx` keep every digit. `.docx` (Word), `.html`, `.md`
+            (Markdown) and `.tex` (LaTeX, for the booktabs package) are rounded for reading.
+        digits: How many significant digits the rounded formats show. A `PaperTable` is text
+            already, and is written as it is.
     """
-    style = _STYLES.get(checked_extension(path))
+    extension = checked_extension(path)
     refuse_protected(path)
-    if style is None:
+    if extension not in FOR_READING:
         write_table([_as_arrow(_flat(table))], path, Dialect())
         return
-    text = format_table(table, style, digits)
+    sheet = _sheet(table, digits)
     with atomic_write(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        if extension == ".docx":
+            from oddsmith.report.tables.word_table import write_word
+
+            write_word(sheet, temporary)
+        else:
+            text = _WRITERS[_STYLES[extension]](sheet)
+            temporary.write_text(text, encoding="utf-8", errors="replace")
 
 
 def checked_extension(path: str | os.PathLike[str]) -> str:
@@ -67,13 +70,23 @@ def checked_extension(path: str | os.PathLike[str]) -> str:
 def format_table(
     table: pd.DataFrame | pd.Series, style: Style = "markdown", digits: int = 3
 ) -> str:
-    """Return a table of results as "markdown", "latex" or "csv" text, as `export` writes it."""
-    require_choice("style", style, ("csv", "markdown", "latex"))
+    """Return a table as "markdown", "latex", "html" or "csv" text, as `export` writes it."""
+    require_choice("style", style, get_args(Style))
+    if style == "csv":
+        return b"".join(csv_blocks([_as_arrow(_flat(table))], Dialect())).decode()
+    return _WRITERS[style](_sheet(table, digits))
+
+
+def _sheet(table: pd.DataFrame | pd.Series, digits: int) -> Sheet:
     if not isinstance(digits, Integral) or not 1 <= digits <= 15:
         raise OddsmithError(f"digits is {digits!r}, but it must be a whole number from 1 to 15.")
+    if isinstance(table, PaperTable):
+        names, notes, *cells = (
+            [printable(str(text)) for text in row]
+            for row in (table.columns, table.notes, *table.cells())
+        )
+        return Sheet(names, cells, [True] * len(names), printable(table.title), notes, True)
     flat = _flat(table)
-    if style == "csv":
-        return b"".join(csv_blocks([_as_arrow(flat)], Dialect())).decode()
     header = [printable(name) for name in flat.columns]
     is_text = [
         kind.kind not in "iuf" or (name in _LABELS and _has_own_names(table))
@@ -88,7 +101,7 @@ def format_table(
     for row in flat.itertuples(index=False):
         kinds = ["metric", str(row[0])] if is_of_metrics else named
         rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
-    return (_markdown if style == "markdown" else _latex)(header, rows, is_text)
+    return Sheet(header, rows, is_text)
 
 
 def cell_text(column: str, value: Any, digits: int = 3) -> str:
@@ -120,6 +133,9 @@ def _has_own_names(table: pd.DataFrame | pd.Series) -> bool:
 
 def _flat(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """One row of column names, with an index that says something as the first columns."""
+    if isinstance(table, PaperTable):
+        notes = [[note, *[""] * (table.shape[1] - 1)] for note in table.notes]
+        return pd.DataFrame([*table.cells(), *notes], columns=list(map(str, table.columns)))
     if isinstance(table, pd.Series):
         label = "metric" if _has_own_names(table) else str(table.index.name or "row")
         return pd.DataFrame({label: table.index, str(table.name or "value"): table.to_numpy()})
@@ -139,35 +155,3 @@ def _as_arrow(table: pd.DataFrame) -> pa.Table:
         return pa.array([cell_text("term", value) for value in column], pa.string())
 
     return pa.table([converted(column) for _, column in table.items()], list(table.columns))
-
-
-def _markdown(header: list[str], rows: list[list[str]], is_text: list[bool]) -> str:
-    def escaped(cell: str) -> str:
-        cell = _NOT_ALWAYS_ESCAPABLE.sub(lambda found: f"&#{ord(found[0])};", cell)
-        return _MARKUP.sub(r"\\\g<0>", cell)
-
-    cells = [[escaped(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    rule = [
-        ":" + "-" * (w - 1) if left else "-" * (w - 1) + ":"
-        for w, left in zip(widths, is_text, strict=True)
-    ]
-    lines = []
-    for row in (cells[0], rule, *cells[1:]):
-        padded = zip(row, widths, is_text, strict=True)
-        lines.append(" | ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in padded))
-    return "".join(f"| {line} |\n" for line in lines)
-
-
-def _latex(header: list[str], rows: list[list[str]], is_text: list[bool]) -> str:
-    def typeset(cell: str, as_text: bool) -> str:
-        if as_text or not cell:
-            return cell.translate(_LATEX).replace("--", "-{}-")
-        number = re.sub(r"e\+?(-?)0*(\d+)$", r" \\times 10^{\1\2}", cell)
-        return "$" + number.replace("inf", r"\infty").replace(",", "{,}") + "$"
-
-    head = " & ".join(typeset(name, True) for name in header)
-    body = [" & ".join(map(typeset, row, is_text)) + r" \\" for row in rows]
-    begin = r"\begin{tabular}{" + "".join("l" if left else "r" for left in is_text) + "}"
-    lines = [begin, r"\toprule", head + r" \\", r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])

@@ -148,12 +148,12 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
         yield "A term in an interaction holds where its partners are 0 or at their reference."
     if model.root is not None:
         method = INTERVALS[analysis.interval].describe(model)
-        yield f"Standard errors: {_kind_of_errors(model)}. Intervals and p-values: {method}."
+        yield f"Standard errors: {kind_of_errors(model)}. Intervals and p-values: {method}."
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
 
 
-def _kind_of_errors(model: Model) -> str:
+def kind_of_errors(model: Model) -> str:
     options, census, design = model.options, model.census, []
     if options.strata:
         design.append(f"stratified by {options.strata} ({census.n_strata:,} in use)")
