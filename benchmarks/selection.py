@@ -1,4 +1,4 @@
-"""Exact search beside BranchGLM and lmSubsets, on threads, and stepwise on a million rows.
+"""Exact search beside BranchGLM and lmSubsets, on hard cases, and stepwise on a million rows.
 
 The real cases are not part of the project. Point ODDSMITH_SUBSETS at a folder with parkinsons.csv,
 wpbc.csv, diabetes64.csv, biodeg.csv and german.csv (a response `y`, and a column for each term).
@@ -21,13 +21,18 @@ from benchmarks import workloads
 from benchmarks.harness import Row, timed
 
 HEART = Path(__file__).parent.parent / "examples" / "heart.csv"
+_FIRST = "fit and search, as the first call of a new process"
 
-FIRST_RUN = """
-import sys, time, oddsmith as om
-fit = om.logistic("disease ~ .", sys.argv[1])
+# Prints the seconds, and the winner's criterion. Like the peers', they leave out reading the file.
+FIRST_CALL = """
+import sys, time, warnings, pandas as pd, oddsmith as om
+warnings.simplefilter("ignore", om.OddsmithWarning)
+path, kind, formula, criterion, top = sys.argv[1:]
+data, fit_model = pd.read_csv(path), getattr(om, kind)
 start = time.perf_counter()
-assert om.select(fit, "bic").proven
-print(time.perf_counter() - start)
+choice = om.select(fit_model(formula, data, threads=1), criterion, top=int(top))
+print(time.perf_counter() - start, getattr(choice.best, criterion))
+assert choice.proven
 """
 
 # Each gives the chosen columns of the data frame `d`, by criterion `metric`.
@@ -51,23 +56,32 @@ cat(system.time({ %s })[["elapsed"]], intersect(chosen, names(d)))
 
 def run() -> Iterator[Row]:
     warnings.simplefilter("ignore", om.OddsmithWarning)
-    command = [sys.executable, "-c", FIRST_RUN, str(HEART)]
-    seconds = min(float(subprocess.check_output(command)) for _ in range(3))
-    note = "the first search of a new process; the target is 0.2 s"
-    yield Row("Heart: best 5 of 13 terms by BIC", seconds, threads=1, note=note)
+    seconds, _ = _first_call(HEART, "logistic", "disease ~ .", "bic", top=5)
+    yield Row("Heart: best 5 of 13 terms by BIC", seconds, threads=1, note=_FIRST)
+    choice = om.select(om.logistic("disease ~ .", HEART, threads=1), "bic")
+    seconds, _ = timed(lambda: choice.stability(200), repeats=1)
+    yield Row("Heart: that search on 200 bootstrap samples", seconds, threads=1)
 
-    om.select(om.linear("y ~ .", _simulated(64, linear=True)), "aic", top=1)  # compiles
     for criterion in ("aic", "bic"):
-        yield _beside_peer("Simulated linear", _simulated(50, linear=True), criterion, target=1)
+        yield _beside_peer("Simulated linear", _simulated(50, linear=True), criterion)
     yield _beside_peer("Simulated binary", _simulated(20, linear=False), "aic")
     yield from _real_cases()
 
-    fit = om.logistic(*workloads.binary())
+    X, y = workloads.binary()
+    fit_seconds, fit = timed(lambda: om.logistic(X, y))
     for method in ("backward", "forward", "exact"):
-        seconds, choice = timed(lambda m=method: om.select(fit, "bic", method=m, top=1), repeats=1)
-        note = f"keeps {choice.best.k - 1} terms; BIC {choice.best.bic:.2f}"
+        seconds, choice = timed(lambda m=method: om.select(fit, "bic", method=m), repeats=1)
+        note = f"as long as {seconds / fit_seconds:.1f} plain fits; keeps {choice.best.k - 1} terms"
         note += f", {_standing(choice)}" * (method == "exact")
         yield Row(f"Binary 1,000,000 × 100: {method} search by BIC", seconds, note=note)
+
+
+def _first_call(
+    path: Path, kind: str, formula: str, criterion: str, top: int = 1
+) -> tuple[float, float]:
+    command = [sys.executable, "-c", FIRST_CALL, str(path), kind, formula, criterion, str(top)]
+    runs = [subprocess.check_output(command, stderr=subprocess.DEVNULL).split() for _ in range(3)]
+    return min((float(seconds), float(value)) for seconds, value in runs)
 
 
 def _simulated(n_terms: int, *, linear: bool) -> pd.DataFrame:
@@ -83,32 +97,29 @@ def _standing(choice: om.Selection) -> str:
     return "proven" if choice.proven else f"gap {choice.gap:.2f}"
 
 
-def _beside_peer(name: str, data: pd.DataFrame, criterion: str, target: float | None = None) -> Row:
-    is_binary = data["y"].nunique() == 2
-    fit_model, peer = (om.logistic, "BranchGLM") if is_binary else (om.linear, "lmSubsets")
+def _beside_peer(name: str, data: pd.DataFrame, criterion: str) -> Row:
+    kind, peer = ("logistic", "BranchGLM") if data["y"].nunique() == 2 else ("linear", "lmSubsets")
     job = f"{name}: best of {data.shape[1] - 1} terms by {criterion.upper()}"
-    seconds, choice = timed(
-        lambda: om.select(fit_model("y ~ .", data, threads=1), criterion, top=1)
-    )
-    ours = getattr(choice.best, criterion)
-    assert choice.proven
-    if (answer := _ask(peer, data, criterion)) is None:
-        return Row(job, seconds, threads=1, note=f"{ours:.3f}, proven")
-    theirs = getattr(fit_model(f"y ~ {' + '.join(['1', *answer[1]])}", data), criterion)
-    assert ours <= theirs + 1e-6, f"{peer} found {theirs}, below our {ours}"
-    note = f"{ours:.3f}, proven; the peer's model scores {theirs:.3f}"
-    return Row(job, seconds, peer, answer[0], target, threads=1, note=note)
-
-
-def _ask(peer: str, data: pd.DataFrame, criterion: str) -> tuple[float, list[str]] | None:
-    """The peer's seconds on one thread and the columns that it chose, if R has it."""
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "data.csv"), index=False)
-        command = ["Rscript", "-e", PEER_SCRIPT % PEERS[peer], peer, str(path), criterion.upper()]
-        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        done = shutil.which("Rscript") and subprocess.run(
-            command, capture_output=True, text=True, env=one_thread
-        )
+        seconds, ours = _first_call(path, kind, "y ~ .", criterion)
+        answer = _ask(peer, path, criterion)
+    note = f"{_FIRST}; {ours:.3f}, proven"
+    if answer is None:
+        return Row(job, seconds, threads=1, note=note)
+    theirs = getattr(getattr(om, kind)(f"y ~ {' + '.join(['1', *answer[1]])}", data), criterion)
+    assert ours <= theirs + 1e-6, f"{peer} found {theirs}, below our {ours}"
+    note += f"; the peer's model scores {theirs:.3f}"
+    return Row(job, seconds, peer, answer[0], threads=1, note=note)
+
+
+def _ask(peer: str, path: Path, criterion: str) -> tuple[float, list[str]] | None:
+    """The peer's seconds on one thread and the columns that it chose, if R has it."""
+    command = ["Rscript", "-e", PEER_SCRIPT % PEERS[peer], peer, str(path), criterion.upper()]
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    done = shutil.which("Rscript") and subprocess.run(
+        command, capture_output=True, text=True, env=one_thread
+    )
     if not done or done.returncode == 3:
         print(f"R's {peer} is not installed, so it is left out.", file=sys.stderr)
         return None
@@ -124,17 +135,14 @@ def _real_cases() -> Iterator[Row]:
     folder = Path(os.environ["ODDSMITH_SUBSETS"])
     files = {path.stem: path for path in folder.rglob("*.csv")}
     for name in ("parkinsons", "wpbc"):
-        yield _beside_peer(name, pd.read_csv(files[name]), "aic", target=50)
+        yield _beside_peer(name, pd.read_csv(files[name]), "aic")
     first_45 = pd.read_csv(files["diabetes64"]).iloc[:, :46]
     yield _beside_peer("diabetes64, first columns", first_45, "aic")
 
     fit = om.logistic("y ~ .", files["biodeg"])
-    (alone, _), (seconds, choice) = (
-        timed(lambda n=n: om.select(fit, "bic", top=1, threads=n, time_limit=None), repeats=1)
-        for n in (1, 2)
-    )
+    seconds, choice = timed(lambda: om.select(fit, "bic", top=1, threads=2), repeats=1)
     note = f"{choice.best.bic:.3f}, {_standing(choice)}"
-    yield Row("biodeg: best of 41 terms by BIC", seconds, "one thread", alone, 1.7, note=note)
+    yield Row("biodeg: best of 41 terms by BIC", seconds, note=note)
 
     fit = om.logistic("y ~ .", files["german"])
     seconds, choice = timed(lambda: om.select(fit, "aic", top=1, threads=2), repeats=1)

@@ -7,7 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oddsmith as om
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.conditional import ConditionalLogit
 from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.families.ordinal import ProportionalOdds
 from oddsmith.selection.exact.many_rows import wald_squares
@@ -15,10 +19,10 @@ from oddsmith.selection.exact.on_quadratic import QuadraticSearch
 from oddsmith.selection.exact.schedule import search_exactly
 from oddsmith.selection.exact.tree_search import Subtree
 from oddsmith.selection.region_loss import RegionLoss
-from oddsmith.selection.search_space import ranked, subset_of
+from oddsmith.selection.search_space import SearchSpace, ranked, subset_of
 from oddsmith.selection.spans import ColumnSpans
 from oddsmith.selection.stepwise import search_stepwise
-from tests.selection.enumeration import enumerated, members
+from tests.selection.enumeration import draw, enumerated, members
 from tests.selection.problems import space_for
 
 CASES = [(kind, seed) for kind in ("linear", "binary", "multinomial") for seed in (0, 1)]
@@ -98,17 +102,36 @@ def test_a_family_without_a_kernel_or_a_dual_is_searched_by_fits():
     assert result.proven and len(space.fits()) < len(k)
 
 
-def test_a_family_with_thresholds_is_searched_too():
-    fit = enumerated("multinomial", 0)[0]
+@pytest.mark.parametrize("is_separated", [False, True])
+@pytest.mark.parametrize("family", [ProportionalOdds(3), ConditionalLogit()])
+def test_ordered_and_matched_outcomes_are_searched_too(family, is_separated):
+    X, y = draw("multinomial", 0)
+    is_matched, sets = family.n_thresholds == 0, None
+    if is_matched:
+        y, sets = (y > 0) * 1, np.arange(len(y)) // 6
+    if is_separated:
+        X[:, 3] = (y == 0) & (np.arange(len(y)) % 9 == 0)
+    matrix = DesignMatrix.of(X, intercept=not is_matched)
+    space = SearchSpace(
+        MemorySource(Block(matrix, y, sets=sets)),
+        family,
+        matrix.intercept,
+        list(matrix.numeric_at[:, None]),
+        [frozenset()] * 7,
+        frozenset(),
+        "aic",
+        len(y),
+    )
     with steady_arithmetic():
-        space = replace(space_for(fit), family=ProportionalOdds(3))
         exact = search_exactly(space, top=3, time_limit=np.inf, threads=1)
         stepwise = search_stepwise(space, method="both", top=1, time_limit=np.inf).best[0]
-        assert len(space.fits()) < 100
+        assert len(space.fits()) < 110
         fits = ranked(space.fit(subset_of(marks)) for marks in members(7))
         moves = space.neighbours(stepwise.subset, removing=True, adding=True)
     assert [fit.subset for fit in exact.best] == [fit.subset for fit in fits[:3]]
-    assert fits[0].score == pytest.approx(2 * (len(fits[0].subset) + 2) - 2 * fits[0].loglik)
+    assert space.fit(space.everything).separated == is_separated
+    k = len(fits[0].subset) + 2 * (not is_matched)
+    assert fits[0].score == pytest.approx(2 * k - 2 * fits[0].loglik)
     assert all(space.fit(subset_of(move)).score > stepwise.score for move in moves)
 
 

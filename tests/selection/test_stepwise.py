@@ -39,14 +39,30 @@ def test_the_walk_ends_where_refitting_every_move_does(seed, kind):
     assert choice.table.delta.round(6).is_monotonic_increasing
 
 
-def test_the_shortcuts_for_large_data_reach_the_same_model(monkeypatch):
+@pytest.mark.parametrize("method", ["forward", "backward", "both"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_shortcuts_for_large_data_reach_the_same_table(method, n_classes, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 8)) + rng.normal(size=(20_000, 1))
-    y = X @ [0.5, -0.4, 0.3, 0.2, 0.05, 0, 0, 0] + rng.logistic(size=20_000) > 0
-    fit = om.logistic(X, y)
-    careful = om.select(fit, "bic", method="forward")
+    eta = (X @ [0.5, -0.4, 0.3, 0.2, 0.05, 0, 0, 0])[:, None] * np.arange(n_classes)
+    fit = om.logistic(X, (eta + rng.gumbel(size=eta.shape)).argmax(axis=1))
+    careful = om.select(fit, "bic", method=method, top=3).table
     monkeypatch.setattr(stepwise, "_LARGE_WORK", 0)
-    assert om.select(fit, "bic", method="forward").best.formula == careful.best.formula
+    monkeypatch.setattr("oddsmith.selection.expansion.is_small", lambda *shape: False)
+    quick = om.select(fit, "bic", method=method, top=3).table
+    assert quick.terms.tolist() == careful.terms.tolist()
+    np.testing.assert_allclose(quick.criterion, careful.criterion, atol=1e-6, rtol=0)
+
+
+def test_a_run_of_moves_that_the_rows_do_not_confirm_is_taken_back(monkeypatch):
+    """A rare column that nearly separates has a small Wald statistic, but a large effect."""
+    rng, is_rare = np.random.default_rng(0), np.arange(4_000) < 60
+    X = np.c_[rng.normal(size=4_000) * ~is_rare, is_rare]
+    y = np.where(is_rare, np.arange(4_000) == 0, X[:, 0] + rng.logistic(size=4_000) > 0)
+    fit = om.logistic(X, y, weights=np.where(is_rare, 1, 100_000))
+    assert (fit.coef.x1 / fit.se.x1) ** 2 < np.log(fit.n) - 2
+    monkeypatch.setattr(stepwise, "_LARGE_WORK", 0)
+    assert om.select(fit, "bic", method="backward").table.terms[0] == ("x0", "x1")
 
 
 def test_a_walk_that_runs_out_of_time_says_so(heart):

@@ -9,16 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.native.subset_search import NativeSearch
 from oddsmith.engine.objective import Likelihood
+from oddsmith.engine.solution import Solution
+from oddsmith.engine.solvers.basis import is_small
 from oddsmith.selection.dual_bound import shares_and_excesses
 from oddsmith.selection.region_loss import RegionLoss
 from oddsmith.selection.search_space import Subset, SubsetFit, subset_of
 from oddsmith.selection.spans import ColumnSpans
 
 _ROUGH_ROWS_PER_COLUMN = 500
+_NEAR = 0.1  # a start this little above its subset's minimum serves as that
+_SETTLED, _MOST_STEPS = 1e-6, 4  # what a further step may still gain, and the steps allowed
 
 
 class Minima(NamedTuple):
@@ -41,10 +46,25 @@ class Start(NamedTuple):
 
 def expand(loss: RegionLoss, subset: Subset, start: Start | None = None) -> "Expansion":
     """Expand at a subset's own minimum."""
-    if loss.lines is None:
-        fit = loss.spans.space.fit(subset, start and _to_original(loss, start.coef))
-        return EngineExpansion.at_fit(loss, fit)
-    return Expansion(loss, subset, start)
+    if loss.lines is not None:
+        return Expansion(loss, subset, start)
+    space = loss.spans.space
+    if start is not None and space.known_fit(subset) is None and _can_share_hessians(loss.spans):
+        here = EngineExpansion(loss, subset, start, loss.spans.source)
+        if here.value - here.estimate(here.marks[None]).values[0] < _NEAR:
+            here.fit_nearby(here.marks[None])
+            return here
+    fit = space.fit(subset, start and _to_original(loss, start.coef))
+    return EngineExpansion.at_fit(loss, fit)
+
+
+def _can_share_hessians(spans: ColumnSpans) -> bool:
+    """Whether Hessians are dear, and no subset can be separated, aliased or have thresholds."""
+    space = spans.space
+    full = space.known_fit(space.everything)
+    if full is None or full.separated or is_small(space.source.n_rows, space.n_columns):
+        return False
+    return not spans.is_aliased and full.k == full.coef.size
 
 
 class Expansion:
@@ -123,6 +143,38 @@ class EngineExpansion(Expansion):
     def load_into(self, native: NativeSearch) -> None:
         native.load(self.marks[self._units], self._origin, self.value, *self._derivatives)
 
+    def fit_nearby(self, marks: np.ndarray) -> None:
+        """Fit subsets together, by steps under this Hessian, which spares each of them its own.
+
+        Those that do not settle at once are left to the solver.
+        """
+        loss, space, mapping = self.loss, self.loss.spans.space, self.loss.to_engine
+        marks = marks[[space.known_fit(subset_of(row)) is None for row in marks]]
+        if len(marks) == 0 or not _can_share_hessians(loss.spans):
+            return
+        likelihood, native = Likelihood(self._source, space.family), loss.open(is_tree=False)
+        coefs = self.estimate(marks).coefs
+        for _ in range(_MOST_STEPS):
+            sums = likelihood.sums((coefs @ mapping.T).reshape(-1, *likelihood.shape), 1)
+            values, gradients = 2 * to_host(sums.loss), to_host(sums.gradient)
+            is_open = np.ones(len(marks), dtype=bool)
+            for at, free in enumerate(marks[:, self._units]):
+                gradient = gradients[at].ravel() @ mapping
+                native.load(free, coefs[at], values[at], gradient, self._derivatives[1])
+                ((value,), (error,), _, _), (coefs[at],) = native.estimate(free, free[None])
+                if values[at] - value + error < _SETTLED:
+                    subset, is_open[at] = subset_of(marks[at]), False
+                    space.remember(subset, self._solution(subset, coefs[at], value))
+            marks, coefs = marks[is_open], coefs[is_open]
+            if len(marks) == 0:
+                return
+
+    def _solution(self, subset: Subset, coef: np.ndarray, value: float) -> Solution:
+        original, columns = _to_original(self.loss, coef), self.loss.spans.space.columns_of(subset)
+        assert original is not None
+        no_dependencies = np.zeros(0, int), np.zeros((0, len(columns)))
+        return Solution(original[:, columns], float(value) / 2, None, *no_dependencies)
+
     def floors(self, marks: np.ndarray) -> np.ndarray:
         assert not self.is_rough
         marks, loss = np.vstack([self.marks, marks]), self.loss
@@ -144,6 +196,7 @@ class EngineExpansion(Expansion):
         bounds = np.repeat([[-np.inf], [np.inf]], len(marks), axis=1)
         if (may_pass := minima.deviances > enough).any():
             bounds[0, may_pass] = self.floors(marks[may_pass])
+        self.fit_nearby(marks[bounds[0] <= enough])
         for at in np.flatnonzero(bounds[0] <= enough).tolist():
             start = minima.start(at)
             fit = space.fit(subset_of(marks[at]), start and _to_original(self.loss, start.coef))

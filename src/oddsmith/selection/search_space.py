@@ -169,6 +169,9 @@ class SearchSpace:
                 separation=solution.separation,
             )
 
+    def known_fit(self, subset: Subset) -> SubsetFit | None:
+        return self._fits.get(subset)
+
     def fits(self) -> list[SubsetFit]:
         """Those made so far that have a finite criterion."""
         return [fit for fit in self._fits.values() if fit.score < np.inf]

@@ -49,8 +49,10 @@ def search_stepwise(
     except KeyboardInterrupt:
         stopped_by = "interrupt"
 
-    last, met = space.fit(path.subset), path.met
-    others = sorted(met.keys() - {path.subset}, key=met.__getitem__)[: top - 1]
+    others = sorted(path.met.keys() - {path.subset}, key=path.met.__getitem__)[: top - 1]
+    if isinstance(path.here, EngineExpansion):
+        path.here.fit_nearby(space.marks([path.subset, *others]))
+    last = space.fit(path.subset)
     # A path that was cut short, or that goes one way only, may have seen better than its end.
     rest = [
         fit for fit in ranked(map(space.fit, others)) if last.score - 1e-7 <= fit.score < np.inf
@@ -85,6 +87,7 @@ class StepwisePath:
         self._loss = replace(loss, may_copy_rows=False) if self._is_large else loss
         self.subset = self._space.forced if method == "forward" else self._space.everything
         self.met: dict[Subset, float] = {}  # estimates of the scores of the best subsets seen
+        self.here: Expansion | None = None  # the last exact one
         self._start: Start | None = None
         self._rough: EngineExpansion | None = None
 
@@ -92,7 +95,8 @@ class StepwisePath:
         """Make one or more moves, if any lowers the criterion."""
         if self._rough is not None and self._run_from(self._rough):
             return True
-        self._rough, here = None, expand(self._loss, self.subset, self._start)
+        here = self.here = expand(self._loss, self.subset, self._start)
+        self._rough = None
         may_run = self._is_large and not self._space.family.n_thresholds  # a run cannot move those
         if may_run and isinstance(here, EngineExpansion) and self._run_from(here):
             return True
