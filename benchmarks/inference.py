@@ -1,4 +1,4 @@
-"""Profile intervals beside R, and the cost of margins and robust errors."""
+"""Profile intervals beside R, and the cost of margins, robust errors and selective intervals."""
 
 import shutil
 import subprocess
@@ -28,6 +28,7 @@ cat(min(times), t(bounds))
 def run() -> Iterator[Row]:
     with limited_to(THREADS):
         yield _profile()
+        yield from _after_a_search()
         yield from _on_many_rows()
 
 
@@ -53,6 +54,19 @@ def _peak_bytes(job: Callable[[], object]) -> int:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def _after_a_search() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2_000, 100)) + 0.7 * rng.normal(size=(2_000, 1))
+    y = X[:, :10].sum(axis=1) / 8 + rng.logistic(size=len(X)) > 0
+    for name, full, method in (
+        ("heart's AIC winner, of 13 terms", om.logistic("disease ~ .", HEART), "exact"),
+        ("a stepwise AIC winner, of 100 terms", om.logistic(X, y), "both"),
+    ):
+        winners = [om.select(full, "aic", method=method).best for _ in range(3)]
+        seconds, _ = timed(lambda winners=winners: winners.pop().table())
+        yield Row(f"Selective intervals for {name}", seconds)
 
 
 def _on_many_rows() -> Iterator[Row]:

@@ -27,6 +27,7 @@ TIMINGS = {
 
 SIMULATIONS = {
     "coverage": "A model that was fixed in advance",
+    "after_search": "A model that a search chose",
 }
 TOPICS = TIMINGS | SIMULATIONS
 

@@ -14,14 +14,16 @@ def data():
 
 def test_rates_are_those_of_searching_each_bootstrap_sample(data):
     formula = "y ~ poly(x, 2) + z"
-    rates = om.select(om.linear(formula, data, weights="w"), "aic").stability(12, seed=5)
+    choice = om.select(om.linear(formula, data, weights="w"), "aic")
+    rates = choice.stability(12, seed=5)
     rng, winners = np.random.default_rng(5), []
     for _ in range(12):
         sample = data.loc[data.index.repeat(rng.multinomial(data.w.sum(), data.w / data.w.sum()))]
         winners.append(om.select(om.linear(formula, sample), "aic").table.terms[0])
     expected = {term: np.mean([term in won for won in winners]) for term in ("poly(x, 2)", "z")}
+    assert 0 < rates.attrs["winner_rate"] == winners.count(choice.table.terms[0]) / 12 < 1
     assert 0 < min(expected.values()) < 1
-    assert dict(zip(rates.term, rates.rate, strict=True)) == expected | {"poly(x, 1)": 1}
+    assert dict(zip(rates.term, rates.rate, strict=True)) == expected | {"x": 1}
 
 
 def test_a_sample_may_lose_a_rare_class_or_level(data):

@@ -55,6 +55,7 @@ class Choosing:
         document, record = selection_summary(weighed), selection_record(weighed)
         if self.stability:
             record["stability"] = choice.stability(self.stability, seed=seed)
+            record["winner_rate"] = record["stability"].attrs["winner_rate"]
             document += stability_summary(record["stability"])
         return Chosen(best, document, {"selection": record})
 

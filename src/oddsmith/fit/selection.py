@@ -92,6 +92,7 @@ class Selection:
         Returns:
             `term, rate, selected`: the share of samples whose winner has the term, and whether
             this winner has it. The row `poly(x, 2)` counts degrees of 2 or more.
+            `attrs["winner_rate"]` is the share of samples that chose exactly this winner.
         """
         selected, asked = self._selected, self._selected.request
         if time_limit is not None:

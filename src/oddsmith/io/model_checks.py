@@ -20,7 +20,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.responses.kinds import RESPONSES
-from oddsmith.model.selected import CRITERIA, METHODS, Selected
+from oddsmith.model.selected import CRITERIA, METHODS, SearchQuadratic, Selected
 
 
 def check_model(model: Model) -> None:
@@ -31,7 +31,7 @@ def check_model(model: Model) -> None:
     if model.penalised is not None:
         _check_penalised(model.penalised, *model.solution.coef.shape)
     if model.selected is not None:
-        _check_selected(model.selected)
+        _check_selected(model.selected, len(model.solution.parameters))
     if model.pictures is not None:
         test, n_classes = model.pictures.test, len(model.response.classes.labels)
         _require(n_classes and (test is None or len(test.confusion) == n_classes), "pictures")
@@ -176,8 +176,27 @@ def _check_penalised(found: Penalised, m: int, p: int) -> None:
         _require(is_shaped and path.spreads.shape == columns.shape, "penalised.path")
 
 
-def _check_selected(found: Selected) -> None:
+def _check_selected(found: Selected, n_parameters: int) -> None:
     request = found.request
     _require(request.criterion in CRITERIA and request.method in METHODS, "selected.request")
     _require(found.contenders, "selected.contenders")
     _check_terms(found.scope)
+    if found.quadratic is not None:
+        _check_quadratic(found.quadratic, n_parameters)
+
+
+def _check_quadratic(found: SearchQuadratic, n_parameters: int) -> None:
+    subject, n_units, size = "selected.quadratic", len(found.requires), found.position.size
+    starts, owners, is_chosen = found.starts, found.owners, found.is_chosen
+    _require(_are_positions(starts, size + 1) and len(starts) == n_units + 1, subject)
+    _require(starts[0] == 0 and starts[-1] == size and (np.diff(starts) > 0).all(), subject)
+    _require(is_chosen.dtype == bool and is_chosen.shape == (n_units,), subject)
+    _require(all(0 <= u < at for at, units in enumerate(found.requires) for u in units), subject)
+    _require(owners.dtype.kind == "i" and owners.shape == (n_parameters,), subject)
+    _require(np.isin(owners, [-1, *np.flatnonzero(is_chosen)]).all(), subject)
+    arrays = found.hessian, found.position, found.embedding
+    shapes = [(size, size), (size,), (np.diff(starts) @ is_chosen, n_parameters)]
+    _require([array.shape for array in arrays] == shapes, subject)
+    _require(all(np.isfinite(array).all() for array in arrays), subject)
+    _require(found.penalties.shape == (size + 1,) and (found.penalties >= 0).all(), subject)
+    _require(found.n_residuals > 0, subject)

@@ -49,8 +49,10 @@ def _search(trained: Trained) -> LineSearch:
             "out, or use the winner of select()."
         )
     if (quadratic := quadratic_of(trained)) is None:
-        trained.rows_for('ci="selective", for a model that was saved without its search,')
-    assert quadratic is not None
+        raise OddsmithError(
+            'ci="selective" needs to repeat the search, but this model was saved without its '
+            "search, or has lost its rows. Fit and select again."
+        )
     return LineSearch(quadratic)
 
 

@@ -26,6 +26,7 @@ from oddsmith.model.selected import SearchQuadratic
 _MOST_UNITS_IN_FULL = 14  # each one more doubles the time, which is about 10 ms here
 _NEAR_UNITS = 9
 _MOST_NUMBERS = 2_000_000  # in any one array
+_LEAST_SHARE = 0.05  # of an effect's variance: choosing a unit with less biases it by under 0.6 se
 _RIDGE = 1e-9  # relative; it keeps aliased and separated columns from making pivots of zero
 _TIE = 1e-4  # a model without the terms must win by this much, so that a copy of one does not
 _STEP = 1e-6  # past each crossing
@@ -42,12 +43,6 @@ class LineSearch:
         for needs, units in zip(self._needs, quadratic.requires, strict=True):
             needs[list(units)] = True
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether every line tries every model."""
-        units = np.arange(len(self._widths))
-        return len(self._affordable(units, _MOST_UNITS_IN_FULL)) == len(units)
-
     def truncation(
         self, directions: np.ndarray, concerns: np.ndarray, signs: np.ndarray
     ) -> Truncation:
@@ -60,9 +55,12 @@ class LineSearch:
         """
         moves = np.zeros((len(self._is_in), len(directions)))
         moves[self._is_in] = self._quadratic.embedding @ directions.T
-        owns = [frozenset(self._quadratic.owners[marks].tolist()) - {-1} for marks in concerns]
+        owns = list(map(self._units_behind, concerns, moves.T))
         lines_of, everything = defaultdict(list), tuple(range(len(self._widths)))
-        near = {own: everything if self.is_complete else self._near(own) for own in set(owns)}
+        is_small = len(self._affordable(np.array(everything), _MOST_UNITS_IN_FULL)) == len(
+            everything
+        )
+        near = {own: everything if is_small else self._near(own) for own in set(owns)}
         for line, own in enumerate(owns):
             lines_of[near[own]].append(line)
         found = {}
@@ -72,6 +70,21 @@ class LineSearch:
                 ends = _stretches(each, np.asarray(marks[:, sorted(owns[line])].all(axis=1)))
                 found[line] = ends if signs[line] > 0 else -ends[::-1]
         return Truncation.of([found[line] for line in range(len(owns))], self._n_rivals)
+
+    def _units_behind(self, concerns: np.ndarray, move: np.ndarray) -> frozenset[int]:
+        """The units concerned, less any that the effect hardly depends on.
+
+        Else a near-tie over an interaction would cast doubt on a variable's clear mean effect.
+        """
+        units = sorted(set(self._quadratic.owners[concerns].tolist()) - {-1})
+        if len(units) == 1:
+            return frozenset(units)
+        by_unit = (self._coefficients(np.array([unit])) for unit in units)
+        shares = [
+            -move[at] @ np.linalg.solve(self._swept[np.ix_(at, at)], move[at]) for at in by_unit
+        ]
+        least = min(_LEAST_SHARE, max(shares))
+        return frozenset(unit for unit, share in zip(units, shares, strict=True) if share >= least)
 
     @property
     def _n_rivals(self) -> float:

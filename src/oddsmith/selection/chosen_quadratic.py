@@ -10,7 +10,7 @@ from oddsmith.engine.data.sources import Source
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.objective import PROBE_ROWS, Curvature, Likelihood
 from oddsmith.engine.progress import quietly
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, warn
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import SearchQuadratic
@@ -42,16 +42,20 @@ def storable(trained: Trained) -> Model:
 
 
 def _from_rows(trained: Trained) -> SearchQuadratic | None:
-    try:
-        rows = trained.rows_for("Allowing for the search")
-    except OddsmithError:  # a fit outlives its rows, and its outputs then say what they ignore
+    if trained.rows is None:
         return None
-    with steady_arithmetic(), quietly():
-        return _expand(trained.model, rows)
+    try:
+        with steady_arithmetic(), quietly():
+            return _expand(trained.model, trained.rows_for("Allowing for the search"))
+    except OddsmithError as error:  # a fit outlives its rows, and must still print and be saved
+        warn(f"The intervals and p-values ignore the search, and so are too confident. {error}")
+        return None
 
 
 def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     scope, space, winner, searched = search_again(model, rows)
+    if searched.response.classes.labels != model.response.classes.labels:
+        raise OddsmithError("The refit brought back a class that the search never saw.")
     m, n_thresholds = model.family.n_predictors, model.family.n_thresholds
     own_source = searched.table.source(rows.encoder)
     recoding = _recoding(model, own_source, space.source, scope, space.columns_of(winner))

@@ -26,7 +26,9 @@ def search_again(model: Model, rows: Rows) -> tuple[Scope, SearchSpace, Subset, 
     """The scope and space that a selected model came from, its place in them, and their rows."""
     selected = model.selected
     assert selected is not None
-    wide, census = prepare(selected.scope, rows.table, model.options, list(model.census.missing))
+    # A refit has forgotten the gaps in the variables that it does not use.
+    gaps = selected.scope.predictors if selected.is_refitted else list(model.census.missing)
+    wide, census = prepare(selected.scope, rows.table, model.options, gaps)
     scope = Scope(wide.encoder.schema)
     space = space_of(replace(model, census=census), wide, scope, selected.request)
     return scope, space, scope.model_of(selected.contenders[0].terms), wide

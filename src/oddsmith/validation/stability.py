@@ -1,4 +1,4 @@
-"""How often a search keeps each term when the rows are drawn again."""
+"""How often a search keeps each term, and its whole winner, when the rows are drawn again."""
 
 from dataclasses import replace
 from numbers import Integral
@@ -29,7 +29,7 @@ def inclusion_rates(
     rows.table.in_memory("The bootstrap")
     scope, request = Scope(full.schema), replace(selected.request, top=1)
     problem, rng = space_of(full, rows, scope, request), np.random.default_rng(seed)
-    whole, counts, n_cut_short = problem.source.sample(problem.source.n_rows), 0, 0
+    whole, winners, n_cut_short = problem.source.sample(problem.source.n_rows), [], 0
     for repeat in range(repeats):
         report_progress(f"Bootstrap sample {repeat + 1:,} of {repeats:,}", repeat / repeats)
         sample = _resampled(whole, rng, weights_repeat=full.options.weight_kind == "frequency")
@@ -40,15 +40,16 @@ def inclusion_rates(
         if outcome.stopped_by == "interrupt":
             raise KeyboardInterrupt
         n_cut_short += outcome.stopped_by is not None
-        counts += np.isin(np.arange(len(scope.units)), list(outcome.best[0].subset))
+        winners.append(outcome.best[0].subset)
     if n_cut_short:
         warn(
             f"{n_cut_short:,} of the {repeats:,} searches reached the time limit, so their models "
             "may not be the best. Raise time_limit."
         )
     winner = scope.model_of(selected.contenders[0].terms)
-    is_selected = [unit in winner for unit in range(len(scope.units))]
-    table = pd.DataFrame({"term": scope.labels, "rate": counts / repeats, "selected": is_selected})
+    rates, (is_selected,) = problem.marks(winners).mean(axis=0), problem.marks([winner])
+    table = pd.DataFrame({"term": scope.labels, "rate": rates, "selected": is_selected})
+    table.attrs["winner_rate"] = winners.count(winner) / repeats
     return table.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -37,7 +37,8 @@ def stability_summary(rates: pd.DataFrame) -> list[Content]:
         for term, rate, selected in rates.itertuples(index=False)
     ]
     heading = Heading("How often the search keeps each term, in bootstrap samples")
-    return [heading, Grid(["Term", "Kept", "In the winner"], rows)]
+    recurs = f"The winner itself was chosen in {rates.attrs['winner_rate']:.0%} of the samples."
+    return [heading, Grid(["Term", "Kept", "In the winner"], rows), Paragraph([recurs])]
 
 
 def selection_record(model: Model) -> dict[str, Any]:
@@ -150,7 +151,6 @@ def _how_to_read(selected: Selected) -> Iterator[str]:
         yield "A weight is a model's share of the evidence, among all the models searched."
     if n_models > _MOST_SHOWN:
         yield f"The first {_MOST_SHOWN} of {n_models:,} models are shown."
-    yield "The winner's p-values and intervals are optimistic, since the same data chose its terms."
 
 
 def _notes(selected: Selected) -> Iterator[str]:
