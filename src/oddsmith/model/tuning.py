@@ -73,7 +73,7 @@ def _grids(solver: PenalisedSolver, asked: Penalty) -> list[StrengthGrid]:
     is_dear = is_quick or planner.is_wide
     # A fit ends with one more step than is checked, which takes most of what these leave.
     tolerance = 1e-6 if planner.is_large else 1e-9
-    if is_dear or (planner.hessian_cost > 20 * planner.pass_cost + 0.005 and not asked.lasso):
+    if is_dear or (planner.hessian_cost > 10 * planner.pass_cost + 0.002 and not asked.lasso):
         is_dear, tolerance = True, 1e-5
     if is_quick:
         tolerance = 1e-3 if planner.is_wide and planner.is_large else 1e-4
@@ -123,7 +123,7 @@ def _walk(
     freedoms = []
 
     def scored(estimate: PenalisedEstimate) -> float:
-        is_skipped = bool(grid.patience and estimate.ridge) and solver.planner.hessian_cost > 0.005
+        is_skipped = bool(grid.patience and estimate.ridge) and solver.planner.hessian_cost > 0.002
         is_skipped = is_skipped and not needs_freedom
         freedoms.append(np.nan if is_skipped else degrees_of_freedom(solver, estimate, 0.005)[0])
         return score(estimate, freedoms[-1])

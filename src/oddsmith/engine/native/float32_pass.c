@@ -7,7 +7,7 @@
 #include "tile.h"
 
 #define FLOATS (2 * LANES)
-#define ROWS 32
+#define ROWS 16
 #define LEAST_SLOPE 1e-25 /* subnormal numbers are slow */
 
 enum { UINT8 = 1, FLOAT32 = 4, FLOAT64 = 8 }; /* the bytes in a value */
@@ -21,15 +21,18 @@ typedef int32_t integers __attribute__((vector_size(8 * LANES)));
 #define ADD_PRODUCTS(k, operand) x = operand, a##k += a * x, b##k += b * x, c##k += c * x
 #define DECLARE_SUMS \
     floats x, a0 = {0}, a1 = a0, a2 = a0, a3 = a0, b0 = a0, b1 = a0, b2 = a0, b3 = a0, c0 = a0, c1 = a0, c2 = a0, c3 = a0
+#define UNROLL _Pragma("GCC unroll 4")
 #define FETCH __builtin_prefetch((const void *)next, 0, 2), next += pace
 
-static void copy_row(float *to, const char *from, int64_t type, int64_t d, const double *shift,
-                     const float *narrow_shift) {
+static uintptr_t copy_row(float *to, const char *from, int64_t type, int64_t d, const double *shift,
+                          const float *narrow_shift, uintptr_t next, uintptr_t pace) {
     int64_t j = 0;
     if (type == FLOAT64) {
         const double *row = (const double *)from;
-        for (; j + LANES <= d; j += LANES)
-            *(half_floats *)(to + j) = __builtin_convertvector(load(row + j) - load(shift + j), half_floats);
+        for (; j + 4 * LANES <= d; FETCH) {
+            UNROLL for (int part = 0; part < 4; part++, j += LANES)
+                *(half_floats *)(to + j) = __builtin_convertvector(load(row + j) - load(shift + j), half_floats);
+        }
         for (; j < d; j++) to[j] = (float)(row[j] - shift[j]);
     } else if (type == FLOAT32) {
         const float *row = (const float *)from;
@@ -43,6 +46,7 @@ static void copy_row(float *to, const char *from, int64_t type, int64_t d, const
         }
         for (; j < d; j++) to[j] = row[j] - narrow_shift[j];
     }
+    return next;
 }
 
 /* to[j] = the sum of the lanes of vj. Lanes of different vectors are added side by side. */
@@ -61,7 +65,7 @@ INLINE void write_lane_sums(double *to, floats v0, floats v1, floats v2, floats 
 INLINE uintptr_t predict_four(const float *rows, const float *coef, double *eta, int64_t width,
                               uintptr_t next, uintptr_t pace) {
     DECLARE_SUMS;
-    for (int64_t j = 0; j < width; j += FLOATS, FETCH) {
+    UNROLL for (int64_t j = 0; j < width; j += FLOATS, FETCH) {
         floats a = AT(coef + j), b = AT(coef + width + j), c = AT(coef + 2 * width + j);
         ADD_PRODUCTS(0, AT(rows + j)), ADD_PRODUCTS(1, AT(rows + width + j));
         ADD_PRODUCTS(2, AT(rows + 2 * width + j)), ADD_PRODUCTS(3, AT(rows + 3 * width + j));
@@ -117,14 +121,15 @@ EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t 
     for (int64_t k = 0; k < m; k++)
         for (int64_t j = 0; j < d; j++) narrow_coef[k * width + j] = (float)coef[k * (1 + d) + 1 + j];
 
-    const int64_t n_steps = (predictors ? 1 : 2) * (whole_m / 3) * (ROWS / 4) * (width / FLOATS);
+    const int64_t n_steps = (predictors ? 1 : 2) * (whole_m / 3) * (ROWS / 4) * (width / FLOATS) +
+                            (type == FLOAT64) * ROWS * d / (4 * LANES);
     const uintptr_t pace = (uintptr_t)smaller(ROWS * row_bytes / (n_steps + 1) + 1, 64);
     for (int64_t first = 0; first < n; first += ROWS) {
         const int64_t count = smaller(ROWS, n - first);
         uintptr_t next = (uintptr_t)(X + (first + count) * row_bytes);
         for (int64_t i = 0; i < ROWS; i += 4) {
             for (int64_t row = i; row < smaller(i + 4, count); row++)
-                copy_row(rows + row * width, X + (first + row) * row_bytes, type, d, shift, narrow_shift);
+                next = copy_row(rows + row * width, X + (first + row) * row_bytes, type, d, shift, narrow_shift, next, pace);
             for (int64_t k = 0; k < m; k += 3)
                 next = predict_four(rows + i * width, narrow_coef + k * width, t.eta + k * ROWS + i, width, next, pace);
         }

@@ -15,6 +15,7 @@ sizes alone, so that the same problem always takes the same steps.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from math import inf, log
 from typing import Literal, get_args
 
@@ -27,12 +28,15 @@ from oddsmith.engine.solvers.penalised.preconditioners import (
     DenseBlock,
     Diagonal,
     Preconditioner,
+    SharedBlock,
 )
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
+_ROWS_PER_CENTRE = 200
+_PASSES = {"shared": 3, "diagonal": 5}  # that a renewal costs beside its Gram matrices, if not 1
 
 PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
 _KINDS: tuple[PreconditionerKind, ...] = get_args(PreconditionerKind)  # best first
@@ -85,7 +89,7 @@ def _plan(
     stored = min(width, problem.row_cost)
     per_row = stored**2 * (1.2e-11 if in_float32 else 2.4e-11) + problem.row_cost * 2e-9
     factoring = n_factors * (side**2 * (side * 6e-12 + 1e-8) + 1e-4)
-    cost = n_grams * rows * per_row + factoring + pass_cost(problem) * (1 if n_grams else 2)
+    cost = n_grams * rows * per_row + factoring + pass_cost(problem) * _PASSES.get(kind, 1)
     is_possible = side <= WIDEST and n_factors * side**2 <= _MOST_NUMBERS
     is_useful = {
         "sampled": rows < n / 3 or in_float32,
@@ -100,6 +104,7 @@ def _plan(
 class Planner:
     def __init__(self, problem: PenalisedProblem) -> None:
         self.problem, self._sketcher = problem, Sketcher(problem)
+        self._plan = cache(partial(_plan, problem))
         self.pass_cost, self.hessian_cost = (
             pass_cost(problem),
             exact_cost(problem, problem.shape[1]),
@@ -128,7 +133,7 @@ class Planner:
         plans = []
         for kind in [*(() if is_crowded else _KINDS[:4]), last]:
             plans.append(
-                _plan(problem, kind, width, effort, in_float32=in_float32, is_smooth=is_smooth)
+                self._plan(kind, width, effort, in_float32=in_float32, is_smooth=is_smooth)
             )
             is_outdone = last == "descent" and not plans[-1].is_whole
             if plans[-1].cost <= budget and kind != last and not is_outdone:
@@ -170,12 +175,15 @@ class Planner:
         if plan.kind == "sampled":
             return DenseBlock(sketcher.hessian(coef, columns, *drawing), is_rough=True)
         variances = sketcher.variances(coef)
-        if plan.kind == "shared":
-            variances = variances.mean(axis=0)[None]
+        weights = variances.mean(axis=0)[None] if plan.kind == "shared" else variances
+        grams = sketcher.grams(weights, columns, *drawing)
+        if plan.kind == "shared" and plan.is_smooth:
+            centres = sketcher.centres(variances, _ROWS_PER_CENTRE * len(coef))
+            return SharedBlock(DenseBlock(grams[0], is_rough=True), centres)
         # Under a lasso each class has its own zeros, and so needs a factor of its own.
-        copies = 1 if plan.is_smooth else len(coef) // len(variances)
-        grams = sketcher.grams(variances, columns, *drawing)
-        return ByClass([DenseBlock(gram, is_rough=True) for gram in grams * copies], len(columns))
+        return ByClass(
+            [DenseBlock(gram, is_rough=True) for gram in grams * (len(coef) // len(grams))]
+        )
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

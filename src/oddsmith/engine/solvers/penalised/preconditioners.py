@@ -127,25 +127,49 @@ class _Cholesky:
 
 
 class ByClass:
-    """A preconditioner for each class, or one for all, and nothing between classes."""
+    """A block for each class, and nothing between classes."""
 
-    def __init__(self, blocks: Sequence[Preconditioner], width: int) -> None:
-        self.blocks, self.width = blocks, width
+    def __init__(self, blocks: Sequence[DenseBlock]) -> None:
+        self.blocks = blocks
 
     def set_ridge(self, ridge: np.ndarray) -> None:
-        for block in self.blocks:
-            block.set_ridge(ridge[: self.width])
+        for block, part in zip(self.blocks, self._split(ridge), strict=True):
+            block.set_ridge(part)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         parts = zip(self.blocks, self._split(vectors), strict=True)
         return np.hstack([block.times(part) for block, part in parts])
 
     def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
-        if len(self.blocks) == 1:
-            by_class = vectors.reshape(-1, self.width)
-            return self.blocks[0].solve(by_class, free[: self.width]).reshape(vectors.shape)
         parts = zip(self.blocks, self._split(vectors), self._split(free), strict=True)
         return np.hstack([block.solve(part, mask) for block, part, mask in parts])
 
     def _split(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, len(self.blocks), axis=-1)
+
+
+class SharedBlock:
+    """One block for all classes, each with its columns measured from a centre of its own.
+
+    The rows that bend a class's loss lie mostly around that class, far from the centre of all rows.
+    Every coefficient must be free, so this is for a ridge alone.
+    """
+
+    def __init__(self, block: DenseBlock, centres: np.ndarray) -> None:
+        self.block, self.centres = block, centres  # (K, width), with zeros for the intercept
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        self.block.set_ridge(ridge[: self.centres.shape[1]])
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        moved = vectors.reshape(-1, *self.centres.shape).copy()
+        moved[..., 0] += np.einsum("ikj,kj->ik", moved, self.centres)
+        product = self.block.times(moved.reshape(-1, moved.shape[-1])).reshape(moved.shape)
+        return (product + product[..., :1] * self.centres).reshape(vectors.shape)
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        by_class = vectors.reshape(-1, *self.centres.shape)
+        centred, width = by_class - by_class[..., :1] * self.centres, by_class.shape[-1]
+        solved = self.block.solve(centred.reshape(-1, width), free[:width]).reshape(centred.shape)
+        solved[..., 0] -= np.einsum("ikj,kj->ik", solved, self.centres)
+        return solved.reshape(vectors.shape)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import EPS, Array, like, to_host, zeros
+from oddsmith.engine.data.arrays import EPS, Array, like, to_float, to_host, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.engine.data.sources import Source, add_each, view
 from oddsmith.engine.solvers.cholesky import NonFiniteError
 
 PROBE_ROWS = 128
+_WIDE = 256  # columns
 REMOTE = 30  # standard deviations from zero, beyond which a column is centred in the rows
 
 
@@ -62,6 +63,10 @@ def measure(source: Source, probe: Block | None = None) -> Moments:
     def powers(block: Block) -> tuple[Any, ...]:
         matrix = block.matrix.shifted(shift) if shift.any() else block.matrix
         weights = block.weighted(zeros(block.y, (1, block.n_rows)) + 1)
+        if is_plain(matrix) and matrix.n_columns > _WIDE:  # twice as fast as going through tiles
+            assert isinstance(matrix, DesignMatrix)
+            X, ones = to_float(matrix.numeric), [weights.sum()] * matrix.intercept
+            return weights.sum(), *(np.append(ones, weights[0] @ each) for each in (X, X * X))
         sums = matrix.transposed_times(weights), matrix.squared().transposed_times(weights)
         return float(weights.sum()), *(to_host(each)[0] for each in sums)
 
@@ -72,7 +77,7 @@ def measure(source: Source, probe: Block | None = None) -> Moments:
     means, squares = sums / weight, squares / weight
     variances = squares - means**2
     spreads = np.sqrt(np.where(variances > 1e3 * EPS * squares, variances, 0))
-    return Moments(weight, means + shift, spreads)
+    return Moments(float(weight), means + shift, spreads)
 
 
 def is_plain(matrix: Matrix) -> bool:
@@ -88,7 +93,7 @@ def is_plain(matrix: Matrix) -> bool:
 
 def in_cache(source: Source, n_columns: int) -> Source:
     """Cut wide, dense blocks so that a float64 copy of one stays in the cache."""
-    return view(source, width=24 * n_columns) if n_columns > 256 else source
+    return view(source, width=24 * n_columns) if n_columns > _WIDE else source
 
 
 def _remote_medians(probe: Block) -> np.ndarray:

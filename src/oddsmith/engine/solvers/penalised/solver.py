@@ -191,7 +191,7 @@ class PenalisedSolver:
         if gaps[-1] <= FULL * objective + 1e-30 * self._response_square + 1e-300:
             return True
         # A preconditioner that leaves much out promises too little, so several steps must agree.
-        recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 8) :]
+        recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 12) :]
         if sum(recent) <= goal and (is_whole or len(gaps) > 1):
             return True
         return not self.in_float32 and self._is_stalled(gaps, objective, 4 if is_whole else 20)
