@@ -60,7 +60,7 @@ def test_sweeps_report_their_gain_and_end_at_the_minimum(intercept):
         model = gradient @ (coef - start) + variances @ r**2 / 2 + coupling @ r
         return model + ridge @ coef**2 / 2 + lasso @ abs(coef)
 
-    gain = sum(descent.sweep() for _ in range(200))
+    gain = sum(descent.sweep(rng) for _ in range(200))
     best = descent.coef
     assert gain == pytest.approx(objective(start) - objective(best))
     assert_allclose(descent.change, design @ (best - start), atol=1e-12)

@@ -53,6 +53,9 @@ class NativeDescent:
         self._order = np.flatnonzero((self.coef[1:] != 0) | (not only_used)).astype(np.int64) + 1
         self.work = int(self._lengths[self._order].sum()) + 8 * len(self._order) + len(self.change)
 
-    def sweep(self) -> float:
+    def sweep(self, rng: np.random.Generator | None = None) -> float:
+        """Returns how far the objective fell. Given a generator, the order is random."""
+        if rng is not None:
+            rng.shuffle(self._order)
         function = kernel("sweep_coordinates", "ppi:d")
         return float(function(self._structure, address(self._order), len(self._order)))

@@ -27,7 +27,7 @@ class ColumnDescent:
         assert problem.by_column is not None and isinstance(problem.source, MemorySource)
         self.problem, self.plan, self.columns = problem, plan, np.arange(problem.shape[1])
         self._X, self._rows = problem.by_column(), problem.source.whole
-        self.step_cost = 0.0
+        self._rng, self.step_cost = np.random.default_rng(0), 0.0
 
     def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
         """Each step has the exact Hessian, so the past adds nothing."""
@@ -85,12 +85,13 @@ class ColumnDescent:
         weights = self._rows.weighted(np.full(self._rows.n_rows, 1 / self.problem.weight))
         promise, last, left, mean_change, self.step_cost = 0.0, 0.0, 0.0, 0 * weights, 0.0
         for done in range(_MOST_SWEEPS):
-            gain = 0.0
+            # A random order suits correlated columns, but makes short ones slower to fetch.
+            gain, rng = 0.0, self._rng if self.problem.is_dense or done >= 12 else None
             for k, descent in enumerate(descents):
                 if shares is not None:
                     mean_change -= shares[k] * descent.change
                     np.multiply(weights * shares[k], -mean_change, out=descent.coupling)
-                gain += descent.sweep()
+                gain += descent.sweep(rng)
                 if shares is not None:
                     mean_change += shares[k] * descent.change
                 self.step_cost += descent.work * _SECONDS_PER_VALUE

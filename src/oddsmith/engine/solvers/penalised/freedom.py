@@ -1,6 +1,11 @@
-"""Effective degrees of freedom: the trace of `H @ inverse(H + ridge)` in the non-zero coefficients.
+"""Effective degrees of freedom: the trace of H (H + R)^-1, in the coefficients that are not zero.
 
-Under a lasso alone that is the rank of their columns.
+R is the ridge's diagonal; under a lasso alone the trace is the rank of those columns. Where H is
+too large to form, Hutchinson's estimate serves. For a vector z of random signs,
+
+    z' R^1/2 (H + R)^-1 R^1/2 z
+
+is on average the freedom that the ridge takes away, and conjugate gradients rise to it.
 """
 
 import numpy as np
@@ -12,10 +17,11 @@ from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock, Diagon
 from oddsmith.engine.solvers.penalised.solver import PenalisedEstimate, PenalisedSolver
 from oddsmith.engine.solvers.penalised.working_set import WorkingSet
 
-_PROBE_FREEDOM = 2_000  # each probe's error is about the root of twice the answer
+_PROBED_FREEDOM = 4_000  # of all probes together; the relative error is the root of 2 over this
+_MOST_PROBES = 8
 _ACCURACY = 0.02
-_NUDGE = 1e-2  # the length of step over which a difference of gradients is the Hessian times it
 _MOST_STEPS = 300
+_NUDGE = 1e-6  # of the loss: a step that changes it by so little gives the Hessian times that step
 
 
 def degrees_of_freedom(
@@ -28,77 +34,82 @@ def degrees_of_freedom(
     problem, working = solver.problem, solver.working
     is_free = (estimate.coef != 0) | (problem.factors == 0) | (estimate.lasso == 0)
     is_free &= problem.scaling.inverse > 0
-    ridge = estimate.ridge * problem.factors**2
+    ridge = np.broadcast_to(estimate.ridge * problem.factors**2, is_free.shape)
     # The Hessian is given a curvature for moving all intercepts together, which is no freedom.
     spare = int(problem.is_symmetric and problem.intercept)
     (columns,) = np.nonzero(is_free.any(axis=0))
     if len(columns) == 0:
         return 0.0, True
     if exact_cost(problem, len(columns)) <= budget:
-        square = DenseBlock(exact_hessian(problem, estimate.coef, columns))
-        square.set_ridge(np.tile(ridge[columns], len(is_free)))
-        found = square.freedom(is_free[:, columns].ravel()) - spare
+        block = DenseBlock(exact_hessian(problem, estimate.coef, columns))
+        block.set_ridge(ridge[:, columns].ravel())
+        found = block.freedom(is_free[:, columns].ravel()) - spare
         return (max(found, 0.0) if estimate.ridge else float(round(found))), True
     if estimate.ridge == 0:
         redundant = is_free.all(axis=0).sum() if problem.is_symmetric else 0
         return float(is_free.sum() - redundant), False
-    if not isinstance(working, WorkingSet):
+    if isinstance(working, WorkingSet):
+        columns, preconditioner = working.columns, working.preconditioner
+    else:
         preconditioner = Diagonal(hessian_diagonal(problem, estimate.coef)[:, columns])
-        preconditioner.set_ridge(np.tile(ridge[columns], len(is_free)))
-        return _by_probing(solver, estimate, columns, preconditioner, is_free), False
-    if isinstance(working.preconditioner, DenseBlock):
-        return max(
-            working.preconditioner.freedom(is_free[:, working.columns].ravel()) - spare, 0.0
-        ), False
-    return _by_probing(solver, estimate, working.columns, working.preconditioner, is_free), False
+        preconditioner.set_ridge(ridge[:, columns].ravel())
+    free = is_free[:, columns].ravel()
+    if isinstance(preconditioner, DenseBlock):
+        return max(preconditioner.freedom(free) - spare, 0.0), False
+
+    rng, found_by_probes = np.random.default_rng(0), list[float]()
+    parts = columns, preconditioner, ridge[:, columns].ravel() * free, free
+    while sum(found_by_probes) < _PROBED_FREEDOM and len(found_by_probes) < _MOST_PROBES:
+        found_by_probes.append(_probed(solver, *parts, rng, is_smooth=estimate.lasso == 0))
+    return float(np.mean(found_by_probes)), False
 
 
-def _by_probing(
+def _probed(
     solver: PenalisedSolver,
-    estimate: PenalisedEstimate,
     columns: np.ndarray,
     preconditioner: Preconditioner,
-    is_free: np.ndarray,
+    ridge: np.ndarray,
+    free: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    is_smooth: bool,
 ) -> float:
-    """Hutchinson's estimate of what the ridge takes away, by conjugate gradients."""
-    problem, m, free = solver.problem, len(is_free), is_free[:, columns].ravel()
-    ridge = np.tile(estimate.ridge * problem.factors[columns] ** 2, m) * free
-    is_centred = problem.is_symmetric and estimate.lasso == 0
+    problem, m = solver.problem, solver.problem.shape[0]
+    at = slice(None) if len(columns) == problem.shape[1] else columns
 
-    def centred(vectors: np.ndarray) -> np.ndarray:
-        by_class = vectors.reshape(len(vectors), m, -1)
-        return (by_class - is_centred * by_class.mean(axis=1, keepdims=True)).reshape(vectors.shape)
+    def centred(vector: np.ndarray) -> np.ndarray:
+        """A ridge never moves all classes alike, so those directions need no probing."""
+        by_class = vector.reshape(m, -1)
+        return (by_class - by_class.mean(axis=0)).ravel() if is_smooth and m > 1 else vector
 
-    def times(vectors: np.ndarray) -> np.ndarray:
-        spread = np.zeros((len(vectors), *problem.shape))
-        spread[..., columns] = vectors.reshape(len(vectors), m, -1)
-        lengths = _NUDGE / (np.linalg.norm(vectors, axis=1)[:, None, None] + 1e-300)
-        moved = [
-            loss_and_gradient(problem, solver.coef + each, solver.in_float32)[1]
-            for each in spread * lengths
-        ]
-        product = ((np.array(moved) - solver.gradient) / lengths)[..., columns]
-        return product.reshape(vectors.shape) * free + ridge * vectors
+    def times(vector: np.ndarray, square_norm: float) -> np.ndarray:
+        length = (_NUDGE * (solver.loss + solver.response_square) / square_norm) ** 0.5
+        moved = solver.coef.copy()
+        moved[:, at] += length * vector.reshape(m, -1)
+        change = loss_and_gradient(problem, moved, solver.in_float32)[1] - solver.gradient
+        return change[:, at].ravel() * (free / length) + ridge * vector
 
-    n_probes = 1 if free.sum() > _PROBE_FREEDOM else 8
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, len(free)))
-    probes = centred(signs * (ridge > 0))
-    unpenalised = problem.intercept * problem.family.n_predictors
-    freedom = float((probes**2).sum()) / n_probes + unpenalised
-    residual, direction, last_size = probes * np.sqrt(ridge), np.zeros_like(probes), np.inf
-    last_taken = 0.0
+    probe = centred((2.0 * rng.integers(2, size=len(free), dtype=np.int8) - 1) * (ridge > 0))
+    least = float(problem.intercept * problem.family.n_predictors)
+    freedom, residual, direction = least + float(probe @ probe), probe * np.sqrt(ridge), 0 * probe
+    sizes, square_norm, last_taken = [np.inf], 0.0, 0.0
     for _ in range(_MOST_STEPS):
-        solved = centred(preconditioner.solve(residual, free))
-        size = (residual * solved).sum(axis=1, keepdims=True) + 1e-300
-        direction = solved + direction * (size / last_size)
-        product = times(direction)
-        length = size / ((direction * product).sum(axis=1, keepdims=True) + 1e-300)
-        residual, last_size = residual - length * product, size
-        taken = float((length * size).mean())
+        solved = centred(preconditioner.solve(residual[None], free)[0])
+        sizes.append(float(residual @ solved))
+        if not sizes[-1] > 0:
+            break
+        kept = sizes[-1] / sizes[-2]
+        direction = solved + kept * direction
+        square_norm = sizes[-1] + kept**2 * square_norm  # under the preconditioner
+        product = times(direction, square_norm)
+        length = sizes[-1] / (float(direction @ product) + 1e-300)
+        residual -= length * product
+        taken = length * sizes[-1]
         freedom -= taken
-        # What is still to come is taken to fall off as the last two steps did.
+        # What is still to come is taken to fall off as the last two steps did. Steps are also
+        # small while they deal with the largest eigenvalues, but the residual then is not.
         rest = taken**2 / (last_taken - taken) if taken < last_taken else np.inf
-        if max(rest, taken / 2) < _ACCURACY * freedom:
-            return max(freedom - rest, float(unpenalised))
+        if max(rest, taken / 2) < _ACCURACY * freedom and sizes[-1] < 0.03 * sizes[1]:
+            return max(freedom - rest, least)
         last_taken = taken
-    return max(freedom, float(unpenalised))
+    return max(freedom, least)

@@ -57,7 +57,7 @@ class _Trial(NamedTuple):
 class PenalisedSolver:
     def __init__(self, problem: PenalisedProblem) -> None:
         self.problem, self.planner = problem, Planner(problem)
-        self.coef, self._response_square = null_start(problem)
+        self.coef, self.response_square = null_start(problem)
         self.loss, self.gradient = np.nan, np.zeros(problem.shape)
         self._first_loss = 0.0
         self.in_float32 = False
@@ -182,13 +182,13 @@ class PenalisedSolver:
 
     def _noise(self, objective: float) -> float:
         """How much of the objective is rounding."""
-        size = objective**0.5 * (objective + self._response_square) ** 0.5
+        size = objective**0.5 * (objective + self.response_square) ** 0.5
         return size * (_FLOAT32_NOISE if self.in_float32 else 3e-14)
 
     def _has_converged(
         self, gaps: list[float], objective: float, goal: float, is_whole: bool
     ) -> bool:
-        if gaps[-1] <= FULL * objective + 1e-30 * self._response_square + 1e-300:
+        if gaps[-1] <= FULL * objective + 1e-30 * self.response_square + 1e-300:
             return True
         # A preconditioner that leaves much out promises too little, so several steps must agree.
         recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 12) :]
@@ -223,7 +223,7 @@ class PenalisedSolver:
         if found is None:
             return False
         length, reached = found
-        if length * step.promise > 1e-26 * (objective + self._response_square):
+        if length * step.promise > 1e-26 * (objective + self.response_square):
             change = step.change if length == 1 else length * step.change
             working.remember(change, reached.gradient - self.gradient)
         _, self.loss, self.coef, self.gradient = reached
