@@ -129,6 +129,47 @@ def test_every_kind_of_fit_gets_a_report_that_explains_it(heart, report, undrawn
         assert not re.search(r"\bnan\b|\bNone\b", said), phrase
 
 
+def test_a_separated_fit_says_why_figures_are_missing(heart, report, undrawn):
+    rows = heart.assign(
+        old=heart["age"] > 55, sure=(heart["disease"] == "yes") & (heart["age"] > 66)
+    )
+    whole = report(om.logistic("old ~ age + rest_bp", rows))
+    assert "fitted exactly" in whole and "GVIF" not in whole and 'alt="Cook' not in whole
+    partly = report(om.logistic("disease ~ age + sure", rows))
+    assert "no interval or p-value in the table" in partly and "It is blank where" in partly
+
+
+def test_a_lasso_names_what_it_removed(heart, report, undrawn):
+    fit = om.logistic("disease ~ rest_ecg + thallium + cholesterol", heart, lasso=0.08)
+    findings = words(report(fit)).rpartition("Findings")[2].partition("Estimates")[0]
+    assert "no prediction depends on 'rest_ecg', 'cholesterol'" in findings
+    assert "of cholesterol" not in findings
+
+
+def test_advice_is_not_the_readers_warning(heart, report, undrawn):
+    page = report(om.logistic("disease ~ vessels", heart))
+    assert 'class="caution"' not in page
+    assert "write C(vessels)" in page.partition("Notes for the analyst")[2]
+
+
+def test_the_page_rounds_as_the_terminal_does(heart, report, undrawn):
+    fit = om.linear("rest_bp ~ age", heart)
+    slope = re.search(r"\nage +(\S+)", fit.summary())[1]
+    assert f"changes rest_bp by +{slope} " in report(fit)
+    fit = om.logistic("disease ~ age", heart)
+    sensitivity = re.search(r"Sensitivity +(\S+)", repr(fit.evaluate()))[1]
+    assert f"<td>{sensitivity}</td>" in report(fit)
+
+
+def test_the_boundarys_colours_span_the_risks_of_a_rare_event():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (5000, 2))
+    fit = om.logistic(X, X.sum(axis=1) / 2 + rng.logistic(size=5000) > 4)
+    risks = fit.predict_proba()[True]
+    low, high = fit.plot.boundary(0, 1, threshold=0.02).axes[1].get_ylim()
+    assert low <= risks.min() and risks.max() <= high < 1.3 * risks.max()
+
+
 def test_images_appear_only_when_asked_for(report):
     rng = np.random.default_rng(0)
     fit = images.fit((rng.integers(0, 256, (90, 4, 4), dtype=np.uint8), np.arange(90) % 3), ridge=1)

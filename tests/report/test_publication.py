@@ -114,6 +114,10 @@ def test_weights_and_trials_count_as_the_rows_that_they_stand_for(rows):
         (om.logistic, "y", {"cluster": "site", "offset": "st_depression"}),
         (om.logistic, "y", {"weights": "w", "weight_kind": "sampling", "cluster": "site"}),
         (om.logistic, "st_slope", {"baseline": "flat"}),
+        (om.logistic, "y", {"matched": "site"}),
+        (om.logistic, "y", {"subset": "rest_bp > 125"}),
+        (om.logistic, "y", {"weights": "w", "weight_kind": "sampling", "strata": "rest_ecg"}),
+        (om.ordinal, "st_slope", {"order": ["upsloping", "flat", "downsloping"]}),
         (om.linear, "rest_bp", {"cov": "hc3"}),
     ],
 )

@@ -18,6 +18,10 @@ from oddsmith.report.tables.catalogue import TABLES, shown_tables, table_text
 from oddsmith.report.text.summary import about_rows, coefficient_grids, how_to_read, quality
 
 _IN_OTHER_SECTIONS = ("metrics", "vif")
+_NO_INTERVALS = Omission(
+    "Some terms predict the outcome of training rows perfectly. Their estimates are infinite or "
+    "undetermined, so they have no interval or p-value in the table, and no point in the plot."
+)
 
 
 def advice(model: Model) -> list[str]:
@@ -34,6 +38,7 @@ def modelled_section(analysis: Analysis) -> Section:
 def estimates_section(analysis: Analysis) -> Section:
     blocks: list[Block] = [
         *coefficient_grids(analysis),
+        *[_NO_INTERVALS] * bool(analysis.model.infinite),
         Paragraph([" ".join(how_to_read(analysis))]),
         Paragraph([" ".join(quality(analysis.model))]),
         *drawn(partial(coefficients, analysis)),

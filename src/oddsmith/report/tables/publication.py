@@ -297,6 +297,7 @@ def _what_was_modelled(
     yield f"n = {count(census.n)}."
     if census.dropped_rows:
         yield f"Left out for missing values: {counted(census.dropped_rows, 'row')}."
+    yield from census.notes
     if model.options.weight_kind != "frequency":
         yield f"Estimates use {model.options.weight_kind} weights; counts do not."
     if len(model.schema.formula.predictors) > 1:
