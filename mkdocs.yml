@@ -7,20 +7,6 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            inherited_members: true
-            members_order: source
-            show_bases: false
-            show_root_full_path: false
-            show_root_heading: true
-            show_source: false
-            docstring_section_style: list
 nav:
   - index.md
   - Basics:
@@ -36,6 +22,7 @@ nav:
       - surveys.md
       - coverage.md
       - validation.md
+      - tables.md
       - plots.md
       - report.md
       - from-r.md
