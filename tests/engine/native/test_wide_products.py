@@ -10,7 +10,7 @@ from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.native.coordinate_descent import CompressedColumns, NativeDescent
 from oddsmith.engine.native.wide_products import NativeSparse, float32_predictors, float32_sums
-from oddsmith.engine.row_sums import sums_by_arrays
+from oddsmith.engine.row_sums import row_sums
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -35,7 +35,7 @@ def test_the_float32_pass_agrees_to_single_precision(n_classes, n, d, dtype):
     matrix = DesignMatrix.of(X - shift, intercept=True)
     assert_allclose(float32_predictors(X, shift, coef), matrix.times(coef), atol=1e-5)
     for rows in ((None, None), (rng.random(n), rng.normal(size=n))):
-        expected = sums_by_arrays(Block(matrix, y, *rows), Logit(n_classes), coef, 1)[0]
+        expected = row_sums(Block(matrix, y, *rows), Logit(n_classes), coef, 1)
         loss, gradient = float32_sums(X, shift, coef, y, *rows)
         assert loss == pytest.approx(expected.loss, rel=1e-6)
         assert_allclose(gradient, expected.gradient, atol=1e-3)

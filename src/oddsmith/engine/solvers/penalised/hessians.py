@@ -29,21 +29,6 @@ def exact_hessian(problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarr
     family, m = problem.family, problem.family.n_predictors
     own = problem.for_rows(coef)[:, columns]
 
-    def centres(self, weights: Array, n_rows: int) -> np.ndarray:
-        """The mean of the columns under each row of weights, less that under their sum."""
-        if not self.problem.intercept or len(weights) == 1:
-            return np.zeros(self.problem.shape)
-        matrix, total = self._pool.whole.matrix, weights.sum(axis=0)
-        drawn, factors = draw_by_importance(total, min(n_rows / len(total), 1))
-        sums = sum(
-            matrix.rows(drawn[at]).transposed_times(weights[:, drawn[at]] * factors[at])
-            for at in row_slices(len(drawn), _CHUNK_ROWS)
-        )
-        sums = self.problem.scaling.sums(to_host(sums))
-        centres = sums / (sums[:, :1] + 1e-300) - sums.sum(axis=0) / (sums[:, 0].sum() + 1e-300)
-        centres[:, 0] = 0
-        return centres
-
     def grams(block: Block) -> Array:
         return row_sums(block.with_matrix(block.matrix.columns(columns)), family, own, 2).grams
 
