@@ -19,12 +19,14 @@ nav:
       - heart-analysis.md
       - multinomial-analysis.md
       - inference.md
+      - effects.md
       - surveys.md
       - coverage.md
       - validation.md
       - tables.md
       - plots.md
       - report.md
+      - handing-over.md
       - from-r.md
   - Machine learning:
       - penalties.md

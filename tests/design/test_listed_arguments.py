@@ -22,6 +22,7 @@ def test_cut_gives_the_fit_of_a_column_cut_beforehand(heart, term, breaks, optio
     by_hand = om.logistic("disease ~ g * sex", heart.assign(g=pd.cut(heart.age, breaks, **options)))
 
     assert_allclose(fit.coef, by_hand.coef, rtol=1e-8)
+    assert_allclose(fit.marginal_effects().estimate, by_hand.marginal_effects().estimate)
 
 
 def test_intervals_are_named_as_in_r_or_by_their_labels(heart):

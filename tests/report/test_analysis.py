@@ -65,7 +65,7 @@ def test_every_output_shows_the_same_intervals(kind, page, tmp_path):
         assert all(interval(spell(low), spell(high)) in text for text in texts)
     if len(bounds) and not response.predictor_labels:
         forest = written_on(fit.plot.coefficients(**options)).replace("−", "-").replace("∞", "inf")
-        spell = ratio if response.has_ratios else figure
+        bounds = bounds[~slopes["term"].str.contains(r"poly\(|ns\(").to_numpy()]
         assert all(interval(spell(low), spell(high)) in forest for low, high in bounds)
         texts.append(forest)
     assert not any("95% interval" in text for text in texts)

@@ -1,11 +1,13 @@
 """The flags that make an `Analysis`, and export its tables."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
+from oddsmith.cli import variable_flags
 from oddsmith.cli.flags import bundle
 from oddsmith.fit.fit import Fit
 from oddsmith.inference.coefficients import slope_names
@@ -38,6 +40,9 @@ class AnalysisFlags:
                 asked["labels"] and "publication" not in (*tables, *asked["tables"]),
                 "--publication, or --export of that table",
             ),
+            ("--export effects", "effects" in tables and not asked["effects"], "--effect"),
+            ("--export risks", "risks" in tables and not asked["risks"], "--risks"),
+            ("--export subgroups", "subgroups" in tables and not asked["subgroups"], "--subgroups"),
             (
                 "--threshold",
                 asked["threshold"] is not None and not takes_threshold,
@@ -58,6 +63,7 @@ class AnalysisFlags:
         full.analysis(threshold=asked["threshold"])
         if asked["per"]:
             full.table(per=asked["per"])
+        variable_flags.check_names(asked, full)
         if asked["contrasts"]:
             full.contrast(asked["contrasts"])
         if test and not os.path.exists(os.path.expanduser(test)) and test != "-":
@@ -65,9 +71,11 @@ class AnalysisFlags:
 
     def analysis_of(self, fit: Fit, *, include_rows: bool) -> Analysis:
         # Nobody can know beforehand which terms a search will keep.
-        kept = slope_names(fit.model)
-        per = {name: step for name, step in (self.options["per"] or {}).items() if name in kept}
-        return fit.analysis(**self.options | {"per": per, "include_rows": include_rows})
+        kept, per = slope_names(fit.model), self.options["per"]
+        if isinstance(per, Mapping):
+            per = {name: step for name, step in per.items() if name in kept}
+        asked = self.options | variable_flags.about_kept(self.options, fit)
+        return fit.analysis(**asked | {"per": per, "include_rows": include_rows})
 
     def write(self, analysis: Analysis) -> None:
         """Every table is computed before any is written."""
@@ -84,21 +92,31 @@ def _gathered(**flags: Any) -> AnalysisFlags:
     options = AnalysisOptions(
         level=flags["level"],
         ci=flags["ci"],
-        per=dict(flags["per"]),
+        per=_steps(flags["per"]),
         threshold=flags["threshold"],
         test=flags["test"],
         folds=(flags["folds"] or 10) if flags["cross_validate"] else None,
-        tables=[name for name in TABLES if flags.get(name.replace("-", "_"))],
+        tables=[name for name in TABLES if TABLES[name].help and flags[name.replace("-", "_")]],
         contrasts=flags["contrast"] or None,
         labels=dict(flags["label"]) or None,
     )
+    options |= variable_flags.requests(flags)
     if flags["seed"] is not None:
         options["seed"] = flags["seed"]
     return AnalysisFlags(options, flags["export"])
 
 
-def _step(text: str) -> tuple[str, float]:
+def _steps(given: tuple[tuple[str, Any], ...]) -> Any:
+    steps = dict(given)
+    if "" in steps and len(steps) > 1:
+        raise click.UsageError("--per iqr is for every term. For some, write --per age=iqr.")
+    return steps.get("", steps)
+
+
+def _step(text: str) -> tuple[str, float | str]:
     name, _, step = text.rpartition("=")
+    if step.strip().lower() == "iqr":
+        return name.strip(), "iqr"
     try:
         return name.strip(), float(step if name else "")
     except ValueError:
@@ -147,9 +165,11 @@ analysis_flags = bundle(
             "type": _step,
             "multiple": True,
             "metavar": "TERM=STEP",
-            "help": "Report a term per several units, as in age=10.",
+            "help": "Report a term per another step, as in age=10, age=-5 or age=iqr. Alone, iqr "
+            "is for every term.",
         },
         **{f"--{name}": _switch(table.help) for name, table in TABLES.items() if table.help},
+        **variable_flags.FLAGS,
         "--contrast": {
             "multiple": True,
             "metavar": "TEXT",

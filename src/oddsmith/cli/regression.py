@@ -65,7 +65,9 @@ def _run(
         has_pictures=any(showing.files), has_draws=bool(choosing.stability or showing.report)
     )
     showing.check()
-    check_outputs([save, *showing.files, *(path for _, path in analyses.exports)], inputs)
+    check_outputs(
+        [save, *showing.files, *showing.text_files, *(path for _, path in analyses.exports)], inputs
+    )
     with workers.holding(data) as held:
         with warnings.catch_warnings():
             if choosing.select:  # the full model is only the scope; the search warns of its winner

@@ -10,6 +10,8 @@ from oddsmith.cli.flags import bundle, typed_command
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.io.atomic import atomic_write
 from oddsmith.report.analysis import Analysis
+from oddsmith.report.handover.equation import equation
+from oddsmith.report.handover.sql import sql_query
 from oddsmith.report.plots.plot_kinds import PLOTS, named_plot, usages
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -20,15 +22,25 @@ class ReportFlags:
     report: str | None
     include_rows: bool
     plot: tuple[tuple[str, str], ...]  # what to draw, and where
+    equation: str | None
+    sql: str | None
+    sql_table: str | None
+    sql_keep: tuple[str, ...]
 
     @property
     def files(self) -> list[str | None]:
         return [self.report, *(path for _, path in self.plot)]
 
+    @property
+    def text_files(self) -> list[str | None]:
+        return [self.equation, self.sql]
+
     def check(self) -> None:
         """Refuse, before the fit, what could only fail after it."""
         if self.include_rows and not self.report:
             raise click.UsageError("--include-rows belongs to a report. Add --report FILE.")
+        if (self.sql_table or self.sql_keep) and not self.sql:
+            raise click.UsageError("--sql-table and --sql-keep need --sql FILE.")
         for request, path in self.plot:
             _parsed(request)
             if Path(path).suffix.lower() not in _FORMATS:
@@ -44,6 +56,16 @@ class ReportFlags:
             figure = named_plot(analysis.showing_rows(), kind, *variables).figure()
             with atomic_write(path) as temporary:
                 figure.savefig(temporary, dpi=200)
+        if self.equation:
+            _write_text(equation(analysis.model), self.equation)
+        if self.sql:
+            table = (self.sql_table or "data").split(".")
+            _write_text(sql_query(analysis.model, table, self.sql_keep), self.sql)
+
+
+def _write_text(text: str, path: str) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8", newline="")
 
 
 def _parsed(request: str) -> tuple[str, list[str]]:
@@ -55,7 +77,8 @@ def _parsed(request: str) -> tuple[str, list[str]]:
         )
     variables = next(csv.reader(names.splitlines(), skipinitialspace=True), [])
     usage = " or ".join(usages(kind).values())
-    if len(variables) not in usages(kind):
+    has_more = PLOTS[kind].repeats_last and len(variables) > max(usages(kind))
+    if len(variables) not in usages(kind) and not has_more:
         raise OddsmithError(f"{request!r} names the wrong number of variables. Write {usage}.")
     return kind, variables
 
@@ -66,6 +89,10 @@ report_flags = bundle(
     {
         "--report": {"metavar": "FILE", "help": "Write an HTML report, with a risk calculator."},
         "--include-rows": {"is_flag": True, "help": "Let the report show individual rows."},
+        "--equation": {"metavar": "FILE", "help": "Write the model's equation as text."},
+        "--sql": {"metavar": "FILE", "help": "Write an SQL query that predicts."},
+        "--sql-table": {"metavar": "NAME", "help": "The table that the query reads (data)."},
+        "--sql-keep": {"multiple": True, "metavar": "COLUMN", "help": "Copy it, as for a key."},
         "--plot": {
             "nargs": 2,
             "multiple": True,

@@ -1,7 +1,7 @@
 """The fit that `logistic` and `linear` return. Each method hands its work to a lower layer."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from oddsmith.design.columns import Level
 from oddsmith.fit.performance import Evaluation
-from oddsmith.fit.predicting import intervals_for, tabulated
+from oddsmith.fit.predicting import contributions_for, intervals_for, tabulated
 from oddsmith.inference.baseline import recoded, with_baseline
 from oddsmith.inference.coefficients import (
     affine_map,
@@ -25,6 +25,7 @@ from oddsmith.inference.importance import importance_table
 from oddsmith.inference.influence import influence_table, residual_table
 from oddsmith.inference.prediction_intervals import IntervalKind
 from oddsmith.inference.shrinkage import path_table, penalty_strengths
+from oddsmith.inference.steps import Per, numeric_steps
 from oddsmith.inference.term_tests import term_tests
 from oddsmith.io.training_files import protect
 from oddsmith.model.cautions import warn_of_faults
@@ -39,9 +40,11 @@ from oddsmith.model.rows import Rows
 from oddsmith.model.trained import Trained
 from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.document import as_html, as_text
+from oddsmith.report.handover.equation import equation
+from oddsmith.report.handover.sql import sql_query
 from oddsmith.report.interval_methods import IntervalName
 from oddsmith.report.progress_line import showing_progress
-from oddsmith.report.tables import effect_tables
+from oddsmith.report.tables import effect_tables, variable_tables
 from oddsmith.report.tables.paper_table import PaperTable
 from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text.summary import summary
@@ -78,6 +81,7 @@ class Fit:
         if asked.get("threshold") is None:
             is_made = isinstance(asked.get("test"), Assessment)
             asked["threshold"] = asked["test"].threshold if is_made else 0.5
+        asked["per"] = numeric_steps(self.trained, asked.get("per"))
         return Analysis(self.trained, **asked)
 
     # Plain values
@@ -134,6 +138,16 @@ class Fit:
     def bic(self) -> float:
         """`k log(n) - 2 loglik`, as in R. NaN where `aic` is."""
         return self.model.bic
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance, as in R: with `trials`, against a risk for each row."""
+        return self.model.residual_deviance[0]
+
+    @property
+    def df_residual(self) -> float:
+        """The degrees of freedom of `deviance`."""
+        return self.model.residual_deviance[1]
 
     @property
     def r_squared(self) -> float:
@@ -204,7 +218,7 @@ class Fit:
         level: float = 0.95,
         ci: IntervalName | None = None,
         *,
-        per: Mapping[str, float] | None = None,
+        per: Per = None,
     ) -> pd.DataFrame:
         """The coefficients: `term, estimate, se, statistic, p, low, high`.
 
@@ -213,7 +227,8 @@ class Fit:
             ci: By default "wald"; or after a search "selective", which allows for it. "profile"
                 gives profile-likelihood intervals and likelihood-ratio p-values; `statistic` is
                 then the signed root of the chi-square.
-            per: Steps other than 1 unit, as in `{"age": 10}`.
+            per: Steps other than 1 unit, as in `{"age": 10}`. A step may be negative, or "iqr" for
+                the interquartile range; `per="iqr"` gives that to every numeric term.
         """
         return self.analysis(level=level, ci=ci, per=per).coefficients
 
@@ -222,11 +237,12 @@ class Fit:
         level: float = 0.95,
         ci: IntervalName | None = None,
         *,
-        per: Mapping[str, float] | None = None,
+        per: Per = None,
     ) -> pd.DataFrame:
         """`term, odds_ratio, low, high, p`; with over two classes, of each against the baseline.
 
-        The arguments are those of `table`.
+        The arguments are those of `table`. A polynomial or a spline has its effects between stated
+        values in place of its columns.
         """
         return effect_tables.odds_ratios(self.analysis(level=level, ci=ci, per=per))
 
@@ -235,7 +251,7 @@ class Fit:
         level: float = 0.95,
         ci: IntervalName | None = None,
         *,
-        per: Mapping[str, float] | None = None,
+        per: Per = None,
         labels: Mapping[str, str] | None = None,
         crude: bool = True,
     ) -> PaperTable:
@@ -249,6 +265,71 @@ class Fit:
         with showing_progress():
             analysis = self.analysis(level=level, ci=ci, per=per, labels=labels)
             return publication_table(analysis, crude)
+
+    def effect(
+        self,
+        variable: str | int,
+        value: Any = None,
+        versus: Any = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+    ) -> pd.DataFrame:
+        """One value of a variable against another, through every term that holds it.
+
+        Args:
+            variable: Its name, or the position of an array's column.
+            value: One or several. By default every level, or a number's lowish to highish values.
+            versus: By default the reference level, or a round number near the mean.
+            at: Values of the variables that it interacts with. A factor that is not given gets a
+                row for each level, and a number is held near its mean.
+            level: The confidence level, as in `table`.
+            ci: The kind of interval, as in `table`.
+
+        Returns:
+            `term, value, versus, at, estimate, se, p, low, high`; for a logistic model also
+            `odds_ratio, odds_low, odds_high`.
+        """
+        analysis = self.analysis(level=level, ci=ci)
+        return variable_tables.effect(analysis, variable, value, versus, at)
+
+    def risks(
+        self,
+        variable: str | int,
+        by: str | int | None = None,
+        values: Any = None,
+        *,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+    ) -> pd.DataFrame:
+        """The mean risk, were every row given the same value of a variable.
+
+        There is a row for each level, or for each of `values`; with `by`, within each of its
+        groups. It has `risk`, and the `difference` and `ratio` against the first, each with
+        `_low` and `_high`, and the difference's `p`. A linear model has `mean`, and no ratio.
+        """
+        with showing_progress():
+            return variable_tables.risks(self.analysis(level=level, ci=ci), variable, by, values)
+
+    def subgroups(
+        self,
+        variable: str | int,
+        by: str | int | Sequence[str | int],
+        value: Any = None,
+        versus: Any = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.95,
+        ci: IntervalName | None = None,
+    ) -> pd.DataFrame:
+        """`effect` in the groups of each variable of `by`, with `n, events, interaction_p`.
+
+        Where the model lacks an interaction, it is fitted again with that one added.
+        """
+        analysis = self.analysis(level=level, ci=ci)
+        with showing_progress():
+            return variable_tables.subgroups(analysis, variable, by, value, versus, at)
 
     def term_tests(self, ci: IntervalName | None = None) -> pd.DataFrame:
         """One type II test for each term, over all its columns and classes.
@@ -362,6 +443,22 @@ class Fit:
                 under precision weights.
         """
         return intervals_for(self.trained, data, level, kind, offset, weights, unseen)
+
+    def explain(
+        self,
+        data: Any = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
+    ) -> pd.DataFrame:
+        """What each variable adds to a row's log-odds, or to a linear model's value.
+
+        The column `(typical)` holds those of a typical row, and a row's columns add up to its own.
+        `attrs["typical"]` describes that row, and `at` changes it. With over two classes, these
+        columns stand under each class. The other arguments are those of `predict`.
+        """
+        return contributions_for(self.trained, data, at, offset, unseen)
 
     # Performance and diagnostics
 
@@ -491,7 +588,7 @@ class Fit:
         level: float = 0.95,
         ci: IntervalName | None = None,
         *,
-        per: Mapping[str, float] | None = None,
+        per: Per = None,
     ) -> str:
         """The text that printing the fit shows. The arguments are those of `table`."""
         return as_text(summary(self.analysis(level=level, ci=ci, per=per)))
@@ -506,12 +603,25 @@ class Fit:
     def report(self, path: str | os.PathLike[str], **options: Unpack[AnalysisOptions]) -> None:
         """Write one HTML file that explains the model and holds a risk calculator.
 
-        The options are `level, ci, per, threshold, test, folds, seed, tables, contrasts` and
-        `include_rows`, without which it shows nothing about individual rows.
+        The options are those of `AnalysisOptions`. Without `include_rows`,
+        it shows nothing about individual rows.
         """
         from oddsmith.report.html.page import write_report
 
         write_report(self.analysis(**options), path)
+
+    def equation(self, digits: int = 6) -> str:
+        """The model as text, with this many significant digits, in the data's own units."""
+        return equation(self.model, digits)
+
+    def to_sql(self, table: str | Sequence[str] = "data", *, keep: str | Sequence[str] = ()) -> str:
+        """A standard SQL query that gives `p_<class>` for each class, or `predicted`.
+
+        Args:
+            table: The name of the table with the rows; or its parts, as in `("clinic", "visits")`.
+            keep: Columns to copy to the result, such as a key.
+        """
+        return sql_query(self.trained.described, table, keep)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, as JSON that `oddsmith.load` reads."""

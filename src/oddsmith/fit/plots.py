@@ -1,6 +1,6 @@
 """`fit.plot` and `choice.plot`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack, cast
 
 from matplotlib.figure import Figure
@@ -14,11 +14,13 @@ from oddsmith.report.plots import (
     effect_plots,
     forest,
     image_plots,
+    nomogram,
     residual_plots,
     search_plots,
 )
 from oddsmith.report.plots.effect_plots import At, Variable
 from oddsmith.report.plots.plot import Target
+from oddsmith.report.tables import variable_tables
 
 
 def _for_a_plot(analyse: Callable[..., Analysis], options: AnalysisOptions, data: Any) -> Analysis:
@@ -57,6 +59,7 @@ class FitPlots:
         x: Variable,
         by: Variable | None = None,
         *,
+        versus: Any = None,
         at: At = None,
         ax: Target = None,
         **options: Unpack[AnalysisOptions],
@@ -66,11 +69,36 @@ class FitPlots:
         Args:
             x: A variable's name, or the position of an array's column.
             by: Draw a curve for each level of this variable, or for three of its values.
-            at: Where to hold other variables, as in `{"sex": "male"}`. By default a number is
-                held near its mean, and a label at its commonest.
+            versus: Draw the odds ratio, or a linear model's change, against this value of `x`.
+            at: Hold the other variables, as in `{"sex": "male"}`: a number that is not given near
+                its mean, and a label at its commonest. By default, predictions are averaged over
+                the rows, if the fit has them.
             ax: The axes to draw on.
         """
-        return effect_plots.effect(self._analysis(options), x, by, at).figure(ax)
+        analysis = self._analysis(options)
+        if versus is not None:
+            return effect_plots.effect_ratio(analysis, x, versus, by, at).figure(ax)
+        return effect_plots.effect(analysis, x, by, at).figure(ax)
+
+    def subgroups(
+        self,
+        variable: Variable,
+        by: Variable | Sequence[Variable],
+        value: Any = None,
+        versus: Any = None,
+        at: At = None,
+        *,
+        ax: Target = None,
+        **options: Unpack[AnalysisOptions],
+    ) -> Figure:
+        """A forest plot of `Fit.subgroups`, with each interaction's p-value."""
+        analysis = self._analysis(options)
+        table = variable_tables.subgroups(analysis, variable, by, value, versus, at)
+        return forest.subgroups_of(analysis, table).figure(ax)
+
+    def nomogram(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
+        """A scale of points for each variable, and the risk or the value at each total."""
+        return nomogram.nomogram(self._analysis(options)).figure(ax)
 
     def boundary(
         self,

@@ -9,6 +9,7 @@ import pandas as pd
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded
 from oddsmith.errors import OddsmithError
+from oddsmith.inference.contributions import contribution_table, require_plain_sum
 from oddsmith.inference.prediction_intervals import IntervalKind, interval_table
 from oddsmith.io.user_data import is_dask, new_frame
 from oddsmith.model.options import require_choice
@@ -41,6 +42,17 @@ def intervals_for(
     weights = new_weights(trained.model, _as_table(trained, data), frame, weights)
     prediction = _predicted(trained, frame, unseen, is_training=data is None)
     return interval_table(trained.model, prediction, level, kind, weights)
+
+
+def contributions_for(
+    trained: Trained, data: Any, at: Mapping[str, Any] | None, offset: Any, unseen: Unseen
+) -> pd.DataFrame:
+    require_plain_sum(trained.model, "contributions of variables")
+    if is_dask(data):
+        raise OddsmithError("explain() takes rows in memory. Pass some, as in data.head(100).")
+    frame = _frame(trained, data, offset)
+    prediction = _predicted(trained, frame, unseen, is_training=data is None)
+    return contribution_table(trained.described, frame, prediction, at)
 
 
 def tabulated(

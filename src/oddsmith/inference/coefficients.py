@@ -96,14 +96,24 @@ def per_units(
             hint = suggestion(str(name), numeric) or (
                 f" Those are {listing(numeric)}."
                 if numeric
-                else " The model has none: factors, polynomials and splines have no single slope."
+                else " The model has none: factors, polynomials and splines have no single slope. "
+                "Use effect()."
             )
             raise OddsmithError(f"per names {name!r}, which is not a term with a slope.{hint}")
-        if not isinstance(step, Real) or not 0 < step < np.inf:
-            raise OddsmithError(f"per gives {name!r} the step {step!r}. Give a positive number.")
+        if not isinstance(step, Real) or not 0 < abs(float(step)) < np.inf:
+            raise OddsmithError(
+                f'per gives {name!r} the step {step!r}. Give a number other than 0, or "iqr".'
+            )
     steps = np.array([float(per.get(name, 1)) for name in coefficients["term"]])
-    scaled = {name: coefficients[name] * steps for name in ("estimate", "se", "low", "high")}
-    return coefficients.assign(**scaled, per=steps)
+    low, high = coefficients["low"] * steps, coefficients["high"] * steps
+    return coefficients.assign(
+        estimate=coefficients["estimate"] * steps,
+        se=coefficients["se"] * np.abs(steps),
+        statistic=coefficients["statistic"] * np.sign(steps),
+        low=low.where(steps > 0, high),
+        high=high.where(steps > 0, low),
+        per=steps,
+    )
 
 
 def odds_ratio_table(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.design.columns import Level
+from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.prediction_intervals import prediction_bounds
 from oddsmith.inference.predictors import Categories, Input, Setting, as_read, frame_at
-from oddsmith.inference.row_groups import Sample, group_means, grouped, marked_rows
+from oddsmith.inference.row_groups import Sample, group_means, grouped, in_memory, marked_rows
+from oddsmith.inference.standardised import mean_bounds, standardised_means
+from oddsmith.inference.variable_effects import Change, Combine, change_figures
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
+from oddsmith.model.rows import Rows
 
 _CURVE_POINTS = 160
+_AVERAGED_POINTS = 60  # each takes a pass over the rows
+_AVERAGED_NUMBERS = 500_000  # in the design of the rows that a curve averages over
+_FEWEST_AVERAGED = 500  # rows
 _SURFACE_POINTS = 200  # along each side
 _SURFACE_NUMBERS = 10_000_000  # wide models get a coarser grid
 _RULED_OUT = 1e3  # how far below the others separation puts a class's score
@@ -99,16 +106,66 @@ def split_by(
 def curve(
     model: Model, inputs: Mapping[str, Input], held: Setting, along: Input, level: float
 ) -> Curve:
-    if isinstance(along, Categories):
-        x, values = np.arange(len(along.levels), dtype=float), np.array(along.values)
-    else:
-        x = values = np.linspace(along.low, along.high, _CURVE_POINTS)
+    """With every other input held."""
+    x, values = _places(along, _CURVE_POINTS)
     prediction = predict_frame(model, frame_at(inputs, held, {along.name: values}), "nan")
     if model.root is not None:
         order = np.argsort(model.response.in_label_order)
         return Curve(x, *(bound[order] for bound in prediction_bounds(model, prediction, level)))
     fitted = prediction.spread(prediction.mean())
     return Curve(x, fitted, fitted * np.nan, fitted * np.nan)
+
+
+def _places(along: Input, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Places along the x axis, and the input's value at each."""
+    if isinstance(along, Categories):
+        return np.arange(len(along.levels), dtype=float), np.array(along.values)
+    x = np.linspace(along.low, along.high, points)
+    return x, x
+
+
+def rows_to_average(model: Model, rows: Rows) -> tuple[Rows, bool]:
+    """All the rows or, if there are too many, a sample; and whether it is one."""
+    most = max(_FEWEST_AVERAGED, _AVERAGED_NUMBERS // max(model.solution.coef.size, 10))
+    return in_memory(rows, most / model.census.n_rows), most < model.census.n_rows
+
+
+def standardised_curves(
+    model: Model, rows: Rows, along: Input, by: Input | None, level: float
+) -> list[Curve]:
+    """A curve over the rows of each level of `by`, or over all rows at each of its landmarks."""
+    x, values = _places(along, _AVERAGED_POINTS)
+    inputs = {found.name: found for found in (along, by) if found}
+    settings = [{along.name: value} for value in values]
+    if by is None or isinstance(by, Categories):
+        groups = standardised_means(model, rows, inputs, settings, by)
+    else:
+        crossed = ([each | {by.name: value} for each in settings] for value in by.landmarks)
+        groups = [standardised_means(model, rows, inputs, own)[0] for own in crossed]
+    curves, reported = [], model.response.reported
+    for means in groups:
+        figures = np.full((3, max(reported) + 1, len(x)), np.nan)
+        bounds = mean_bounds(Estimates.of(model), means, level)
+        figures[:, reported] = np.transpose([means.values, *bounds], (0, 2, 1))
+        curves.append(Curve(x, *figures))
+    return curves
+
+
+def curve_against(
+    model: Model,
+    inputs: Mapping[str, Input],
+    at: Setting,
+    along: Input,
+    versus: float,
+    combine: Combine,
+) -> Curve:
+    """Effects on the coefficients' scale, with a row for each linear predictor."""
+    x, values = _places(along, _AVERAGED_POINTS)
+    if not isinstance(along, Categories):
+        x = values = np.union1d(values, [versus])
+    changes = [Change(value, versus, at) for value in values]
+    found = change_figures(model, inputs, along.name, changes, combine)
+    return Curve(x, found["estimate"], found["low"], found["high"])
 
 
 def surface(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oddsmith.design.cuts import is_cut
 from oddsmith.design.expressions import Call, Expression, Name, columns_in, label
 from oddsmith.design.schema import Schema
 from oddsmith.design.variables import Levels, Range
@@ -113,7 +114,7 @@ def _variable_switch(schema: Schema, name: str, parts: list[Expression]) -> Swit
     found, own = schema.variables.get(name), Name(name)
     for part in parts:
         is_own = part == own or (isinstance(part, Call) and part.arguments[0] == own)
-        if is_own and (factor := schema.factor_of(part)):
+        if is_own and not is_cut(part) and (factor := schema.factor_of(part)):
             return Switch(name, factor.levels, factor.reference, tuple(parts), name)
     if isinstance(found, Levels):
         return Switch(name, found.levels, 0, tuple(parts), name)

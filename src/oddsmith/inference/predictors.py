@@ -6,12 +6,24 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from oddsmith.design.columns import Column, Labels, Level, Numbers, find_levels, plain_level
-from oddsmith.design.cuts import is_cut
-from oddsmith.design.expressions import Call, Name, columns_in
+from oddsmith.design.columns import (
+    Column,
+    Labels,
+    Level,
+    Numbers,
+    as_number,
+    find_levels,
+    plain_level,
+    sorted_levels,
+)
+from oddsmith.design.cuts import Cut, is_cut
+from oddsmith.design.encoding import recode
+from oddsmith.design.expressions import Call, Expression, Name, columns_in, spell
 from oddsmith.design.frame import Frame
+from oddsmith.design.functions import list_of
 from oddsmith.design.learning import survey
 from oddsmith.design.names import folded
+from oddsmith.design.natural_order import natural_order
 from oddsmith.design.variables import Levels, Range
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.errors import OddsmithError, listing, suggestion
@@ -95,6 +107,24 @@ class Categories:
     def typical(self) -> float:
         return self.values[self.commonest]
 
+    def positions(self, frame: Frame) -> np.ndarray:
+        """Each row's place among the levels."""
+        return recode(frame[self.name].as_labels, self.levels, frame, None)
+
+
+@dataclass(frozen=True)
+class Intervals(Categories):
+    """A number that enters the model through one `cut` only. Some number stands for each level."""
+
+    cut: Cut
+
+    @property
+    def values(self) -> list[float]:
+        return list(map(self.cut.value_in, self.levels))
+
+    def positions(self, frame: Frame) -> np.ndarray:
+        return recode(self.cut(frame[self.name].values), self.levels, frame, None)  # type: ignore[union-attr]
+
 
 Input = Quantity | Categories
 Setting = dict[str, float]  # a value for each of some inputs
@@ -159,6 +189,57 @@ def _numeric(name: str, found: Range) -> Input:
     return Quantity(name, found.low, found.high, found.mean, few_values)
 
 
+def in_intervals(model: Model, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    """The same inputs, with those that the model sees only in intervals described by them."""
+    schema, described = model.schema, dict(inputs)
+    parts = [*schema.formula.parts, *offset_terms(schema, model.options)] if schema.factors else []
+    for part in parts:
+        if not (isinstance(part, Call) and is_cut(part) and isinstance(part.arguments[0], Name)):
+            continue
+        name, factor, cut = part.arguments[0].name, schema.factors[spell(part)], Cut.of(part)
+        if sum(name in columns_in(other) for other in parts) == 1:
+            usual = cut.levels[cut(np.array([inputs[name].typical])).codes[0]]
+            at = factor.levels.index(usual) if usual in factor.levels else factor.reference
+            described[name] = Intervals(name, factor.levels, factor.reference, at, False, cut)
+    return described
+
+
+def as_groups(found: Input) -> Categories | None:
+    """None for a number with many values."""
+    if isinstance(found, Categories):
+        return found
+    levels = tuple(map(plain_level, found.few_values))
+    return Categories(found.name, levels, 0, 0, False) if levels else None
+
+
+def reading_order(model: Model, part: Expression, levels: Sequence[Level]) -> list[int]:
+    """Positions of a factor's levels as a plot shows them: as declared, or in natural order."""
+    inner = part.arguments[0] if isinstance(part, Call) else part
+    found = model.schema.variables.get(inner.name) if isinstance(inner, Name) else None
+    is_listed = isinstance(part, Call) and (is_cut(part) or list_of(part, "levels"))
+    if is_listed and (factor := model.schema.factor_of(part)):
+        return np.argsort(find_levels(levels, factor.levels)).tolist()
+    is_declared = isinstance(found, Levels) and found.is_declared
+    # A categorical that nobody gave an order has its levels sorted by code point.
+    is_chosen = is_declared and list(levels) != sorted_levels(levels)
+    return list(range(len(levels))) if is_chosen else natural_order(levels)
+
+
+def in_reading_order(model: Model, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    calls = (part for part in model.schema.formula.parts if isinstance(part, Call))
+    parts = {call.arguments[0]: call for call in calls if list_of(call, "levels")}
+
+    def ordered(found: Input) -> Input:
+        if not (isinstance(found, Categories) and found.holds_labels):
+            return found
+        order = reading_order(model, parts.get(Name(found.name), Name(found.name)), found.levels)
+        reference, commonest = order.index(found.reference), order.index(found.commonest)
+        levels = tuple(found.levels[at] for at in order)
+        return Categories(found.name, levels, reference, commonest, True)
+
+    return {name: ordered(found) for name, found in inputs.items()}
+
+
 def find_input(model: Model, wanted: str | int) -> str:
     """The model's spelling of a name; a number is a position among an array's columns."""
     names = needed_columns(model)
@@ -170,23 +251,29 @@ def find_input(model: Model, wanted: str | int) -> str:
     raise OddsmithError(f"The model has no variable {text!r}.{hint}")
 
 
+def value_of(found: Input, given: object, subject: str) -> float:
+    """The number that stands for a value which the user gave; `subject` begins the error."""
+    level = plain_level(given)
+    number, start = as_number(level), f"{subject} {found.name!r} the value {given!r}"
+    if not isinstance(found, Categories):
+        if number is None or not np.isfinite(number):
+            raise OddsmithError(f"{start}. Give a number.")
+        return number
+    if isinstance(found, Intervals) and number is not None and np.isfinite(number):
+        is_label = isinstance(level, str) and level in found.levels
+        level = level if is_label else found.cut.levels[found.cut(np.array([number])).codes[0]]
+    (position,) = find_levels([level], found.levels)
+    if position < 0:
+        raise OddsmithError(f"{start}, but the model knows only {listing(found.levels)}.")
+    return found.values[position]
+
+
 def held_values(model: Model, inputs: Mapping[str, Input], at: Mapping[str, Level]) -> Setting:
     """Each input's typical value, or the one that `at` gives."""
     held = {name: found.typical for name, found in inputs.items()}
     for given, value in at.items():
         found = inputs[find_input(model, given)]
-        if isinstance(found, Categories):
-            (position,) = find_levels([plain_level(value)], found.levels)
-            if position < 0:
-                raise OddsmithError(
-                    f"at gives {found.name!r} the value {value!r}, but the model knows only "
-                    f"{listing(found.levels)}."
-                )
-            held[found.name] = found.values[position]
-        elif isinstance(number := plain_level(value), str) or not np.isfinite(number):
-            raise OddsmithError(f"at gives {found.name!r} the value {value!r}. Give a number.")
-        else:
-            held[found.name] = float(number)
+        held[found.name] = value_of(found, value, "at gives")
     fixed = {find_input(model, given) for given in at}
     return held | {n: v for n, v in _implied(model, inputs, held).items() if n not in fixed}
 
@@ -217,12 +304,16 @@ def frame_at(
     n_rows = len(next(iter(varied.values())))
 
     def column(found: Input) -> Column:
-        values = np.broadcast_to(varied.get(found.name, held[found.name]), n_rows).astype(float)
-        if isinstance(found, Categories) and found.holds_labels:
-            return Labels(values.astype(int), found.levels)
-        return Numbers(values, isinstance(found, Categories) and found.levels[0] is False)
+        values = varied[found.name] if found.name in varied else held[found.name]
+        return column_at(found, np.broadcast_to(values, n_rows).astype(float))
 
     return Frame({name: column(found) for name, found in inputs.items()}, range(n_rows))
+
+
+def column_at(found: Input, values: np.ndarray) -> Column:
+    if isinstance(found, Categories) and found.holds_labels:
+        return Labels(values.astype(int), found.levels)
+    return Numbers(values, isinstance(found, Categories) and found.levels[0] is False)
 
 
 def widened(found: Quantity, values: np.ndarray) -> Quantity:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.design.columns import Column, Labels, Numbers
-from oddsmith.design.encoding import recode
 from oddsmith.design.frame import Frame
 from oddsmith.design.tables import MemoryTable, Table
 from oddsmith.engine.data.threads import available_cores
@@ -82,10 +81,9 @@ def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
     encoder = rows.encoder
 
     def coordinate(found: Input, frame: Frame) -> np.ndarray:
-        column = frame[found.name]
         if isinstance(found, Categories):
-            return recode(column.as_labels, found.levels, frame, None)
-        return column.values  # type: ignore[union-attr]
+            return found.positions(frame)
+        return frame[found.name].values  # type: ignore[union-attr]
 
     def in_frame(frame: Frame) -> list[np.ndarray]:
         frame, y, weights = encoder.outcomes(frame)

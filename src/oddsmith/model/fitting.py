@@ -29,6 +29,7 @@ from oddsmith.model.options import Options
 from oddsmith.model.responses.kinds import RESPONSES, response_of
 from oddsmith.model.rows import Rows
 from oddsmith.model.sandwich import robust_root
+from oddsmith.model.saturated import saturated_model
 
 _QUICKLY_SEPARATED = 1_000  # coefficients; with more, proving separation takes minutes
 
@@ -95,6 +96,8 @@ def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
     model = Model(options, schema, classes, census, solution, _null_loss(rows), penalised=penalised)
     if family.n_dispersions and not penalised and model.df_residual <= 0:
         raise _too_few_rows(schema, census)
+    if saturated := saturated_model(rows.table, rows.encoder):
+        model = replace(model, saturated=saturated)
     if options.is_robust:
         model = replace(model, robust_root=robust_root(model, rows))
     return model, rows

@@ -17,6 +17,7 @@ from oddsmith.model.pictures import Pictures
 from oddsmith.model.response import Classes
 from oddsmith.model.responses.interface import Response
 from oddsmith.model.responses.kinds import response_of
+from oddsmith.model.saturated import Saturated
 from oddsmith.model.selected import Selected
 
 
@@ -32,6 +33,7 @@ class Model:
     penalised: Penalised | None = None
     selected: Selected | None = None
     pictures: Pictures | None = None
+    saturated: Saturated | None = None  # of rows that count successes
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -79,6 +81,13 @@ class Model:
             return self.df_residual if self.family.n_dispersions else np.inf
         is_unmeasured = self.root is not None and len(self.root) and not self.root.shape[1]
         return 0 if is_unmeasured and self.solution.loss else df
+
+    @property
+    def residual_deviance(self) -> tuple[float, float]:
+        """With its degrees of freedom. Rows of trials are compared with a risk for each."""
+        if (best := self.saturated) is None:
+            return (nan, nan) if self.options.trials else (2 * self.solution.loss, self.df_residual)
+        return max(2 * (self.solution.loss - best.loss), 0.0), best.n_groups - self.n_coefficients
 
     @property
     def loglik(self) -> float:

@@ -27,7 +27,7 @@ from oddsmith.model.options import require_choice
 Unseen = Literal["error", "nan"]
 
 _TIE = 1e-6  # along the separating direction, on which training margins are at least 1
-_DEPENDENCY_TOLERANCE = 1e-10
+DEPENDENCY_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
     """With `unseen="nan"`, rows with new labels or impossible values count as missing."""
     require_choice("unseen", unseen, ("error", "nan"))
     with steady_arithmetic():
-        frame = frame.with_columns(dict(_as_trained(model, frame, unseen)))
+        frame = as_trained(model, frame, unseen)
         usable = np.flatnonzero(_is_usable(model, frame, unseen))
         complete = frame if len(usable) == frame.n_rows else frame.rows(usable)
         matrix, offset = (
@@ -129,8 +129,12 @@ def _times(matrix: Matrix, coef: np.ndarray) -> np.ndarray:
     return np.concatenate([to_host(block.times(coef)) for block in blocks], axis=1)
 
 
-def _as_trained(model: Model, frame: Frame, unseen: Unseen) -> Iterator[tuple[str, Column]]:
+def as_trained(model: Model, frame: Frame, unseen: Unseen) -> Frame:
     """Give each column the type that it had in training, and labels their spelling there."""
+    return frame.with_columns(dict(_retyped(model, frame, unseen)))
+
+
+def _retyped(model: Model, frame: Frame, unseen: Unseen) -> Iterator[tuple[str, Column]]:
     for name, found in model.schema.variables.items():
         if isinstance(found, Levels):
             checked_as = Name(name) if unseen == "error" else None
@@ -174,7 +178,7 @@ def _is_undetermined(model: Model, matrix: Matrix) -> np.ndarray:
         dependencies, matrix = dependencies[:, involved], matrix.columns(involved)
         for rows in row_slices(matrix.n_rows, max(64, 2_000_000 // len(involved))):
             values = to_host(matrix.rows(rows).dense()).T
-            allowance = _DEPENDENCY_TOLERANCE * (np.abs(dependencies) @ np.abs(values))
+            allowance = DEPENDENCY_TOLERANCE * (np.abs(dependencies) @ np.abs(values))
             is_undetermined[rows] = (np.abs(dependencies @ values) > allowance).any(axis=0)
     return is_undetermined
 

@@ -15,6 +15,7 @@ import pandas as pd
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.coefficients import per_units
 from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.steps import Per
 from oddsmith.inference.wald import quantile_for
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from oddsmith.io.images.judging import Judged
 
 T = TypeVar("T")
+Requests = Sequence[str | Mapping[str, Any]]
 
 
 class AnalysisOptions(TypedDict, total=False):
@@ -43,7 +45,7 @@ class AnalysisOptions(TypedDict, total=False):
     Attributes:
         level: The confidence level of every interval; 0.95 unless given.
         ci: The kind of interval for coefficients, as in `Fit.table`.
-        per: Steps other than 1 unit, as in `{"age": 10}`.
+        per: Steps other than 1 unit, as in `Fit.table`.
         threshold: Of two classes, the probability above which the event is predicted.
         test: New rows with their response, or an `Evaluation`, to show the performance on.
         folds: Cross-validate on all the rows, in this many folds.
@@ -51,12 +53,15 @@ class AnalysisOptions(TypedDict, total=False):
         include_rows: Whether single rows may be shown. By default a plot does, and a report not.
         tables: Further tables, by the names of their flags, as in `["term-tests", "margins"]`.
         contrasts: Combinations of coefficients to test, as `Fit.contrast` takes them.
+        effects: A list of variables, or of the arguments of `Fit.effect` as dicts.
+        risks: The same for `Fit.risks`, as in `[{"variable": "sex", "by": "thallium"}]`.
+        subgroups: The same for `Fit.subgroups`.
         labels: What the publication table calls variables, as in `{"age": "Age, years"}`.
     """
 
     level: float
     ci: IntervalName | None
-    per: Mapping[str, float] | None
+    per: Per
     threshold: float | None
     test: Any
     folds: int | None
@@ -64,6 +69,9 @@ class AnalysisOptions(TypedDict, total=False):
     include_rows: bool
     tables: Sequence[str]
     contrasts: Any
+    effects: Requests
+    risks: Requests
+    subgroups: Requests
     labels: Mapping[str, str] | None
 
 
@@ -82,6 +90,9 @@ class Analysis:
     include_rows: bool = False
     tables: Sequence[str] = ()
     contrasts: Any = None
+    effects: Requests = ()
+    risks: Requests = ()
+    subgroups: Requests = ()
     labels: Mapping[str, str] | None = None
     test_images: "Judged | None" = None
     _results: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
@@ -144,17 +155,23 @@ class Analysis:
         """With the intervals and the steps that were asked for."""
         return per_units(self.trained.model, self._per_unit, self.per)
 
-    def combined(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """`estimate, low, high` of combinations of the coefficients.
+    def combined(
+        self, weights: np.ndarray, nulls: np.ndarray | float = 0.0
+    ) -> dict[str, np.ndarray]:
+        """The columns of `coefficients` for combinations of them, tested at `nulls`.
 
         A multiple of one coefficient has the interval of `coefficients`; others have no profile.
         """
-        found = self.estimates.combined(weights, self.level)
+        found = self.estimates.combined(weights, self.level, nulls)
         is_single = (np.count_nonzero(weights, axis=1) == 1) & np.isfinite(found["estimate"])
         rows, at = np.nonzero(weights * is_single[:, None])
         bounds = self._per_unit[["low", "high"]].to_numpy()[at].T * weights[rows, at]
         found["low"][rows], found["high"][rows] = np.sort(bounds, axis=0)
-        return {name: found[name] for name in ("estimate", "low", "high")}
+        is_at_zero = np.broadcast_to(nulls, len(weights))[rows] == 0
+        found["p"][rows] = np.where(
+            is_at_zero, self._per_unit["p"].to_numpy()[at], found["p"][rows]
+        )
+        return found
 
     @cached_property
     def training(self) -> Assessment:

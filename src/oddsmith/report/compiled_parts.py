@@ -52,7 +52,7 @@ class Compiler:
             return {"kind": "powers", "degree": basis_size(call)}
         learned = self.schema.transforms[spell(call)]
         if isinstance(learned, Spline):
-            return {"kind": "spline", "pieces": _pieces(learned)}
+            return {"kind": "spline", "pieces": spline_pieces(learned)}
         assert isinstance(learned, Polynomial)
         recurrence = {"centre": learned.centre, "means": learned.means, "norms": learned.norms}
         return {"kind": "polynomial"} | recurrence
@@ -110,7 +110,7 @@ class Compiler:
         return [(at, number) for at, number in zip(found, numbers, strict=True) if at >= 0]
 
 
-def _pieces(spline: Spline) -> list[Node]:
+def spline_pieces(spline: Spline) -> list[Node]:
     """Each stretch as a cubic about its origin. The first and the last are straight lines."""
     curve, knots = spline.curve(), sorted(set(spline.knots))
 

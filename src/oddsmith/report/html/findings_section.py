@@ -83,6 +83,8 @@ def _curves(analysis: Analysis, every: dict[str, Input], names: list[str]) -> li
     most = _MOST_EFFECTS if len(model.response.reported) < 5 else _MOST_EFFECTS // 2
     plots = [effect(analysis, x.name, _partner(model, x)) for x in plotted[:most]]
     held = held_note(every, held_values(model, every, {}), []) if len(every) > 1 else ""
+    if analysis.rows:
+        held = " ".join(dict.fromkeys(plot.held for plot in plots))
     fullest = max((plot.note for plot in plots), key=len, default="")
     blocks: list[Block] = [Gallery(plots, f"{fullest} {held}")] * bool(plots)
     if len(plots) < (n_variables := len(analysis.once(kept_variables))) and plots:

@@ -1,6 +1,7 @@
 """The fitted model against one variable."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -21,11 +22,15 @@ from oddsmith.inference.predictors import (
     as_read,
     find_input,
     held_values,
+    in_intervals,
+    in_reading_order,
     inputs_of,
     widened,
 )
 from oddsmith.inference.row_groups import SMALLEST_GROUP, Sample, sample_of
+from oddsmith.inference.variable_effects import given_values, partners_of, reference_of
 from oddsmith.model.model import Model
+from oddsmith.model.rows import Rows
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import value_text
 from oddsmith.report.plots import style
@@ -72,16 +77,75 @@ def input_names(model: Model, *wanted: Variable) -> list[str]:
 
 
 def effect(analysis: Analysis, x: Variable, by: Variable | None = None, at: At = None) -> Plot:
+    """Standardised over the rows; with `at`, or with no rows, the other variables are held."""
+    model, (inputs, names) = analysis.model, _plotted_inputs(analysis, x, by)
+    held = held_values(model, inputs, at or {})
+    if at is None and analysis.rows and len(inputs) > len(names):
+        rows, is_sample = effect_curves.rows_to_average(model, analysis.rows)
+        is_grouped = by is not None and isinstance(inputs[names[1]], Categories)
+        which = f"{'a sample of ' * is_sample}the rows{' of each group' * is_grouped}"
+        note = f"Predictions are standardised: averaged over the other variables in {which}."
+        with suppress(OddsmithError):  # a term may have no value in a changed row
+            return effect_of(analysis, model, inputs, held, names, rows, note)
+    return effect_of(analysis, model, inputs, held, names)
+
+
+def _plotted_inputs(
+    analysis: Analysis, x: Variable, by: Variable | None
+) -> tuple[dict[str, Input], list[str]]:
     model = analysis.model
     names = input_names(model, x) if by is None else input_names(model, x, by)
-    inputs = inputs_of(model, analysis.rows, names)
-    return effect_of(analysis, model, inputs, held_values(model, inputs, at or {}), names)
+    inputs = in_intervals(model, inputs_of(model, analysis.rows, names))
+    return in_reading_order(model, inputs), names
+
+
+def effect_ratio(
+    analysis: Analysis,
+    x: Variable,
+    versus: Level | None = None,
+    by: Variable | None = None,
+    at: At = None,
+) -> Plot:
+    """The odds ratio, or the change in a linear model's value, against one value of `x`."""
+    model, (inputs, names) = analysis.model, _plotted_inputs(analysis, x, by)
+    response, along, held = model.response, inputs[names[0]], held_values(model, inputs, at or {})
+    base = reference_of(along) if versus is None else given_values(along, versus, "versus gives")[0]
+    if isinstance(along, Quantity) and not analysis.include_rows:
+        along = widened(along, np.array([base]))
+    partners = partners_of(model, along.name)
+    if by is not None and response.predictor_labels:
+        raise OddsmithError("With over two classes each has a curve already. Use at, not by.")
+    cases: list[tuple[Level, Setting, Sample | None]] = [("", held, None)]
+    if by is not None:
+        cases = effect_curves.split_by(inputs[names[1]], held, None, style.MOST_CLASSES)
+    traces = []
+    for name, setting, _ in cases:
+        own = {partner: setting[partner] for partner in partners}
+        found = effect_curves.curve_against(model, inputs, own, along, base, analysis.combined)
+        curve = Curve(found.x, *map(response.as_effects, (found.values, found.low, found.high)))
+        titles = response.predictor_labels[: style.MOST_CLASSES] or [name]
+        traces += [Trace(title, curve, row, None, None) for row, title in enumerate(titles)]
+    title = names[1] if by is not None else response.name if len(traces) > 1 else None
+    note = held_note({name: inputs[name] for name in partners}, held, names)
+    if by is not None and names[1] not in partners:
+        note += f" The model has no interaction with {names[1]}, so the curves are the same."
+    against = f"{along.name} = {value_text(as_read(along, base))}"
+    return _effect_plot(model, along, traces, title, note.strip(), analysis.level, against)
 
 
 def effect_of(
-    analysis: Analysis, model: Model, inputs: dict[str, Input], held: Setting, names: list[str]
+    analysis: Analysis,
+    model: Model,
+    inputs: dict[str, Input],
+    held: Setting,
+    names: list[str],
+    averaged: Rows | None = None,
+    note: str = "",
 ) -> Plot:
-    """The effect of the first name, by any second, in a model of the analysis's rows."""
+    """The effect of the first name, by any second, in a model of the analysis's rows.
+
+    Predictions are for the `held` values, or are averaged over some rows, as `note` says.
+    """
     along, *others = (inputs[name] for name in names)
     response, include_rows = model.response, analysis.include_rows
     sample = sample_of(model, analysis.rows, [along, *others]) if analysis.rows else None
@@ -94,9 +158,14 @@ def effect_of(
     groups = [effect_curves.groups_along(model, s, along) if s else None for _, _, s in cases]
     if isinstance(along, Quantity) and not include_rows:
         along = widened(along, np.hstack([[], *(g.coordinates[0] for g in groups if g)]))
+    if averaged is None:
+        note = held_note(inputs, held, names)
+        curves = [effect_curves.curve(model, inputs, c[1], along, analysis.level) for c in cases]
+    else:
+        by = others[0] if others else None
+        curves = effect_curves.standardised_curves(model, averaged, along, by, analysis.level)
     traces = []
-    for (name, setting, rows), grouped in zip(cases, groups, strict=True):
-        curve = effect_curves.curve(model, inputs, setting, along, analysis.level)
+    for (name, _, rows), grouped, curve in zip(cases, groups, curves, strict=False):
         if len(response.reported) > 1:
             titles = response.class_titles[: style.MOST_CLASSES]
             traces += [Trace(title, curve, at, grouped, None) for at, title in enumerate(titles)]
@@ -105,13 +174,19 @@ def effect_of(
         grouped = None if marks and not response.has_classes else grouped
         traces.append(Trace(name, curve, response.reported[0], grouped, marks))
     title = names[1] if others else response.name if len(traces) > 1 else None
-    return _effect_plot(model, along, traces, title, held_note(inputs, held, names), analysis.level)
+    return _effect_plot(model, along, traces, title, note, analysis.level)
 
 
 def _effect_plot(
-    model: Model, along: Input, traces: list[Trace], title: str | None, held: str, level: float
+    model: Model,
+    along: Input,
+    traces: list[Trace],
+    title: str | None,
+    held: str,
+    level: float,
+    against: str = "",
 ) -> Plot:
-    """`title` heads the key when there are several traces."""
+    """`title` heads the key of several traces. With `against`, they are effects against that."""
     has_band = any(np.isfinite(trace.curve.low).any() for trace in traces)
     panels = len(traces) if len(traces) > _MOST_OVERLAID else 1
     columns = min(panels, 3 if panels in (5, 6, 9) else 4)
@@ -127,9 +202,9 @@ def _effect_plot(
             place = (0, 1) if len(axes) > 1 else (number, len(traces))
             lines.append(_draw_trace(ax, model, along, trace, number, place))
         for number, ax in enumerate(axes):
-            if number and not model.response.has_classes:
+            if number and (against or not model.response.has_classes):
                 ax.sharey(axes[0])
-            _frame(ax, model, along, traces, 48 if len(axes) == 1 else 20)
+            _frame(ax, model, along, traces, 48 if len(axes) == 1 else 20, against)
         if len(axes) > 1:
             _label_panels(axes, columns, names, along.name)
         elif is_key_beside:
@@ -137,7 +212,8 @@ def _effect_plot(
         elif title is not None:
             style.legend(axes[0], list(zip(lines, keys, strict=True)))
 
-    notes = [f"Fitted values with {level * 100:g}% intervals." if has_band else "Fitted values."]
+    shown = _compared_outcome(model) if against else "Fitted values"
+    notes = [f"{shown} with {level * 100:g}% intervals." if has_band else f"{shown.rstrip(',')}."]
     if has_groups:
         what = "shares" if model.response.has_classes else "means"
         adjusted = ", not adjusted for the other variables" if held else ""
@@ -174,16 +250,34 @@ def _label_panels(axes: list[Axes], columns: int, names: list[str], variable: st
         ax.tick_params(labelbottom=is_lowest, labelleft=is_first)
 
 
-def _frame(ax: Axes, model: Model, along: Input, traces: list[Trace], room: int) -> None:
+def _compared_outcome(model: Model) -> str:
+    response = model.response
+    if response.predictor_labels:
+        return f"Odds of each class against {response.event(0)}, on a log scale,"
+    if response.has_ratios:
+        return f"Odds of {response.event() if response.has_event else response}, on a log scale,"
+    return "Differences"
+
+
+def _frame(
+    ax: Axes, model: Model, along: Input, traces: list[Trace], room: int, against: str
+) -> None:
     if isinstance(along, Categories):
         style.name_ticks(ax, along.levels, room)
         ax.set_xlim(-0.5, len(along.levels) - 0.5)
     elif along.few_values:
         ax.set_xticks(along.few_values)
-    if model.response.has_classes:
+    response, quantity = model.response, model.response.predicted
+    if against:
+        quantity = "Odds ratio" if response.has_ratios else f"Change in {response}"
+        quantity += f" against {against}"
+        ax.axhline(float(response.as_effects(np.zeros(()))), color=GREY, linewidth=0.8)
+    if against and response.has_ratios:
+        _scale_ratios(ax, traces)
+    elif response.has_classes:
         _scale_probabilities(ax, traces)
     ax.grid(axis="y", color=style.PALE, linewidth=0.6)
-    style.name_axes(ax, along.name, model.response.predicted)
+    style.name_axes(ax, along.name, quantity)
 
 
 def rows_note(marked: Sequence[Observed]) -> str:
@@ -236,6 +330,21 @@ def _scale_probabilities(ax: Axes, traces: list[Trace]) -> None:
     top = np.nan_to_num(np.concatenate(shown)).max()
     top = 1.2 * top if 0 < top < 0.4 else 1.0
     ax.set_ylim(-_MARGIN * top, (1 + _MARGIN) * top)
+
+
+def _scale_ratios(ax: Axes, traces: list[Trace]) -> None:
+    """A band may run off the axis, where it would crush the curves."""
+    with np.errstate(divide="ignore"):
+        logs = np.log10(
+            [[c[t.row] for c in (t.curve.values, t.curve.low, t.curve.high)] for t in traces]
+        )
+    logs = np.clip(np.nan_to_num(logs), -99, 99)
+    low = min(0.0, max(logs.min(), logs[:, 0].min() - 1))
+    high = max(0.0, min(logs.max(), logs[:, 0].max() + 1))
+    margin = 0.04 * (high - low) or 0.1
+    ax.set_yscale("log")
+    style.tick_ratios(ax.yaxis, high - low + 2 * margin, 7)
+    ax.set_ylim(10 ** (low - margin), 10 ** (high + margin))
 
 
 def jittered(found: Input, places: np.ndarray, reach: float) -> np.ndarray:

@@ -1,25 +1,34 @@
 """The forest plot: each estimate with its interval, and a panel for each class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from oddsmith.design.expressions import label
+from oddsmith.design.expressions import columns_in, label
 from oddsmith.design.schema import Group
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.findings import notable_columns
+from oddsmith.inference.findings import bare, notable_columns
+from oddsmith.inference.predictors import reading_order
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
-from oddsmith.report.figures import figure, interval, ratio
+from oddsmith.report.figures import effect_texts, interval
 from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, plain
+from oddsmith.report.tables import effect_tables, variable_tables
+from oddsmith.report.text.variable_summaries import (
+    subgroup_lines,
+    subgroups_note,
+    subgroups_subject,
+)
 
 _MOST_COLUMNS = 80
+_LONGEST_NAME = 48
 _ROW_HEIGHT = 0.19  # inches
 _WIDEST_RATIO = 1e3  # a longer interval ends in an arrow, so that it does not crush the others
 
@@ -27,10 +36,10 @@ _WIDEST_RATIO = 1e3  # a longer interval ends in an arrow, so that it does not c
 @dataclass(frozen=True)
 class _Row:
     text: str
-    column: int | None = None  # of the design
+    column: int | None = None  # of the figures; the design's columns come first
     is_reference: bool = False
     is_level: bool = False
-    is_basis: bool = False
+    is_aliased: bool = False
 
 
 def odds_ratios(analysis: Analysis) -> Plot:
@@ -41,18 +50,69 @@ def odds_ratios(analysis: Analysis) -> Plot:
 
 def coefficients(analysis: Analysis) -> Plot:
     model, table, chosen = analysis.model, analysis.coefficients, notable_columns(analysis.model)
-    if len(chosen) == 0:
+    m, p = model.solution.coef.shape
+    shown, steps = set(chosen[:_MOST_COLUMNS].tolist()), effect_tables.steps_of(analysis)
+    values, rows = [_figures(table[: m * p], m)], list[_Row]()
+    curves = dict(analysis.once(variable_tables.curve_effects))
+    for group in model.schema.groups:
+        if shown.isdisjoint(range(group.start, group.start + group.width)):
+            continue
+        if not any(part.is_basis for part in group.parts):
+            own = _group_rows(model, group, steps)
+            rows += [row for row in own if row.column is None or row.column in shown]
+        for name in columns_in(*(part.expression for part in group.parts if part.is_basis)):
+            if (stated := curves.pop(name, None)) is not None:
+                start = sum(each.shape[1] for each in values)
+                names = variable_tables.comparison_names(stated, with_term=False)[
+                    : len(stated) // m
+                ]
+                rows += [
+                    _Row(name),
+                    *(_Row(n, k, is_level=True) for k, n in enumerate(names, start)),
+                ]
+                values.append(_figures(stated, m))
+    if not rows:
         raise OddsmithError("The model has no terms, so there are no estimates to plot.")
-    response, m = model.response, model.family.n_predictors
-    rows, panels = _rows(model, set(chosen[:_MOST_COLUMNS].tolist())), min(m, style.MOST_CLASSES)
-    steps = analysis.per or {}
-    rows = [_with_step(row, model, steps) for row in rows]
-    values = table[["estimate", "low", "high"]].to_numpy()[: model.solution.coef.size]
-    values = values.reshape(m, -1, 3)[:panels]
-    limits = _limits(values, rows, is_ratio=response.has_ratios)
+    note = _note(analysis, len(chosen))
+    return _forest(analysis, rows, np.concatenate(values, axis=1), "of each term", note)
+
+
+def subgroups(analysis: Analysis, x: str, *by: str) -> Plot:
+    return subgroups_of(analysis, variable_tables.subgroups(analysis, x, by))
+
+
+def subgroups_of(analysis: Analysis, table: pd.DataFrame) -> Plot:
+    m, rows, last = len(analysis.model.solution.coef), list[_Row](), ""
+    lines = zip(*subgroup_lines(table[: len(table) // m]), strict=True)
+    for at, (heading, name, counts) in enumerate(lines):
+        rows += [_Row(heading)] * (heading not in ("", last))
+        rows.append(_Row(name + f"  ({counts})" * bool(counts), at, is_level=bool(heading)))
+        last = heading
+    subject, counted = subgroups_subject(table), "events / n" if "events" in table else "n"
+    notes = [f"The effect of {subject}.", *_outcome_notes(analysis)]
+    notes += [f"After each subgroup: {counted}."] * ("n" in table)
+    note = " ".join([*notes, subgroups_note(analysis, table)]).strip()
+    return _forest(analysis, rows, _figures(table, m), f"of {subject}, in subgroups", note)
+
+
+def _figures(table: pd.DataFrame, m: int) -> np.ndarray:
+    return table[["estimate", "low", "high"]].to_numpy().reshape(m, -1, 3)
+
+
+def _band(analysis: Analysis) -> str:
+    return f" ({analysis.interval_header})" if analysis.model.root is not None else ""
+
+
+def _forest(
+    analysis: Analysis, rows: list[_Row], values: np.ndarray, subject: str, note: str
+) -> Plot:
+    """`values` are on the coefficients' scale, of shape (m, columns, 3)."""
+    model, response, m = analysis.model, analysis.model.response, len(values)
+    panels = min(m, style.MOST_CLASSES)
+    drawn = values[:panels, [row.column for row in rows if row.column is not None]]
+    limits = _limits(drawn, is_ratio=response.has_ratios)
     columns = panels if panels <= 5 else -(-panels // -(-panels // 5))
     quantity = response.effect_name if response.has_ratios else f"Change in {response}"
-    band = f" ({analysis.interval_header})" if model.root is not None else ""
 
     modelled = response.predictor_labels[:panels]
     titles = [name if isinstance(name, str) else f"{model.response} = {name}" for name in modelled]
@@ -65,39 +125,38 @@ def coefficients(analysis: Analysis) -> Plot:
                 ax.set_title(style.labels(titles, 18, 2)[number], fontsize=9)
                 ax.set_xlabel(quantity)
             else:
-                ax.set_xlabel(plain(quantity + band, 40, 2))
+                ax.set_xlabel(plain(quantity + _band(analysis), 40, 2))
                 _print_figures(ax, model, rows, values[0])
 
-    names = style.text_width([row.text for row in rows], 40) + 0.3
+    names = style.text_width([row.text for row in rows], _LONGEST_NAME) + 0.3
     size = (
         names + (4.6 if m == 1 else max(1.7 * columns, 4.2)),
         (len(rows) * _ROW_HEIGHT + (0.85 if m == 1 else 1.1)) * -(-panels // columns),
     )
-    note = _note(analysis, len(chosen), band)
-    drawn = values[:, [row.column for row in rows if row.column is not None]]
     if ((drawn < limits[0]) | (drawn > limits[1])).any():
         note += " An arrow marks what runs off the axis."
-    return Plot(f"Forest plot: {quantity.lower()} of each term", draw, size, note, panels, columns)
+    return Plot(f"Forest plot: {quantity.lower()} {subject}", draw, size, note, panels, columns)
 
 
-def _with_step(row: _Row, model: Model, steps: Mapping[str, float]) -> _Row:
-    step = 1 if row.column is None else steps.get(model.schema.names[row.column], 1)
-    return row if step == 1 else replace(row, text=f"{row.text} (per {step:g})")
-
-
-def _note(analysis: Analysis, n_columns: int, band: str) -> str:
-    model, response, notes = analysis.model, analysis.model.response, []
+def _outcome_notes(analysis: Analysis) -> list[str]:
+    response, notes = analysis.model.response, []
     if response.predictor_labels:
-        notes.append(f"Each class against {response.classes.coded[0]}{band}, on a log scale.")
+        baseline = response.classes.coded[0]
+        notes.append(f"Each class against {baseline}{_band(analysis)}, on a log scale.")
         if len(response.predictor_labels) > style.MOST_CLASSES:
             notes.append(f"The first {style.MOST_CLASSES} classes are shown.")
     elif response.has_event:
         notes.append(f"Odds of {response.event()}, on a log scale.")
+    return notes
+
+
+def _note(analysis: Analysis, n_columns: int) -> str:
+    model, notes = analysis.model, _outcome_notes(analysis)
     notes.append(f"Numeric terms are per 1 unit{', or the step shown' * bool(analysis.per)}.")
     if analysis.interval != "wald" or model.selected is not None:
         notes.append(f"Intervals: {INTERVALS[analysis.interval].describe(model)}.")
     if any(part.is_basis for group in model.schema.groups for part in group.parts):
-        notes.append("The columns of a polynomial or a spline have meaning only together.")
+        notes.append("A polynomial or a spline is shown by its effect between stated values.")
     if any(len(term) > 1 for term in model.schema.formula.terms):
         notes.append("A term in an interaction holds where its partners are 0 or at reference.")
     if n_columns > _MOST_COLUMNS:
@@ -107,32 +166,27 @@ def _note(analysis: Analysis, n_columns: int, band: str) -> str:
     return " ".join(notes)
 
 
-def _rows(model: Model, shown: set[int]) -> list[_Row]:
-    rows = []
-    for group in model.schema.groups:
-        if not shown.isdisjoint(range(group.start, group.start + group.width)):
-            rows += [row for row in _group_rows(group) if row.column is None or row.column in shown]
-    return rows
-
-
-def _group_rows(group: Group) -> list[_Row]:
-    part, is_basis = group.parts[0], any(part.is_basis for part in group.parts)
+def _group_rows(model: Model, group: Group, steps: Mapping[str, float]) -> list[_Row]:
+    part, aliased = group.parts[0], model.solution.aliased
     if len(group.parts) > 1 or part.factor is None:
-        names = (name.replace("[T.", "[") for name in group.names())
-        return [_Row(name, at, is_basis=is_basis) for at, name in enumerate(names, group.start)]
+        names = (
+            name.replace("[T.", "[") + f" (per {step:g})" * (step != 1)
+            for name in group.names()
+            for step in [steps.get(name, 1)]
+        )
+        return [_Row(n, at, is_aliased=at in aliased) for at, n in enumerate(names, group.start)]
+    levels, columns = part.factor.levels, dict(zip(part.levels, count(group.start)))
+    ordered = (levels[at] for at in reading_order(model, part.expression, levels))
     rows = [
-        _Row(str(at), column, is_level=True) for column, at in enumerate(part.levels, group.start)
+        _Row(str(level), at, at is None, is_level=True, is_aliased=at in aliased)
+        for level in ordered
+        for at in [columns.get(level)]
     ]
-    if part.is_reduced:
-        reference = str(part.factor.levels[part.factor.reference])
-        rows.insert(0, _Row(reference, is_reference=True, is_level=True))
-    return [_Row(label(part.expression)), *rows]
+    return [_Row(label(bare(part.expression))), *rows]
 
 
-def _limits(values: np.ndarray, rows: list[_Row], is_ratio: bool) -> tuple[float, float]:
-    """The ends of the axis, as coefficients. A basis has no unit, so it may overrun."""
-    columns = [row.column for row in rows if row.column is not None and not row.is_basis]
-    shown = values[:, columns or [row.column for row in rows if row.column is not None]]
+def _limits(shown: np.ndarray, is_ratio: bool) -> tuple[float, float]:
+    """The ends of the axis, as coefficients."""
     found = np.append(shown[np.isfinite(shown)], 0.0)
     found = np.clip(found, -style.LARGEST_DRAWN, style.LARGEST_DRAWN)
     if is_ratio:
@@ -169,15 +223,17 @@ def _draw_panel(
     ax.plot(nothing, references, "o", color=GREY, markerfacecolor="white", markersize=4)
     for number, value in zip(at, exact[0], strict=True):
         if not np.isfinite(value):
-            _explain_gap(ax, model, rows[number], number, value)
+            _explain_gap(ax, rows[number], number, value)
     if model.response.has_ratios:
-        _use_log_scale(ax, (limits[1] - limits[0]) / np.log(10), model.family.n_predictors > 1)
+        ax.set_xscale("log")
+        most = 4 if model.family.n_predictors > 1 else 7
+        style.tick_ratios(ax.xaxis, (limits[1] - limits[0]) / np.log(10), most)
     ax.set(xlim=on_axis(np.array(limits)), ylim=(len(rows) - 0.5, -0.5))
     ax.spines["left"].set_visible(False)
 
 
-def _explain_gap(ax: Axes, model: Model, row: _Row, number: int, value: float) -> None:
-    text = "aliased" if row.column in model.solution.aliased else "not finite"
+def _explain_gap(ax: Axes, row: _Row, number: int, value: float) -> None:
+    text = "aliased" if row.is_aliased else "not finite"
     text = text if np.isnan(value) else "infinite" if value > 0 else "zero"
     x, side = (0.05, "left") if value < 0 else (0.95, "right")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
@@ -185,24 +241,8 @@ def _explain_gap(ax: Axes, model: Model, row: _Row, number: int, value: float) -
     ax.text(x, number, text, transform=place, ha=side, va="center", size=7, bbox=backing)
 
 
-def _use_log_scale(ax: Axes, decades: float, is_narrow: bool) -> None:
-    ax.set_xscale("log")
-    most = 4 if is_narrow else 7
-    if decades < 0.8:
-        ax.xaxis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
-    elif decades * 2 < most:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades * 3 < most else (1, 3)))
-    else:
-        stride = int(np.ceil(decades / (most + 0.5)))
-        ax.set_xticks(
-            [10.0 ** (stride * k) for k in range(-most, most + 1) if abs(stride * k) < 99]
-        )
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_locator(NullLocator())
-
-
 def _name_rows(ax: Axes, rows: list[_Row]) -> None:
-    ax.set_yticks(range(len(rows)), style.labels([row.text for row in rows], 40))
+    ax.set_yticks(range(len(rows)), style.labels([row.text for row in rows], _LONGEST_NAME))
     ax.tick_params(axis="y", length=0, pad=6)
     for text, row in zip(ax.get_yticklabels(), rows, strict=True):
         text.set(color=GREY if row.is_level else INK, weight="normal" if row.is_level else "bold")
@@ -210,11 +250,12 @@ def _name_rows(ax: Axes, rows: list[_Row]) -> None:
 
 
 def _print_figures(ax: Axes, model: Model, rows: list[_Row], values: np.ndarray) -> None:
-    shown, spell = model.response.as_effects(values), ratio if model.response.has_ratios else figure
+    shown, is_ratio = model.response.as_effects(values), model.response.has_ratios
     for number, row in enumerate(rows):
         text = "reference" if row.is_reference else ""
         if row.column is not None:
-            estimate, low, high = (spell(v).replace("inf", "∞") for v in shown[row.column])
+            texts = effect_texts(shown[row.column], is_ratio)
+            estimate, low, high = (text.replace("inf", "∞") for text in texts)
             text = f"{estimate} ({interval(low, high)})" if low and high else estimate
         ax.annotate(
             text.replace("-", "−"),  # as on the axis

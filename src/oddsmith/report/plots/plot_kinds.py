@@ -15,10 +15,14 @@ class PlotKind:
     module: str  # has a function of the kind's name, of an analysis and the variables
     needed: tuple[str, ...] = ()  # what the usage calls each variable
     optional: tuple[str, ...] = ()
+    repeats_last: bool = False
 
 
 PLOTS = {
     "effect": PlotKind("effect_plots", ("X",), ("BY",)),
+    "effect_ratio": PlotKind("effect_plots", ("X",), ("VERSUS", "BY")),
+    "subgroups": PlotKind("forest", ("X", "BY"), repeats_last=True),
+    "nomogram": PlotKind("nomogram"),
     "boundary": PlotKind("boundary_plot", ("X", "Y")),
     "odds_ratios": PlotKind("forest"),
     "coefficients": PlotKind("forest"),

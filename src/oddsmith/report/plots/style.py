@@ -4,11 +4,14 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
+from math import ceil
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from oddsmith.report.document import printable
 
@@ -140,6 +143,20 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], title: str | None
     else:
         layout |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "title": plain(title, 24)}
     ax.legend([handle for handle, _ in entries], texts, alignment="left", **layout)
+
+
+def tick_ratios(axis: Axis, decades: float, most: int) -> None:
+    """Put about `most` plain numbers on a log scale that spans this many powers of ten."""
+    if decades < 0.8:
+        axis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
+    elif decades * 2 < most:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades * 3 < most else (1, 3)))
+    else:
+        stride = ceil(decades / (most + 0.5))
+        powers = (stride * k for k in range(-most, most + 1))
+        axis.set_ticks([10.0**power for power in powers if abs(power) < 99])
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def name_ticks(ax: Axes, names: Sequence[object], room: int = 48) -> None:

@@ -16,9 +16,9 @@ from oddsmith.inference.importance import importance_table
 from oddsmith.inference.term_tests import term_tests
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content
-from oddsmith.report.tables import effect_tables, row_tables
+from oddsmith.report.tables import effect_tables, row_tables, variable_tables
 from oddsmith.report.tables.publication import publication_table
-from oddsmith.report.text import table_summaries
+from oddsmith.report.text import table_summaries, variable_summaries
 from oddsmith.report.text.assessment_summary import assessment_summary, calibration_summary
 from oddsmith.validation.curves import calibration_table, confusion_table, roc_table
 
@@ -60,6 +60,15 @@ TABLES = {
     ),
     "contrasts": NamedTable(
         effect_tables.contrasts, table_summaries.contrast_summary, record=_contrasts_record
+    ),
+    "effects": NamedTable(
+        variable_tables.asked_effects, variable_summaries.effects_summary, record="effects"
+    ),
+    "risks": NamedTable(
+        variable_tables.asked_risks, variable_summaries.risks_summary, record="risks"
+    ),
+    "subgroups": NamedTable(
+        variable_tables.asked_subgroups, variable_summaries.subgroups_summary, record="subgroups"
     ),
     "margins": NamedTable(
         effect_tables.margins,
@@ -118,6 +127,7 @@ def shown_tables(analysis: Analysis) -> list[str]:
     if strays := [name for name in named if name not in offered]:
         raise OddsmithError(f"tables names {strays[0]!r}. Choose from {listing(offered, 30)}.")
     named += ["contrasts"] * (analysis.contrasts is not None)
+    named += [name for name in ("effects", "risks", "subgroups") if getattr(analysis, name)]
     named += ["metrics"] * (analysis.folds is not None or analysis.test is not None)
     return [name for name in TABLES if name in named]
 

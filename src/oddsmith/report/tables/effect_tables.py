@@ -2,15 +2,36 @@
 
 import pandas as pd
 
+from oddsmith.design.expressions import columns_in
 from oddsmith.inference.coefficients import odds_ratio_table
 from oddsmith.inference.contrasts import contrast_table, wald_test
 from oddsmith.inference.hypotheses import read_hypotheses
 from oddsmith.inference.margins import marginal_effects
+from oddsmith.inference.variable_effects import curved_variables
 from oddsmith.report.analysis import Analysis
+from oddsmith.report.tables.variable_tables import by_class, comparison_names, curve_effects
 
 
 def odds_ratios(analysis: Analysis) -> pd.DataFrame:
-    return odds_ratio_table(analysis.trained.model, analysis.coefficients)
+    """The columns of a polynomial or a spline give way to its effects between stated values."""
+    model = analysis.trained.model
+    table = odds_ratio_table(model, analysis.coefficients)
+    if not curved_variables(model):
+        return table
+    places, curves = (
+        {name: at for at, name in enumerate(model.schema.names)},
+        analysis.once(curve_effects),
+    )
+    bases = [group for group in model.schema.groups if any(part.is_basis for part in group.parts)]
+    table = table.assign(place=table["term"].map(places))
+    tables = [table[~table["term"].isin([name for group in bases for name in group.names()])]]
+    for name, stated in curves.items():
+        own = (g for g in bases if name in columns_in(*(part.expression for part in g.parts)))
+        named = stated.assign(term=comparison_names(stated), place=next(own).start)
+        ratios = named.assign(low=stated["odds_low"], high=stated["odds_high"])
+        tables.append(ratios.filter(list(table.columns)))
+    table = pd.concat(tables).sort_values("place", kind="stable").drop(columns="place")
+    return by_class(model, table)
 
 
 def steps_of(analysis: Analysis) -> dict[str, float]:

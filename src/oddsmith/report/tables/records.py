@@ -41,6 +41,8 @@ def model_record(model: Model) -> dict[str, Any]:
         "k": model.k,
         "loglik": model.loglik,
         "null_loglik": model.null_loglik,
+        "deviance": model.residual_deviance[0],
+        "df_residual": model.residual_deviance[1],
         "aic": model.aic,
         "bic": model.bic,
         "coef": by_column(estimates, estimates.values).to_dict(),

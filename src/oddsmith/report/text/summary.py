@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.design.expressions import label
 from oddsmith.inference.coefficients import threshold_table
+from oddsmith.inference.variable_effects import curved_variables
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.model.subset import MASK
@@ -16,6 +17,7 @@ from oddsmith.report.document import Content, Grid, Heading, Paragraph
 from oddsmith.report.figures import count, counted, effect_texts, figure, interval, p_value
 from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.text.image_summary import picture_summary
+from oddsmith.report.text.variable_summaries import curves_summary
 
 _MOST_ROWS = 120  # of coefficients, in all
 _MOST_FORMULA = 600  # characters
@@ -73,6 +75,8 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
     always = ("Term", name, "Log-odds")
     shown = [at for at, text in enumerate(header) if model.root is not None or text in always]
     lines, m = list(layout(model)), model.family.n_predictors
+    bases = (g for g in model.schema.groups if any(part.is_basis for part in g.parts))
+    curved = {at for group in bases for at in range(group.start, group.start + group.width)}
     n_classes = m if m * p <= 4 * _MOST_ROWS else min(m, 2)
     most = _MOST_ROWS if n_classes == m else _MOST_ROWS // 4
     for number in range(n_classes):
@@ -84,11 +88,16 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
             if at is not None and at >= most:
                 rows.append([f"... and {p - at:,} more columns, in table()"])
                 break
-            cells = [] if at is None else [_per(text, records[at]), *_cells(model, records[at], at)]
+            cells = (
+                []
+                if at is None
+                else [_per(text, records[at]), *_cells(model, records[at], at, at in curved)]
+            )
             rows.append([cells[column] for column in shown] if cells else [text])
         yield Grid([header[at] for at in shown], rows)
     if n_classes < m:
         yield Paragraph([f"The other {m - n_classes} classes are in table()."])
+    yield from curves_summary(analysis)
     if response.threshold_names:
         cuts = threshold_table(analysis.estimates, analysis.level).to_dict("records")
         rows = [
@@ -125,7 +134,7 @@ def _per(text: str, row: dict[Any, Any]) -> str:
     return text if row.get("per", 1) == 1 else f"{text} (per {row['per']:g})"
 
 
-def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
+def _cells(model: Model, row: dict[Any, Any], column: int, is_basis: bool) -> list[str]:
     estimate, error, p = figure(row["estimate"]), figure(row["se"]), p_value(row["p"])
     is_aliased = column in model.solution.aliased
     absent = "" if not isnan(row["estimate"]) else "aliased" if is_aliased else "not finite"
@@ -133,7 +142,7 @@ def _cells(model: Model, row: dict[Any, Any], column: int) -> list[str]:
     effect, low, high = effect_texts(effects, model.response.has_ratios)
     if not model.response.has_ratios:
         return [absent or effect, figure(row["se"], 4), interval(low, high), p]
-    if column == 0 and model.schema.formula.intercept:
+    if is_basis or (column == 0 and model.schema.formula.intercept):
         return ["", "", p, absent or estimate, error]
     return [absent or effect, interval(low, high), p, estimate, error]
 
@@ -144,6 +153,8 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
     if model.schema.factors:
         step += ", or for a level against its reference"
     yield f"{model.response.effect_meaning} {step}, with the other terms held fixed."
+    if curved_variables(model):
+        yield "The columns of a polynomial or a spline have no unit, and act only together."
     if any(len(term) > 1 for term in formula.terms):
         yield "A term in an interaction holds where its partners are 0 or at their reference."
     if model.root is not None:
@@ -174,6 +185,9 @@ def quality(model: Model) -> Iterator[str]:
         yield f"{fit} No AIC or BIC: {reason}."
     else:
         yield f"{fit} AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
+    if model.saturated is not None:
+        deviance, df = model.residual_deviance
+        yield f"Residual deviance {deviance:,.2f} on {counted(df, 'degree')} of freedom."
     if not isfinite(model.r_squared):
         return
     if not model.family.n_dispersions:

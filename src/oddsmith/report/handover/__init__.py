@@ -1,0 +1,1 @@
+"""A model written out, for use without this library."""
