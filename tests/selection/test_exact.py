@@ -1,5 +1,6 @@
 from functools import cache
-from itertools import combinations
+from itertools import combinations, count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -102,14 +103,22 @@ def test_threads_and_passes_do_not_change_a_proof(linear, monkeypatch):
         pd.testing.assert_frame_equal(alone.table, other.table, check_exact=True)
 
 
-def test_an_interrupt_at_any_point_leaves_a_true_gap(monkeypatch):
-    fit = om.logistic(*correlated(2, 120, 20))
+@pytest.fixture
+def ticking(monkeypatch):
+    """A clock that moves only when it is read, so that the machine's speed decides nothing."""
+    clock = SimpleNamespace(perf_counter=count(step=4e-4).__next__)
+    monkeypatch.setattr(schedule, "time", clock)
+    monkeypatch.setattr(tree_search, "time", clock)
+
+
+def test_an_interrupt_at_any_point_leaves_a_true_gap(monkeypatch, ticking):
+    fit = om.logistic(*correlated(2, 120, 20), threads=1)
     truth = om.select(fit, "bic", top=1).best.bic
     monkeypatch.setattr(schedule, "_SLICE_SECONDS", 0)
     monkeypatch.setattr(schedule, "_SECONDS_BEFORE_PASSES", 1e-9)
     monkeypatch.setattr(schedule, "_SECONDS_BEFORE_HEURISTICS", 1e-9)
     monkeypatch.setattr(tree_search, "WORK_PER_CALL", 1)
-    for patience in (0, 2, 12, 30):
+    for patience in (0, 2, 12, 40):
         reports = []
 
         def interrupt(activity, fraction_done, reports=reports, patience=patience):
@@ -123,6 +132,16 @@ def test_an_interrupt_at_any_point_leaves_a_true_gap(monkeypatch):
         assert not choice.proven and "interrupted" in choice.summary()
         assert choice.bound <= truth + 1e-9 <= choice.best.bic + 2e-9
         assert choice.gap == pytest.approx(choice.best.bic - choice.bound)
+
+
+def test_a_last_pass_that_lowers_its_target_leaves_a_true_gap_and_no_proof(monkeypatch, ticking):
+    fit = om.logistic(*correlated(2, 120, 20), threads=1)
+    truth = om.select(fit, "bic", top=1).best.bic
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_HEURISTICS", 0)
+    monkeypatch.setattr(schedule, "_SECONDS_BEFORE_PASSES", 0)
+    monkeypatch.setattr(schedule, "_LAST_SHARES", [1.0])
+    choice = om.select(fit, "bic", top=1, time_limit=0.3)
+    assert not choice.proven and choice.bound < truth <= choice.best.bic + 1e-9
 
 
 def test_no_time_still_gives_a_model_and_a_bound(heart):

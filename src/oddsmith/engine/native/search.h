@@ -21,8 +21,8 @@
 typedef struct {
     int64_t n_units, size; /* `size` counts the coefficients */
     int64_t n_points;      /* how many expansions may be kept at once */
-    int64_t n_cached;      /* `size`, or 0 where each one's effect on the rows is too much to keep */
-    int64_t n_classes;     /* 1 for least squares; 0 if the caller supplies the quadratic */
+    int64_t n_cached;  /* `size`, or 0 where each one's effect on the rows is too much to keep */
+    int64_t n_classes; /* 1 for least squares; 0 if the caller supplies the quadratic */
     int64_t n_rows, stride; /* lines are padded with zeros to `stride`, a multiple of 32 or more */
     int64_t nullity;        /* the coefficients less their rank */
     int64_t rank_cost;      /* what one more rank adds to a subset's cost */
@@ -31,7 +31,8 @@ typedef struct {
     double negligible;      /* the expected count below which a cell is left out */
     double longest_row;     /* the largest length of a row of the columns */
     const int64_t *starts;  /* (n_units + 1): the columns before starts[0] are in every subset */
-    const int64_t *falls_with, *falls; /* falls[falls_with[u] to falls_with[u + 1]]: u and all that need it */
+    /* From falls[falls_with[u]] to falls[falls_with[u + 1]] are u and the units that need it. */
+    const int64_t *falls_with, *falls;
     const int64_t *charge;    /* (n_units): the least that a unit adds to a subset's cost */
     const int64_t *surcharge; /* (n_units): the part of that which is not for rank */
     const double *columns;    /* lines: size / max(K - 1, 1) */
@@ -49,7 +50,7 @@ enum { ABSENT, HELD, ADDED, SOLVED };
 /* A symmetric matrix, with the pivots that levels have applied to it since. */
 typedef struct {
     double *rows, *pivots, *pivot_weights;
-    int8_t *has_row; /* other rows are formed when needed, from the layer before... */
+    int8_t *has_row;     /* other rows are formed when needed, from the layer before... */
     int64_t n_inherited; /* ...and this many of its pivots */
 } Layer;
 
@@ -79,9 +80,9 @@ typedef struct {
     int8_t *role;
     double *coef, *variance;
     /* As a node of the tree: */
-    int64_t n_free, *order;  /* the free units, strongest first */
-    int64_t *cost;           /* for each child, the least cost of its fixed units */
-    int64_t first, pending;  /* children first to pending - 1 are still to be visited */
+    int64_t n_free, *order; /* the free units, strongest first */
+    int64_t *cost;          /* for each child, the least cost of its fixed units */
+    int64_t first, pending; /* children first to pending - 1 are still to be visited */
 } Level;
 
 typedef struct {
@@ -123,8 +124,8 @@ EXPORT void search_estimate(Search *s, const int8_t *via, const int8_t *subsets,
 /* Go on through the tree for about `budget` of work. A subset of cost c matters if its minimum is
  * at most limits[c]. Returns how many that may matter were written, which is at most `capacity`. */
 EXPORT int64_t search_advance(Search *s, const double *limits, int64_t budget, int64_t capacity,
-                              int8_t *subsets,  /* (capacity, n_units) */
-                              double *bounds);  /* (capacity, 2): floor and ceiling */
+                              int8_t *subsets, /* (capacity, n_units) */
+                              double *bounds); /* (capacity, 2): floor and ceiling */
 
 /* For each level with children to visit, their floor and least cost. Returns how many, or -1 if the
  * root is still to be visited. */
@@ -152,7 +153,8 @@ void solve_expansion(Search *s, Level *level, double value);
 void write_coef(const Search *s, const Level *level, double *coef);
 double sure_value(const Search *s, const Level *level);
 double certain_floor(Search *s, Level *level, double enough, int is_within);
-double refit(Search *s, Level *level, const double *start, double enough, double close, int is_whole);
+double refit(Search *s, Level *level, const double *start, double enough, double close,
+             int is_whole);
 
 double weigh(Search *s, const double *coef, double *whole_value);
 void differentiate(Search *s, const int8_t *role, double *gradient, double *matrix);

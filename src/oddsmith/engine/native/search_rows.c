@@ -8,13 +8,14 @@
  *
  *     sum of mass (2 (1 + x) log(1 + x) - 2 x - x^2).
  *
- * The anchor is the x of a point's own Newton step. It is feasible for all smaller subsets, so where
- * one of theirs is not, a share of the way to it is taken. Cells of negligible mass, other than a
- * row's own, are left out. That can only lower the loss, and gives a separated subset a feasible x.
+ * The anchor is the x of a point's own Newton step. It is feasible for all smaller subsets, so
+ * where one of theirs is not, a share of the way to it is taken. Cells of negligible mass, other
+ * than a row's own, are left out. That can only lower the loss, and gives a separated subset a
+ * feasible x.
  *
- * A smaller subset's d is the anchor's, plus a multiple of one line for each column that has changed
- * its role. Those lines are kept, in single precision: the excess is a small correction, and its
- * rounding is added to it. */
+ * A smaller subset's d is the anchor's, plus a multiple of one line for each column that has
+ * changed its role. Those lines are kept, in single precision: the excess is a small correction,
+ * and its rounding is added to it. */
 
 #include "search.h"
 
@@ -60,7 +61,8 @@ static double predict(Search *s, const double *coef, double *doubles, float *to)
             for (int64_t k = 0; k < count; k++) {
                 const double *line = s->task.columns + s->used[k] + i, factor = s->factors[k];
                 sums[0] += factor * load(line), sums[1] += factor * load(line + LANES);
-                sums[2] += factor * load(line + 2 * LANES), sums[3] += factor * load(line + 3 * LANES);
+                sums[2] += factor * load(line + 2 * LANES),
+                    sums[3] += factor * load(line + 3 * LANES);
             }
 #pragma GCC unroll 4
             for (int part = 0; part < 4; part++) {
@@ -75,8 +77,8 @@ static double predict(Search *s, const double *coef, double *doubles, float *to)
 }
 
 /* to = the sum of `count` lines, each times its factor. */
-static void combine_singles(const float *const *lines, const float *factors, int64_t count, float *to,
-                            int64_t length) {
+static void combine_singles(const float *const *lines, const float *factors, int64_t count,
+                            float *to, int64_t length) {
     int64_t i = 0;
     for (; i + 4 * SINGLES <= length; i += 4 * SINGLES) {
         singles a = {0}, b = a, c = a, d = a;
@@ -85,7 +87,8 @@ static void combine_singles(const float *const *lines, const float *factors, int
             a += factor * AT(line), b += factor * AT(line + SINGLES);
             c += factor * AT(line + 2 * SINGLES), d += factor * AT(line + 3 * SINGLES);
         }
-        AT(to + i) = a, AT(to + i + SINGLES) = b, AT(to + i + 2 * SINGLES) = c, AT(to + i + 3 * SINGLES) = d;
+        AT(to + i) = a, AT(to + i + SINGLES) = b, AT(to + i + 2 * SINGLES) = c,
+                AT(to + i + 3 * SINGLES) = d;
     }
     for (; i < length; i += SINGLES) {
         singles sum = {0};
@@ -94,8 +97,8 @@ static void combine_singles(const float *const *lines, const float *factors, int
     }
 }
 
-/* Write the predictors as singles, for use `times` over. Where little cancels, single precision does
- * throughout, and is several times quicker. Returns an extent that covers the rounding. */
+/* Write the predictors as singles, for use `times` over. Where little cancels, single precision
+ * does throughout, and is several times quicker. Returns an extent that covers the rounding. */
 static double predict_singles(Search *s, const double *coef, double times, float *to) {
     const int64_t m = s->m, n_lines = s->task.size / m;
     double squares = 0;
@@ -173,7 +176,8 @@ static void sum_block(Search *s, int64_t count, int64_t one, int64_t other) {
     memset(s->dots, 0, (size_t)(round_up(count, 4) * count) * sizeof(double));
     for (int64_t first = 0; first < s->length; first += PACKED_ROWS) {
         int64_t length = smaller(PACKED_ROWS, s->length - first);
-        for (int64_t i = 0; i < length; i += LANES) store(weights + i, curvature(s, first + i, one, other));
+        for (int64_t i = 0; i < length; i += LANES)
+            store(weights + i, curvature(s, first + i, one, other));
         for (int64_t k = 0; k < count; k++) {
             const double *from = s->task.columns + s->used[k] * s->task.stride + first;
             double *line = lines + k * PACKED_STRIDE, *weighted = four + k % 4 * PACKED_STRIDE;
@@ -182,7 +186,8 @@ static void sum_block(Search *s, int64_t count, int64_t one, int64_t other) {
                 store(line + i, values), store(weighted + i, values * load(weights + i));
             }
             if (k % 4 == 3 || k == count - 1)
-                add_dots(four, lines, k + 1, s->dots + k / 4 * 4 * count, length, PACKED_STRIDE, &none, 0);
+                add_dots(four, lines, k + 1, s->dots + k / 4 * 4 * count, length, PACKED_STRIDE,
+                         &none, 0);
         }
     }
     s->work += count * count * s->length / 2;
@@ -223,9 +228,11 @@ void differentiate(Search *s, const int8_t *role, double *gradient, double *matr
                 for (int64_t j = 0; j <= k; j++) {
                     double entry = s->dots[k / 4 * 4 * count + 4 * j + k % 4];
                     int64_t a = s->used[k] * m, b = s->used[j] * m;
-                    matrix[(a + one) * width + b + other] = matrix[(b + other) * width + a + one] = entry;
+                    matrix[(a + one) * width + b + other] = matrix[(b + other) * width + a + one] =
+                        entry;
                     if (one == other) continue;
-                    matrix[(b + one) * width + a + other] = matrix[(a + other) * width + b + one] = entry;
+                    matrix[(b + one) * width + a + other] = matrix[(a + other) * width + b + one] =
+                        entry;
                 }
             }
         }
@@ -241,9 +248,11 @@ INLINE float find_reach(Search *s, const Point *point, int64_t n_classes) {
     singles reach = {0};
     for (int64_t i = 0; i < length; i += SINGLES) {
         singles mean = {0}, most = {0};
-        for (int64_t c = 1; c < n_classes; c++) mean += AT(p + c * stride + i) * AT(change + c * stride + i);
+        for (int64_t c = 1; c < n_classes; c++)
+            mean += AT(p + c * stride + i) * AT(change + c * stride + i);
         for (int64_t c = 0; c < n_classes; c++) {
-            singles x = c ? AT(change + c * stride + i) - mean : -mean, room = AT(inverse_room + c * stride + i);
+            singles x = c ? AT(change + c * stride + i) - mean : -mean,
+                    room = AT(inverse_room + c * stride + i);
             AT(change + c * stride + i) = where(room < 0, x);
             most = c ? larger(x * room, most) : x * room;
         }
@@ -258,12 +267,15 @@ static double sum_excess(Search *s, const Point *point, float share) {
     const float *anchor = point->anchor, *mass = point->mass, *change = s->change;
     double total = 0;
     for (int64_t c = 0; c < s->task.n_classes; c++) {
-        for (int64_t first = 0; first < s->length; first += 128 * SINGLES) { /* short sums round less */
-            int64_t start = c * s->task.stride + first, stop = start + smaller(128 * SINGLES, s->length - first);
+        for (int64_t first = 0; first < s->length;
+             first += 128 * SINGLES) { /* short sums round less */
+            int64_t start = c * s->task.stride + first,
+                    stop = start + smaller(128 * SINGLES, s->length - first);
             singles sum = {0};
             for (int64_t i = start; i < stop; i += SINGLES) {
                 singles x = AT(anchor + i) + share * AT(change + i), below = where(x < 0, x);
-                sum += AT(mass + i) * x * x * (x / (3 + 1.5f * x) + below * below * below * (1.f / 3));
+                sum +=
+                    AT(mass + i) * x * x * (x / (3 + 1.5f * x) + below * below * below * (1.f / 3));
             }
             for (int lane = 0; lane < SINGLES; lane++) total -= sum[lane];
         }
@@ -272,8 +284,8 @@ static double sum_excess(Search *s, const Point *point, float share) {
     return total;
 }
 
-/* What rounding may hide in the excess. Its slope in x is under 6 x^2, and the sum of mass x^2 is at
- * most twice what the value has moved. */
+/* What rounding may hide in the excess. Its slope in x is under 6 x^2, and the sum of mass x^2 is
+ * at most twice what the value has moved. */
 static double excess_error(const Level *level, double error_in_x) {
     return error_in_x < WORST_ROUNDING ? (12 * error_in_x + 4e-5) * level->is.moved : INFINITY;
 }
@@ -286,9 +298,12 @@ double set_anchor(Search *s, Level *level) {
     for (int64_t c = 0; c < n_classes; c++) {
         for (int64_t i = 0, at = c * stride; i < s->length; i += LANES, at += LANES) {
             vec p = load(s->p + at), zero = {0};
-            p = choose((mask)(p > 1e-25), p, choose((mask)(p > 0), broadcast(1e-25), zero)); /* no subnormals */
-            store_singles(point->p + at, p), store_singles(point->mass + at, p * load(s->task.weights + i));
-            store_singles(point->inverse_room + at, choose((mask)(p > 0), broadcast(1 / ANCHOR_EDGE), zero));
+            p = choose((mask)(p > 1e-25), p,
+                       choose((mask)(p > 0), broadcast(1e-25), zero)); /* no subnormals */
+            store_singles(point->p + at, p),
+                store_singles(point->mass + at, p * load(s->task.weights + i));
+            store_singles(point->inverse_room + at,
+                          choose((mask)(p > 0), broadcast(1 / ANCHOR_EDGE), zero));
             store_singles(point->anchor + at, zero);
         }
     }
@@ -302,7 +317,8 @@ double set_anchor(Search *s, Level *level) {
         }
     }
     for (int64_t column = 0; column < s->task.size; column++) point->extents[column] = -1;
-    return excess + excess_error(level, SINGLE_ROUNDING * (double)(n_classes + 2) * point->anchor_extent);
+    return excess +
+           excess_error(level, SINGLE_ROUNDING * (double)(n_classes + 2) * point->anchor_extent);
 }
 
 /* The multiple of a column's direction that a level has moved by, since its point's own minimum:
@@ -330,7 +346,8 @@ static double find_change(Search *s, const Level *level, Point *point) {
         if (point->extents[column] < 0) {
             memset(s->trial, 0, (size_t)size * sizeof(double));
             add_direction(s, point, column, 1, s->trial);
-            point->extents[column] = predict_singles(s, s->trial, times, point->effects + column * s->m * stride);
+            point->extents[column] =
+                predict_singles(s, s->trial, times, point->effects + column * s->m * stride);
         }
         extent += fabs(times) * point->extents[column], s->changed[count++] = column;
     }
@@ -338,8 +355,10 @@ static double find_change(Search *s, const Level *level, Point *point) {
     if (s->task.n_cached == 0 || !(error < WORST_ROUNDING * 0.4)) { /* the lines would cancel */
         memset(s->trial, 0, (size_t)size * sizeof(double));
         for (int64_t column = 0; column < size; column++)
-            if ((times = multiplier(level, point, column)) != 0) add_direction(s, point, column, times, s->trial);
-        return SINGLE_ROUNDING * (double)(s->m + 3) * predict(s, s->trial, NULL, s->change + stride);
+            if ((times = multiplier(level, point, column)) != 0)
+                add_direction(s, point, column, times, s->trial);
+        return SINGLE_ROUNDING * (double)(s->m + 3) *
+               predict(s, s->trial, NULL, s->change + stride);
     }
     for (int64_t c = 0; c < s->m; c++) {
         for (int64_t k = 0; k < count; k++) {

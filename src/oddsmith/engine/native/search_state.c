@@ -23,7 +23,8 @@ static void lay_out(Search *s, Arena *arena, int is_real) {
     TAKE(s->levels, n_levels), TAKE(s->points, s->task.n_points), TAKE(s->layers, s->n_layers);
     TAKE(s->step, width), TAKE(s->trial, width), TAKE(s->factors, n_pivots), TAKE(s->used, p);
     TAKE(s->strength, n_units), TAKE(s->spare, n_units), TAKE(s->has_unit, n_units);
-    TAKE(s->multipliers, width), TAKE(s->lines, width), TAKE(s->changed, width), TAKE(s->change, cells);
+    TAKE(s->multipliers, width), TAKE(s->lines, width), TAKE(s->changed, width),
+        TAKE(s->change, cells);
     TAKE(s->p, cells + stride), TAKE(s->dots, p * p), TAKE(s->packed, (p + 5) * PACKED_STRIDE);
     if (is_real) memset(s->packed, 0, 5 * PACKED_STRIDE * sizeof(double));
     for (int64_t at = 0; at < n_levels; at++) {
@@ -58,7 +59,8 @@ static Level *set_root(Search *s, const int8_t *has_unit) {
     for (int64_t unit = 0; unit < s->task.n_units; unit++) {
         if (has_unit && !has_unit[unit]) continue;
         memset(root->role + starts[unit], HELD, (size_t)(starts[unit + 1] - starts[unit]));
-        root->is.n_present += starts[unit + 1] - starts[unit], root->is.surcharge += s->task.surcharge[unit];
+        root->is.n_present += starts[unit + 1] - starts[unit],
+            root->is.surcharge += s->task.surcharge[unit];
         root->order[root->n_free++] = unit;
     }
     return root;
@@ -66,7 +68,8 @@ static Level *set_root(Search *s, const int8_t *has_unit) {
 
 int64_t search_open(const SearchTask *task, void *memory, int64_t bytes) {
     Search s = {.task = *task, .m = task->n_classes > 1 ? task->n_classes - 1 : 1};
-    s.width = round_up(task->size, LANES > 4 ? 2 * LANES : 8), s.length = round_up(task->n_rows, LINE_STEP);
+    s.width = round_up(task->size, LANES > 4 ? 2 * LANES : 8),
+    s.length = round_up(task->n_rows, LINE_STEP);
     s.n_layers = 3 * task->n_points; /* each has two, and one to share among its nodes */
     Arena arena = {0, round_up(sizeof s, 64)};
     lay_out(&s, &arena, 0);
@@ -110,7 +113,8 @@ static Level *move_to(Search *s, Level *from, const int8_t *has_unit) {
         int64_t count = 0;
         for (int64_t unit = 0; unit < s->task.n_units; unit++) {
             s->spare[count] = unit;
-            count += has_unit[unit] == is_adding && (from->role[s->task.starts[unit]] == ABSENT) == is_adding;
+            count += has_unit[unit] == is_adding &&
+                     (from->role[s->task.starts[unit]] == ABSENT) == is_adding;
         }
         if (count) (is_adding ? add_units : drop_units)(s, level, s->spare, count);
     }
@@ -127,7 +131,8 @@ void search_estimate(Search *s, const int8_t *via, const int8_t *subsets, int64_
         figures[2] = 0, figures[3] = INFINITY;
         if (enough) {
             int is_within = 1;
-            for (int64_t j = 0; j < s->task.size; j++) is_within &= level->role[j] == ABSENT || root->role[j] != ABSENT;
+            for (int64_t j = 0; j < s->task.size; j++)
+                is_within &= level->role[j] == ABSENT || root->role[j] != ABSENT;
             if (!is_within) level->is.floor = 0;
             raise_floor(level, certain_floor(s, level, enough[at], is_within));
             int is_settled = is_quadratic(s) && figures[1] < 1e-9 * figures[0];

@@ -71,7 +71,8 @@ static double *fetch(Search *s, const Level *level, int64_t column) {
 /* Sweep on the row just fetched: `sign` is 1 to solve for its column, and -1 to drop it. */
 static void pivot(Search *s, Level *level, double *vector, int64_t column, double sign) {
     double *coef = level->coef, *variance = level->variance;
-    double weight = 1 / variance[column], step = coef[column] * weight, change = coef[column] * step;
+    double weight = 1 / variance[column], step = coef[column] * weight,
+           change = coef[column] * step;
     /* One update then serves the pivot's own row too, but leaves its diagonal 2 sign too high. */
     vector[column] = variance[column] - sign;
     for (int64_t i = 0, width = s->width; i < width; i += LANES) {
@@ -107,7 +108,8 @@ static void solve_the_rest(Search *s, Level *level) {
         double *vector = fetch(s, level, column);
         vec squares = {0};
         vector[column] = curvature;
-        for (int64_t i = 0; i < s->width; i += LANES) squares += load(vector + i) * load(vector + i);
+        for (int64_t i = 0; i < s->width; i += LANES)
+            squares += load(vector + i) * load(vector + i);
         double spread = noise * (1 + lane_sum(squares)) / curvature;
         if (!(SMALLEST_PIVOT * spread < 1)) continue;
         pivot(s, level, vector, column, 1);
@@ -121,7 +123,8 @@ static void solve_the_rest(Search *s, Level *level) {
 void drop_units(Search *s, Level *level, const int64_t *units, int64_t count) {
     const int64_t *starts = s->task.starts;
     for (int64_t at = 0; at < count; at++) {
-        if (level->role[starts[units[at]]] != ABSENT) level->is.surcharge -= s->task.surcharge[units[at]];
+        if (level->role[starts[units[at]]] != ABSENT)
+            level->is.surcharge -= s->task.surcharge[units[at]];
         for (int64_t column = starts[units[at]]; column < starts[units[at] + 1]; column++) {
             int role = level->role[column];
             if (role == HELD) release(s, level, column);
@@ -225,14 +228,16 @@ static int descend(Search *s, double *origin, double *value, double *whole) {
  *
  * They stop once the floor passes `enough`, and go to convergence while it is under `close`. With
  * `is_whole`, the expansion covers the absent columns too. */
-double refit(Search *s, Level *level, const double *start, double enough, double close, int is_whole) {
+double refit(Search *s, Level *level, const double *start, double enough, double close,
+             int is_whole) {
     Point *point = s->points + ++level->is.point;
     int64_t layer = level->is.layer + 1, size = s->task.size;
     double *origin = point->origin, whole;
     memcpy(origin, start, (size_t)size * sizeof(double));
     double value = weigh(s, origin, &whole);
     /* Dropping a column from a separated subset leaves large coefficients that no longer cancel. */
-    for (double earlier = INFINITY; !is_quadratic(s) && whole > 2 * level->is.value + 10 && whole < earlier;) {
+    for (double earlier = INFINITY;
+         !is_quadratic(s) && whole > 2 * level->is.value + 10 && whole < earlier;) {
         for (int64_t j = 0; j < size; j++) origin[j] /= 2;
         earlier = whole, value = weigh(s, origin, &whole);
     }
@@ -249,7 +254,8 @@ double refit(Search *s, Level *level, const double *start, double enough, double
 
         int is_done, has_anchor = point->anchor_value > -INFINITY;
         if (is_quadratic(s)) is_done = iteration > 1; /* the second refines the first */
-        else if (level->is.floor <= close) is_done = gain < (has_anchor ? CONVERGED : 1e-9) || whole < CONVERGED;
+        else if (level->is.floor <= close)
+            is_done = gain < (has_anchor ? CONVERGED : 1e-9) || whole < CONVERGED;
         else if (has_anchor) is_done = gain < ROUGH;
         else is_done = gain < 1e-9 || whole < 1; /* all but separated: no floor is to be had */
         if (is_done || level->is.floor > enough || iteration == MOST_ITERATIONS) return whole;

@@ -2,20 +2,20 @@
  *
  * A node is a subset whose units are fixed or free, and stands for every subset between the fixed
  * units and the whole. None of those has a lower minimum than the node, or a lower cost than the
- * fixed units. So a node is skipped if its floor is above limits[cost of the fixed units]. Otherwise,
- * with the free units in order of strength, child j drops unit j and fixes the stronger ones. Weak
- * children go first, since good subsets lie there.
+ * fixed units. So a node is skipped if its floor is above limits[cost of the fixed units].
+ * Otherwise, with the free units in order of strength, child j drops unit j and fixes the stronger
+ * ones. Weak children go first, since good subsets lie there.
  *
  * Most children are never made. Take disjoint groups G0, G1, ... of weak units. A subset either
  * avoids some first group Gi, and then pays for a unit from each of i others and has a minimum no
- * lower than the node's without Gi; or it pays for a unit from every group. If each case is above its
- * limit, only the children that drop a stronger unit remain. */
+ * lower than the node's without Gi; or it pays for a unit from every group. If each case is above
+ * its limit, only the children that drop a stronger unit remain. */
 
 #include "search.h"
 
-/* A logit's drift is how far its value has moved since the expansion, plus so many times the distance
- * between its value and its floor. Expansions are dear, but stale ones make more nodes. These
- * values were quickest on the real cases of benchmarks/selection.py, taken together. */
+/* A logit's drift is how far its value has moved since the expansion, plus so many times the
+ * distance between its value and its floor. Expansions are dear, but stale ones make more nodes.
+ * These values were quickest on the real cases of benchmarks/selection.py, taken together. */
 #define DRIFT_PER_SHORTFALL 20.0
 #define LEAST_DRIFT 5.0
 #define MOST_DRIFT 60.0 /* times the number of children */
@@ -57,7 +57,8 @@ static void sort_units(Search *s, Level *level) {
     s->work += 40 * level->n_free;
 }
 
-/* Remove from the spare units the weakest that completes a group, or else the one that adds most. */
+/* Remove from the spare units the weakest that completes a group, or else the one that adds most.
+ */
 static int64_t take_spare(Search *s, const Level *group, int64_t n_spare, double need) {
     int64_t best = 0;
     double most = -1;
@@ -75,10 +76,13 @@ static int64_t count_children(Search *s, Level *level, const double *limits, int
     const int64_t *order = level->order, *charges = s->task.charge, n_free = level->n_free;
     const double value = level->is.value, floor = level->is.floor;
     int64_t least = 0, charge = INT32_MAX;
-    /* Units that will hardly be dropped are best left as children, where their whole cost counts. */
-    while (least < n_free && floor <= limits[cost] && value + s->strength[order[least]] > limits[cost])
+    /* Units that will hardly be dropped are best left as children, where their whole cost counts.
+     */
+    while (least < n_free && floor <= limits[cost] &&
+           value + s->strength[order[least]] > limits[cost])
         cost += charges[order[least++]];
-    for (int64_t place = least; place < n_free; place++) charge = smaller(charge, charges[order[place]]);
+    for (int64_t place = least; place < n_free; place++)
+        charge = smaller(charge, charges[order[place]]);
     int64_t count = least, n_spare = 0, n_ungrouped = n_free;
     for (; floor <= limits[cost + (count - least) * charge]; count++)
         if (count == n_free) return n_free;
@@ -103,7 +107,8 @@ static int64_t count_children(Search *s, Level *level, const double *limits, int
 /* A lower bound on the cost of a node's own subset. */
 static int64_t own_cost(const Search *s, const Level *level) {
     int64_t width = level->is.n_present - s->task.starts[0];
-    int64_t rank = width - smaller(s->task.nullity, level->is.error < 1e-3 ? level->is.n_unsolved : width);
+    int64_t rank =
+        width - smaller(s->task.nullity, level->is.error < 1e-3 ? level->is.n_unsolved : width);
     return (rank > 0 ? rank : 0) * s->task.rank_cost + level->is.surcharge;
 }
 
@@ -120,7 +125,8 @@ static Level *enter_child(Search *s, Level *level, int64_t child) {
 
 static void plan_children(Search *s, Level *level, const double *limits, int64_t cost) {
     int64_t reserved = 2 * (s->task.n_points - level->is.point); /* for expansions further down */
-    if (level->is.n_pivots > FEW_PIVOTS && level->is.layer + reserved < s->n_layers) push_layer(s, level);
+    if (level->is.n_pivots > FEW_PIVOTS && level->is.layer + reserved < s->n_layers)
+        push_layer(s, level);
     sort_units(s, level);
     level->pending = count_children(s, level, limits, cost);
     for (int64_t child = 0; child < level->pending; child++) {
@@ -131,8 +137,8 @@ static void plan_children(Search *s, Level *level, const double *limits, int64_t
 
 /* Bound a new node as cheaply as will do, and plan its children. Returns a ceiling.
  *
- * A logit's node is expanded anew only if it may matter itself, or if the quadratic that it inherits
- * has been followed far and leaves it children. */
+ * A logit's node is expanded anew only if it may matter itself, or if the quadratic that it
+ * inherits has been followed far and leaves it children. */
 static double visit(Search *s, Level *level, const double *limits, int64_t cost) {
     const int is_root = level == s->levels;
     const double enough = limits[cost], close = limits[own_cost(s, level)];
@@ -142,11 +148,14 @@ static double visit(Search *s, Level *level, const double *limits, int64_t cost)
     level->first = level->pending = 0;
     if (!is_root || s->task.ask_floor) raise_floor(level, certain_floor(s, level, enough, 1));
     if (!is_stale && !is_quadratic(s))
-        is_stale = s->points[level->is.point].anchor_value == -INFINITY || level->is.floor <= close || level->is.moved > MOST_MOVED;
+        is_stale = s->points[level->is.point].anchor_value == -INFINITY ||
+                   level->is.floor <= close || level->is.moved > MOST_MOVED;
     if (level->is.floor <= enough && !(is_stale && may_refit)) {
         plan_children(s, level, limits, cost);
-        double drift = level->is.moved + DRIFT_PER_SHORTFALL * fabs(level->is.floor - level->is.value);
-        is_stale = !is_quadratic(s) && (double)level->pending * drift > MOST_DRIFT && drift > LEAST_DRIFT;
+        double drift =
+            level->is.moved + DRIFT_PER_SHORTFALL * fabs(level->is.floor - level->is.value);
+        is_stale =
+            !is_quadratic(s) && (double)level->pending * drift > MOST_DRIFT && drift > LEAST_DRIFT;
     }
     if (level->is.floor <= enough && is_stale && may_refit) {
         if (is_root) memset(s->step, 0, (size_t)s->task.size * sizeof(double));
@@ -177,7 +186,8 @@ int64_t search_advance(Search *s, const double *limits, int64_t budget, int64_t 
         }
         s->depth++, s->work += 200;
         double ceiling = visit(s, level, limits, cost);
-        if (level->is.floor > limits[cost] || level->is.floor > limits[own_cost(s, level)]) continue;
+        if (level->is.floor > limits[cost] || level->is.floor > limits[own_cost(s, level)])
+            continue;
         mark_units(s, level, subsets + n_found * s->task.n_units);
         bounds[2 * n_found] = level->is.floor, bounds[2 * n_found + 1] = ceiling;
         n_found++;
@@ -198,7 +208,8 @@ int64_t search_split(Search *from, Search *to) {
     Level *level = from->levels, *last = level + from->depth, *root = to->levels;
     while (level < last && level->first == level->pending) level++;
     int is_alone = 1;
-    for (const Level *below = level + 1; below <= last; below++) is_alone &= below->first == below->pending;
+    for (const Level *below = level + 1; below <= last; below++)
+        is_alone &= below->first == below->pending;
     if (is_alone || from->task.n_classes == 0) return 0;
     size_t bytes = (size_t)level->n_free * sizeof(int64_t);
     memcpy(root->order, level->order, bytes), memcpy(root->cost, level->cost, bytes);

@@ -2,7 +2,8 @@
 
 Most searches end at once. A longer one first looks for good subsets, since the lower the cutoff,
 the smaller the tree. One that may not end raises its bound in passes of growing cost, because a
-depth-first proof says little until its very end.
+depth-first proof says little until its very end. The last pass lowers its target as the time runs
+out, which keeps all that it has ruled out so far.
 """
 
 import time
@@ -26,6 +27,7 @@ _SECONDS_BEFORE_HEURISTICS = 0.04  # about twice what they take
 _SECONDS_BEFORE_PASSES = 0.6
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
+_LAST_SHARES = 0.15, 0.06, 0.025  # of the last pass's time: with these left, its work is quartered
 _DOUBT = 3.0  # how much too high an estimated score may be
 
 
@@ -83,8 +85,7 @@ class _ExactSearch:
         self._go_forward()
         self._improve(0)
         if not self._run(proof, _SECONDS_BEFORE_PASSES):
-            self._raise_the_bound()
-            self._run(proof, np.inf)
+            self._raise_the_bound(proof)
 
     def unproven(self, stopped_by: str) -> SearchResult:
         space, bound = self._space, max(self._bound, self._lowest_score())
@@ -158,24 +159,32 @@ class _ExactSearch:
         self._loss = RegionLoss(spans, region, squares)
         board.screen = None if squares is None else full.floors
 
-    def _raise_the_bound(self) -> None:
-        """Search up to ever higher targets, until the proof itself is within reach."""
-        target = max(self._bound, self._lowest_score())
+    def _raise_the_bound(self, proof: TreeSearch) -> None:
+        """Search up to ever higher targets, until the proof is within reach or time is short."""
+        target, last = max(self._bound, self._lowest_score()), proof
         step, seconds = (self.board.cutoff - target) / 20, np.inf
+        growth = 0.5  # of the logarithm of a pass's time, for each unit of its target
         while target + step < self.board.cutoff:
             self._improve(_HEURISTIC_SHARE * self._elapsed - self._heuristic_seconds)
             target += step
             trial = TreeSearch(self._loss, self.board, target)
             self._run(trial, np.inf)
-            growth = np.log(max(trial.seconds / seconds, 1.2)) / step  # of log time, by target
+            growth = np.log(max(trial.seconds / seconds, 1.2)) / step
             is_measured, seconds = 0.01 < seconds < np.inf, trial.seconds
-            forecast = seconds * np.exp(growth * (self.board.cutoff - target))
-            if is_measured and forecast < min(max(60 * seconds, 3), 2 * self._left):
-                return
-            # Growth slows as the target rises, so the last pass can aim at most of what is left.
-            room = 0.85 * self._left / seconds
-            factor = room if room < 12 else 3
-            if factor < 1.1:
-                self._improve(self._left / 2)
-                return
-            step = min(np.log(factor) / growth, (2.5 if is_measured else 1.5) * step)
+            room, distance = self._left / seconds, self.board.cutoff - target
+            if is_measured and growth * distance < np.log(min(max(25, 3 / seconds), max(room, 1))):
+                break
+            if room < 25:  # growth slows as the target rises, so this seldom takes all the time
+                aim = target + min(np.log(max(room, 1.1)) / growth, 3 * step)
+                last = (
+                    proof if aim >= self.board.cutoff else TreeSearch(self._loss, self.board, aim)
+                )
+                break
+            step = min(np.log(3) / growth, 1.5 * step)
+        allowed = self._left
+        for share in _LAST_SHARES if allowed < np.inf else ():
+            if not self._run(last, self._left - share * allowed):
+                last.target = min(last.target, self.board.cutoff) - np.log(4) / growth
+        self._run(last, np.inf)
+        if last.target < self.board.cutoff:
+            self._improve(np.inf)

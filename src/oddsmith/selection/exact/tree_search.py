@@ -92,7 +92,7 @@ class TreeSearch:
     """Offers a collector every subset of a region that may be within its cutoff and `target`."""
 
     def __init__(self, loss: RegionLoss, collector: Collector, target: float = np.inf) -> None:
-        self._loss, self._collector, self._target = loss, collector, target
+        self._loss, self._collector, self.target = loss, collector, target
         self._unopened: list[RegionLoss | _Between] = [loss]
         self._resting: list[Subtree] = []
         self._turn = threading.Condition()
@@ -105,7 +105,7 @@ class TreeSearch:
 
     @property
     def _cutoff(self) -> float:
-        return min(self._target, self._collector.cutoff)
+        return min(self.target, self._collector.cutoff)
 
     def bound(self) -> float:
         """No subset that has not been offered scores below this."""
