@@ -189,7 +189,7 @@ class Estimates:
     ) -> float:
         """For constraints that the estimates miss by `gaps`, about the parameters at `concerns`.
 
-        The line is the one along which all the gaps shrink together (Loftus and Taylor 2015).
+        The line is the one along which all the gaps shrink together.
         """
         assert self.search is not None and self.root is not None
         roots = weights @ self.root[: weights.shape[1]]

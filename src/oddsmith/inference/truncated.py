@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-_SHARE_FOR_BOUND = 0.1  # beta / alpha, as McCloskey advises; it widens a clear effect by 2%
+_SHARE_FOR_BOUND = 0.1  # beta / alpha: more shortens doubtful intervals, and widens clear ones
 _LEAST_P = 1e-290
 _HALVINGS = 30
 
