@@ -17,6 +17,7 @@ from oddsmith.fit.selection import Selection
 from oddsmith.io.tables import open_table
 from oddsmith.report.tables.export import export, format_table
 from oddsmith.report.tables.paper_table import PaperTable
+from oddsmith.version import __version__
 
 __all__ = [
     "AliasWarning",
@@ -28,6 +29,7 @@ __all__ = [
     "PaperTable",
     "Selection",
     "SeparationWarning",
+    "__version__",
     "compare",
     "describe",
     "export",

@@ -51,7 +51,9 @@ def test_every_analysis_fits_a_terminal_and_equals_the_library(heart_path, respo
         "term_tests": fit.term_tests(),
     }
     for key, expected in tables.items():
-        pd.testing.assert_frame_equal(pd.DataFrame(record[key]), expected, check_dtype=False)
+        pd.testing.assert_frame_equal(
+            pd.DataFrame(record[key]), expected, check_dtype=False, check_names=False
+        )
     score = "rmse" if command == "linear" else "brier"
     assert record["cross_validation"][score] == pytest.approx(fit.cross_validate(3)[score])
 

@@ -67,7 +67,7 @@ def test_streaming_changes_neither_rows_nor_counts(run, monkeypatch):
     streamed = run("model.json", "-", text=text)
     pd.testing.assert_frame_equal(table(streamed), table(whole), rtol=1e-14)
     new = table(whole)
-    outside = ((new.age < 29) | (new.age > 77) | (new.st_depression > 6.2)).sum()
+    outside = ((new.age < 25) | (new.age > 80) | (new.st_depression > 7)).sum()
     assert f"range: {outside}, in 'age', 'st_depression'" in streamed.stderr
     late = run("model.json", "-", text=text + "\n50,other,typical,1,0", ok=False)
     assert "'other' in data row 1,001" in late.stderr

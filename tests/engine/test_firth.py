@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
 
 import oddsmith as om
 
@@ -57,3 +58,46 @@ def test_complete_separation_of_many_rows_converges():
 
 def test_a_model_with_no_columns_has_nothing_to_correct(small):
     assert om.logistic("y ~ 0", small, firth=True).loglik == pytest.approx(8 * np.log(0.5))
+
+
+def heavy_tailed(seed):
+    """Few rows, some far out: the penalised likelihood often has several peaks."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([20, 30, 40]))
+    X = rng.standard_t(3, (n, 3)).round(2)
+    return X, 1.0 * (X @ rng.normal(size=3) * 3 + rng.logistic(size=n) > 0)
+
+
+def least_by_many_starts(X, y, starts, held=None):
+    design = np.column_stack([np.ones(len(y)), X])
+
+    def loss(coef):
+        eta = np.clip(design @ coef, -500, 500)
+        weights = expit(eta) * expit(-eta)
+        information = design.T * weights @ design + 1e-300 * np.eye(len(coef))
+        hats = weights * np.vecdot(design @ np.linalg.pinv(information), design)
+        gradient = (expit(eta) - y - hats * (0.5 - expit(eta))) @ design
+        value = np.logaddexp(0, eta).sum() - y @ eta - np.linalg.slogdet(information)[1] / 2
+        return min(value, 1e9), gradient * (np.arange(len(coef)) != held)
+
+    return min(minimize(loss, start, jac=True).fun for start in starts)
+
+
+def test_the_highest_peak_is_found():
+    fit = om.logistic(*heavy_tailed(115), firth=True)
+    assert_allclose(fit.coef, [0.539546, 3.4543715, 0.2522318, -0.0151812], atol=1e-3)  # brglm2
+
+
+@pytest.mark.parametrize(
+    ("seed", "column", "side"), [(110, 3, "low"), (123, 2, "high"), (131, 3, "high")]
+)
+def test_a_bound_lies_on_the_highest_branch(seed, column, side):
+    X, y = heavy_tailed(seed)
+    row = om.logistic(X, y, firth=True).table()
+    noise = np.random.default_rng(0).normal(size=(20, 4)) * row.se.to_numpy()
+    starts = 2 * (row.estimate.to_numpy() + noise)
+    least = least_by_many_starts(X, y, [row.estimate, *starts[:5]])
+    starts[:, column] = row[side][column]
+    assert 2 * (least_by_many_starts(X, y, starts, column) - least) == pytest.approx(
+        3.8415, abs=1e-3
+    )

@@ -66,9 +66,9 @@ def test_complete_separation_bounds_what_it_can(small):
 def test_the_safeguarded_search_agrees_with_the_fast_one(small, response, firth, monkeypatch):
     fit = om.logistic(f"{response} ~ x", small, firth=firth)
     expected = fit.table(ci="profile")[COLUMNS]
-    monkeypatch.setattr(
-        profile, "reach_goals", lambda _, goals: np.full((2, len(goals.sides)), np.nan)
-    )
+    for name in ("reach_goals", "reach_firth_goals"):
+        monkeypatch.setattr(profile, name, lambda _, goals: np.full((2, len(goals.sides)), np.nan))
+    fit = om.logistic(f"{response} ~ x", small, firth=firth)
     assert_allclose(fit.table(ci="profile")[COLUMNS], expected, rtol=1e-5, atol=1e-6)
 
 

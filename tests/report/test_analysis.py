@@ -76,7 +76,8 @@ def test_every_output_shows_the_same_intervals(kind, page, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_table_and_plot_is_made_or_refused_with_a_reason(kind, is_loaded):
     fit = pickle.loads(pickle.dumps(fit_of(kind))) if is_loaded else fit_of(kind)
-    analysis = fit.analysis(level=0.8, contrasts={fit.model.schema.names[-1]: 1})
+    ci = None if fit.model.profile is None else "wald"  # a stored profile has only one level
+    analysis = fit.analysis(level=0.8, ci=ci, contrasts={fit.model.schema.names[-1]: 1})
     variables, made = fit.model.schema.formula.predictors, set()
 
     def attempt(name, make):

@@ -114,7 +114,7 @@ def test_new_rows_with_gaps_are_counted_and_arrays_take_their_response(heart):
     assert fit.metrics(X, y)["auc"] == pytest.approx(fit.metrics()["auc"])
     with pytest.raises(om.OddsmithError, match=r"metrics\(X, y\)"):
         fit.metrics(X)
-    with pytest.raises(om.OddsmithError, match=r"'maybe'.*leave such rows out"):
+    with pytest.raises(om.OddsmithError, match=r"No row can be scored.*'maybe'"):
         fit.metrics(X[:1], ["maybe"])
     assert np.isnan(fit.metrics(X[:2], ["no", "no"])["auc"])
 

@@ -171,6 +171,6 @@ def linear(
 
 
 def _fit(given: TrainingData, options: Options) -> Fit:
-    model, rows = fit_table(given.formula, given.table, options)
-    warn_of_faults(model)
-    return Fit(model, rows)
+    fit = Fit(*fit_table(given.formula, given.table, options))
+    warn_of_faults(fit.trained)
+    return fit

@@ -15,6 +15,7 @@ import click
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.report.document import printable
 from oddsmith.report.progress_line import showing_progress
+from oddsmith.version import __version__
 
 _MODULES = {
     "logistic": "regression",
@@ -101,7 +102,7 @@ def _show_warning(message: Warning | str, *_where: Any, **_how: Any) -> None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="oddsmith")
+@click.version_option(__version__, prog_name="oddsmith")
 def main() -> None:
     """Fit logistic and linear regressions to a table, and choose the best model.
 

@@ -11,6 +11,7 @@ import pandas as pd
 from oddsmith.design.columns import Level
 from oddsmith.fit.performance import Evaluation
 from oddsmith.fit.predicting import contributions_for, intervals_for, tabulated
+from oddsmith.fit.storing import storable
 from oddsmith.inference.baseline import recoded, with_baseline
 from oddsmith.inference.coefficients import (
     affine_map,
@@ -49,7 +50,6 @@ from oddsmith.report.tables.paper_table import PaperTable
 from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
-from oddsmith.selection.chosen_quadratic import storable
 from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.cross_validation import cross_validate
 from oddsmith.validation.new_data import (
@@ -292,7 +292,8 @@ class Fit:
             `odds_ratio, odds_low, odds_high`.
         """
         analysis = self.analysis(level=level, ci=ci)
-        return variable_tables.effect(analysis, variable, value, versus, at)
+        table = variable_tables.effect(analysis, variable, value, versus, at)
+        return self.model.response.labelled(table)
 
     def risks(
         self,
@@ -310,7 +311,8 @@ class Fit:
         `_low` and `_high`, and the difference's `p`. A linear model has `mean`, and no ratio.
         """
         with showing_progress():
-            return variable_tables.risks(self.analysis(level=level, ci=ci), variable, by, values)
+            table = variable_tables.risks(self.analysis(level=level, ci=ci), variable, by, values)
+        return self.model.response.labelled(table)
 
     def subgroups(
         self,
@@ -329,7 +331,8 @@ class Fit:
         """
         analysis = self.analysis(level=level, ci=ci)
         with showing_progress():
-            return variable_tables.subgroups(analysis, variable, by, value, versus, at)
+            table = variable_tables.subgroups(analysis, variable, by, value, versus, at)
+        return self.model.response.labelled(table)
 
     def term_tests(self, ci: IntervalName | None = None) -> pd.DataFrame:
         """One type II test for each term, over all its columns and classes.
@@ -371,7 +374,8 @@ class Fit:
         """The mean change in each probability, or in a linear model's value, for each variable.
 
         A number's effect is its slope through every term that holds it; a factor's is the change
-        from its reference level. The columns are `term, estimate, se, p, low, high`. After a
+        from its reference level. The columns are `term, estimate, se, p, low, high`, and `kind`,
+        which is "slope" or "change". After a
         search, the last three allow for it, unless `ci` is "wald".
         """
         return self.analysis(level=level, ci=ci).once(effect_tables.margins)
@@ -577,9 +581,9 @@ class Fit:
         After `select`, that brings back the rows that were dropped only for rejected variables.
         """
         with showing_progress():
-            model, rows = refit(self.model, self.trained.rows_for("Refitting").given)
-        warn_of_faults(model)
-        return Fit(model, rows)
+            fit = Fit(*refit(self.model, self.trained.rows_for("Refitting").given))
+        warn_of_faults(fit.trained)
+        return fit
 
     # Outputs
 

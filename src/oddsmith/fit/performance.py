@@ -17,11 +17,11 @@ class Evaluation:
 
     def metrics(self, level: float = 0.95) -> pd.Series:
         """The figures of `Fit.metrics`; `level` is that of the AUC's interval."""
-        return metric_series(self.assessment, level)
+        return self.assessment.model.response.labelled(metric_series(self.assessment, level))
 
     def by_class(self, level: float = 0.95) -> pd.DataFrame:
         """Sensitivity, specificity, AUC and calibration of each class against the rest."""
-        return class_metrics(self.assessment, level)
+        return self.assessment.model.response.labelled(class_metrics(self.assessment, level))
 
     def confusion_matrix(self) -> pd.DataFrame:
         """Observations by observed class (rows) and predicted class (columns)."""
@@ -29,11 +29,13 @@ class Evaluation:
 
     def roc(self) -> pd.DataFrame:
         """`threshold, sensitivity, specificity` at every distinct predicted probability."""
-        return roc_table(self.assessment)
+        return self.assessment.model.response.labelled(roc_table(self.assessment))
 
     def calibration(self, groups: int = 10, level: float = 0.95) -> pd.DataFrame:
         """`n, predicted, observed, low, high` for groups of rising risk."""
-        return calibration_table(self.assessment, groups, level)
+        return self.assessment.model.response.labelled(
+            calibration_table(self.assessment, groups, level)
+        )
 
     def __repr__(self) -> str:
         return as_text(assessment_summary(self.assessment))

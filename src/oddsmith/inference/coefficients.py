@@ -124,4 +124,6 @@ def odds_ratio_table(model: Model, coefficients: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         ratios = np.exp(coefficients[["estimate", "low", "high"]])
     keys, rest = coefficients.filter(["class", "term"]), coefficients.filter(["p", "per"])
+    if odds := [model.schema.names[at] for at in model.response.odds_columns]:
+        rest = rest.assign(kind=np.where(keys["term"].isin(odds), "odds", "odds ratio"))
     return pd.concat([keys, ratios, rest], axis=1).rename(columns={"estimate": "odds_ratio"})

@@ -63,10 +63,9 @@ class Estimates:
     def values(self) -> np.ndarray:
         """As reported: NaN if aliased, and the limit under separation."""
         values, separation = self.solution.parameters.copy(), self.solution.separation
-        coef = self.by_predictor(values)
         if separation is not None:
-            np.copyto(coef, separation.limits, where=separation.limits != 0)
-        coef[:, self.solution.aliased] = np.nan
+            np.copyto(values, separation.limits.ravel(), where=separation.limits.ravel() != 0)
+        self.by_predictor(values)[:, self.solution.aliased] = np.nan
         return values
 
     @cached_property

@@ -28,7 +28,7 @@ class _Subject:
 
 
 def marginal_effects(model: Model, rows: Rows, level: float, estimates: Estimates) -> pd.DataFrame:
-    """`term, estimate, se, p, low, high`; with over two classes, for every `class`."""
+    """`term, estimate, se, p, low, high, kind`; with over two classes, for every `class`."""
     estimates.critical_value(level)
     subjects = list(_subjects(model.schema))
     plain = np.array([each.columns[0] for each in subjects if each.change is None], dtype=int)
@@ -50,7 +50,10 @@ def marginal_effects(model: Model, rows: Rows, level: float, estimates: Estimate
     if n_shown > 1:
         keys = {"class": [label for label in labels for _ in names], "term": names * n_shown}
     tests = estimates.tested(by_row[:, 0], by_row[:, 1:], level, columns * n_shown)
-    return pd.DataFrame(keys | tests).drop(columns="statistic")
+    kinds = [
+        "change" if isinstance(s.change, Switch) else "slope" for s in subjects for _ in s.names
+    ]
+    return pd.DataFrame(keys | tests | {"kind": kinds * n_shown}).drop(columns="statistic")
 
 
 def _with_gradient(

@@ -24,7 +24,7 @@ from oddsmith.design.functions import list_of
 from oddsmith.design.learning import survey
 from oddsmith.design.names import folded
 from oddsmith.design.natural_order import natural_order
-from oddsmith.design.variables import Levels, Range
+from oddsmith.design.variables import Levels, Range, Variable
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.errors import OddsmithError, listing, suggestion
 from oddsmith.model.encoder import offset_terms
@@ -49,7 +49,8 @@ class Quantity:
     def typical(self) -> float:
         if self.few_values:
             return min(self.few_values, key=lambda value: abs(value - self.mean))
-        return self._rounded(self.mean, min(self.mean - self.low, self.high - self.mean) / 10)
+        low, high = self.outer_range
+        return self._rounded(self.mean, min(self.mean - low, high - self.mean) / 10)
 
     @property
     def inner_range(self) -> tuple[float, float]:
@@ -61,18 +62,27 @@ class Quantity:
 
     @property
     def outer_range(self) -> tuple[float, float]:
-        """Round values just outside the extremes."""
+        """Round values just outside the extremes, which a stored model keeps in their place.
+
+        Rounding them again changes nothing, so what follows from them is the same once loaded.
+        """
         if self.few_values or self.low == self.high:
             return self.low, self.high
         below, above = self._steps
-        return _tidy(floor(self.low / below) * below), _tidy(ceil(self.high / above) * above)
+        low = _tidy(floor(round(self.low / below, 9)) * below)
+        high = _tidy(ceil(round(self.high / above, 9)) * above)
+        # A range that reached zero would take a logarithm or a ratio outside its domain.
+        low = min(round_step(self.low) if low <= 0 < self.low else low, self.low)
+        high = max(-round_step(-self.high) if self.high < 0 <= high else high, self.high)
+        is_round = (low, high) == (self.low, self.high)
+        return (low, high) if is_round else replace(self, low=low, high=high).outer_range
 
     @property
     def landmarks(self) -> list[float]:
         """A lowish, the typical and a highish value, to quote effects at."""
         if self.few_values:
             return sorted({self.low, self.typical, self.high})
-        ends = [(self.low + self.mean) / 2, (self.high + self.mean) / 2]
+        ends = [(end + self.mean) / 2 for end in self.outer_range]
         rounded = [self._rounded(end, abs(end - self.mean) / 2) for end in ends]
         return sorted({*rounded, self.typical})
 
@@ -178,6 +188,21 @@ def inputs_of(model: Model, rows: Rows | None = None, also: Iterable[str] = ()) 
         return _numeric(name, found)
 
     return {name: described(name) for name in needed_columns(model)}
+
+
+def with_rounded_ranges(model: Model) -> Model:
+    """Each extreme belongs to one row, so a stored model keeps a round value beyond it."""
+
+    def rounded(name: str, found: Variable) -> Variable:
+        if isinstance(found, Levels):
+            return found
+        quantity = _numeric(name, found)
+        if isinstance(quantity, Categories) or quantity.few_values or found.low == found.high:
+            return found
+        return Range(*quantity.outer_range, found.mean, None)
+
+    variables = {name: rounded(name, found) for name, found in model.schema.variables.items()}
+    return replace(model, schema=replace(model.schema, variables=variables))
 
 
 def _numeric(name: str, found: Range) -> Input:

@@ -21,13 +21,15 @@ from oddsmith.engine.solvers.subspace import Subspace
 from oddsmith.engine.solvers.workspace import Workspace
 from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.firth_profile import reach_firth_goals
 from oddsmith.inference.profile_steps import Goals, reach_goals
 from oddsmith.inference.wald import quantile_for
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
+from oddsmith.model.trained import Trained
 
 _MOST_DOUBLINGS = 60
-_FAR = 1.3  # times the Wald bound
+_STORED_LEVEL, _STORED_COLUMNS = 0.95, ["statistic", "p", "low", "high"]
 
 _Rise = Callable[[float], float]  # of the least loss, when a coefficient is held at a value
 
@@ -66,6 +68,44 @@ def profile_table(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame
     return table.assign(statistic=statistic, p=2 * ndtr(-root), low=low, high=high)
 
 
+def has_default_profile(trained: Trained) -> bool:
+    """Wald's intervals are poor where Firth's correction is needed, so it has these if it can."""
+    model = trained.model
+    if model.profile is not None or not model.options.firth or model.options.is_robust:
+        return model.profile is not None
+    try:
+        trained.rows_for("A profile interval")
+    except OddsmithError:  # a fit outlives its rows, and its outputs then name Wald's
+        return False
+    return True
+
+
+def stored_profile(trained: Trained) -> np.ndarray | None:
+    """What a copy without rows keeps of the default table."""
+    if not trained.once(has_default_profile):
+        return None
+    return profile_of(trained, _STORED_LEVEL)[_STORED_COLUMNS].to_numpy()
+
+
+def profile_of(trained: Trained, level: float) -> pd.DataFrame:
+    model = trained.model
+    if model.profile is None:
+        if level == _STORED_LEVEL:
+            return trained.once(_at_stored_level).copy()
+        return profile_table(model, trained.rows_for("A profile interval"), level)
+    if level != _STORED_LEVEL:
+        raise OddsmithError(
+            f"A saved Firth fit holds its profile intervals at level {_STORED_LEVEL} only. For "
+            f'level {level}, fit it again from its data, or use ci="wald".'
+        )
+    stored = dict(zip(_STORED_COLUMNS, model.profile.T, strict=True))
+    return Estimates.of(model).table(level).assign(**stored)
+
+
+def _at_stored_level(trained: Trained) -> pd.DataFrame:
+    return profile_table(trained.model, trained.rows_for("A profile interval"), _STORED_LEVEL)
+
+
 def about_estimate(model: Model, rows: Rows, space: Workspace) -> Subspace:
     """What the fit minimised, in coordinates u for the coefficients `estimate + root @ u`."""
     likelihood = Likelihood(space.basis.view(limit_source(model, rows.source)), model.family)
@@ -80,18 +120,15 @@ def _of_finite(model: Model, space: Subspace, is_finite: np.ndarray, reach: floa
     directions = np.tile(model.root[is_finite] / errors[:, None], (3, 1))
     sides = np.repeat([-1.0, 1.0, 0.0], len(errors))
     places = np.where(sides == 0, np.tile(-estimates / errors, 3), sides * reach)
-    values, rises = reach_goals(space, Goals(directions, places, sides))
-    # Firth's objective is not convex: a bound this far out may lie on a lesser branch.
-    is_doubtful = model.options.firth & (np.abs(values) > _FAR * reach) & (sides != 0)
-    for at in np.flatnonzero(np.isnan(values) | is_doubtful):
+    reach_them = reach_firth_goals if model.options.firth else reach_goals
+    values, rises = reach_them(space, Goals(directions, places, sides))
+    for at in np.flatnonzero(np.isnan(values)):
         report_progress("Profiling the likelihood", at / len(values))
         rise = _rise_along(space, directions[at], space(0 * directions[at], 0.0).loss)
         if sides[at] == 0:
             rises[at] = rise(places[at])
-        elif not is_doubtful[at]:
+        else:
             values[at] = _crossing(rise, reach**2 / 2, 0.0, places[at])
-        elif rise(values[at]) < reach**2 / 2 - 1e-5:
-            values[at] = _crossing(rise, reach**2 / 2, values[at], 1.25 * values[at])
     return np.vstack([estimates + errors * values.reshape(3, -1)[:2], rises[sides == 0]])
 
 

@@ -47,8 +47,7 @@ def _iterate(space: Subspace, goals: Goals, has_hessians: bool, done: float) -> 
     found, active = np.full((2, len(goals.places)), np.nan), np.arange(len(goals.places))
     u = goals.directions * goals.places[:, None]
     least = space(np.zeros(u.shape[1]), 0.0).loss
-    is_exact = isinstance(space.objective, Likelihood)
-    for _ in range(12 if is_exact else 60):
+    for _ in range(12):
         report_progress("Profiling the likelihood", done)
         direction, place, side = goals.directions[active], goals.places[active], goals.sides[active]
         loss, gradient, hessians = _evaluate(space, u, has_hessians)
@@ -60,7 +59,7 @@ def _iterate(space: Subspace, goals: Goals, has_hessians: bool, done: float) -> 
         pull = np.where(side == 0, to_place, to_rise)
         step = pull[:, None] * along - descent
         u, size = u + step, np.linalg.norm(step, axis=1)
-        is_done = (size < _TOLERANCE * (1 if is_exact else 0.1)) & np.isfinite(loss)
+        is_done = (size < _TOLERANCE) & np.isfinite(loss)
         reached = np.stack([np.vecdot(direction, u), floor + pull**2 * give / 2])
         found[:, active[is_done]] = reached[:, is_done]
         goes_on = ~is_done & (size < 1e6) & np.isfinite(loss)
@@ -85,13 +84,9 @@ def _solve(
 def _evaluate(
     space: Subspace, points: np.ndarray, has_hessians: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The loss, gradient and Hessian at each point; for a plain likelihood, in one pass."""
+    """The loss, gradient and Hessian at each point, in one pass."""
     likelihood, axes, count = space.objective, space.axes, len(points)
-    if not isinstance(likelihood, Likelihood):
-        each = [space(u, 1.0) for u in points]
-        parts = ((found.loss, found.gradient, found.hessian) for found in each)
-        losses, gradients, hessians = map(np.array, zip(*parts, strict=True))
-        return losses, gradients, hessians
+    assert isinstance(likelihood, Likelihood)
     coef = (space.origin + points @ axes.T).reshape(count, *likelihood.shape)
     sums = likelihood.sums(coef, 2 if has_hessians else 1)
     losses, gradients = to_host(sums.loss), to_host(sums.gradient).reshape(count, -1) @ axes

@@ -156,6 +156,8 @@ def _check_solution(model: Model) -> None:
     for name, root in (("root", solution.root), ("robust_root", model.robust_root)):
         if root is not None:
             require_matrix(name, root, size, None)
+    if model.profile is not None:
+        require_matrix("profile", model.profile, size, 4)
     if (separation := solution.separation) is not None:
         _require(model.response.has_classes, "separation")
         require_matrix("separation.direction", separation.direction, m, size // m)

@@ -4,15 +4,18 @@ from itertools import compress
 
 import numpy as np
 
-from oddsmith.design.expressions import Name, spell
+from oddsmith.design.expressions import Name, columns_in, spell
 from oddsmith.design.variables import Range
 from oddsmith.errors import AliasWarning, SeparationWarning, listing, warn
 from oddsmith.model.model import Model
+from oddsmith.model.trained import Trained
 
 _MOST_NAMED = 5
+_FEWEST_EVENTS = 5  # for each coefficient
 
 
-def warn_of_faults(model: Model) -> None:
+def warn_of_faults(trained: Trained) -> None:
+    model = trained.described if trained.model.solution.separation else trained.model
     if message := aliasing(model):
         warn(message, AliasWarning)
     if message := separation(model):
@@ -46,17 +49,50 @@ def separation(model: Model) -> str | None:
     found, response = model.solution.separation, model.response
     if found is None:
         return None
-    columns = [name for name in model.infinite if name != "Intercept"] or model.infinite
+    infinite = [name for name in model.infinite if name != "Intercept"] or model.infinite
+    columns, schema = model.separating or infinite, model.schema
+    terms = (
+        term
+        for term, own in schema.term_columns.items()
+        if any(schema.names[at] in columns for at in own)
+    )
+    variables = columns_in(*(part for term in terms for part in term))
     where = ""
     if response.predictor_labels:
         affected = compress(response.predictor_labels, (found.limits != 0).any(axis=1))
         where = f" (for {listing(affected)} against {response.classes.coded[0]!r})"
     extent = "every row" if model.solution.loss == 0 else "some rows"
-    others = "" if model.solution.loss == 0 else " The other estimates remain valid."
-    return (
+    said = [
         f"Separation: for {extent}, the outcome is settled perfectly by {listing(columns)}, so no "
-        f"finite estimate exists there{where}.{others} "
-        "For finite estimates, use firth=True (--firth)."
+        f"finite estimate exists there{where}."
+    ]
+    if (others := len(infinite) - len(columns)) > 0:
+        said.append(f"That leaves {others:,} more of the columns without one.")
+    if model.solution.loss > 0:
+        said.append("The other estimates remain valid.")
+    if len(variables) == 1:
+        said.append(
+            f"{variables[0]!r} does this alone, so it may leak the outcome: leave it out if it is "
+            "derived from the outcome, or recorded after it."
+        )
+    return " ".join([*said, "For finite estimates, use firth=True (--firth)."])
+
+
+def few_events(model: Model) -> str | None:
+    """Each equation rests on its rarest class; one for several classes, on all but the largest."""
+    totals, slopes = model.response.classes.totals, model.solution.rank
+    slopes -= model.schema.formula.intercept and 0 not in model.solution.aliased
+    if not totals or model.options.penalty or slopes < 1:
+        return None
+    events = min(totals) if model.family.n_predictors > 1 else sum(totals) - max(totals)
+    if events >= _FEWEST_EVENTS * slopes:
+        return None
+    rarest = model.response.classes.labels[totals.index(events)] if events in totals else None
+    kind = "outside the commonest class" if rarest is None else f"of {rarest!r}"
+    return (
+        f"There are few events for each coefficient: {events:,.0f} {kind} for {slopes:,}, where "
+        f"{_FEWEST_EVENTS} each is about the least. Estimates may be unstable and exaggerated, and "
+        "intervals inexact. Use fewer terms."
     )
 
 
@@ -115,6 +151,7 @@ def cautions(model: Model) -> list[str]:
         aliasing,
         too_few_clusters,
         exact_fit,
+        few_events,
         possible_codes,
         doubtful_kind,
     )

@@ -20,10 +20,11 @@ from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.solvers.cholesky import NonFiniteError
 from oddsmith.engine.solvers.solve import solve
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
 from oddsmith.model.encoder import Encoder, offset_terms
 from oddsmith.model.groups import find_groups
+from oddsmith.model.magnitudes import check_magnitudes
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.responses.kinds import RESPONSES, response_of
@@ -42,13 +43,18 @@ def fit_table(
     A row must also have values in `complete_in`, which are columns that the formula need not use.
     """
     with steady_arithmetic():
+        rows, census = prepare(formula, table, options, complete_in)
         try:
-            return _estimate(*prepare(formula, table, options, complete_in))
+            return _estimate(rows, census)
         except NonFiniteError:
             # An array is not searched for missing values until a sum over it shows that it has any.
             suspects = table.map_reduce(suspect_array_columns, lambda a, b: sorted({*a, *b}))
             if not suspects:
+                check_magnitudes(rows)
                 raise
+        except ConvergenceError:
+            check_magnitudes(rows)
+            raise
         rows, census = prepare(formula, table, options, [*suspects, *complete_in])
         rows.table.map_reduce(lambda frame: _require_finite(frame, suspects), max)
         return _estimate(rows, census)
@@ -94,6 +100,7 @@ def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
     else:
         solution = solve(rows.source, family, intercept=intercept)
     model = Model(options, schema, classes, census, solution, _null_loss(rows), penalised=penalised)
+    check_magnitudes(rows, model)
     if family.n_dispersions and not penalised and model.df_residual <= 0:
         raise _too_few_rows(schema, census)
     if saturated := saturated_model(rows.table, rows.encoder):

@@ -34,6 +34,8 @@ class Model:
     selected: Selected | None = None
     pictures: Pictures | None = None
     saturated: Saturated | None = None  # of rows that count successes
+    separating: tuple[str, ...] = ()  # the fewest columns found that cause any separation
+    profile: np.ndarray | None = None  # a stored Firth fit's `statistic, p, low, high`, at 95%
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

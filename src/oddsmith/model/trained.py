@@ -24,6 +24,7 @@ from oddsmith.engine.data.partitions import RowsGoneError
 from oddsmith.engine.data.sources import add_each
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.solvers.rank import ROUNDING
+from oddsmith.engine.solvers.separating_sets import smallest_separating
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows, limit_source
@@ -47,10 +48,10 @@ class Trained:
 
     @cached_property
     def described(self) -> Model:
-        """The model with the ranges of an array's columns, which fitting does not wait for."""
+        """The model with what fitting does not wait for: an array's ranges, and what separates."""
         if self.rows is None or self.model.pictures:  # nothing shows the range of each pixel
             return self.model
-        return _with_variables(self.model, self.rows)
+        return _with_separating(_with_variables(self.model, self.rows), self.rows)
 
     def rows_for(self, purpose: str) -> Rows:
         """The training rows, checked to be as they were fitted."""
@@ -139,6 +140,19 @@ def _still_fits(model: Model, rows: Rows) -> bool:
         # The solver stops within 1e-7 of each predictor.
         allowed = model.sigma * (_LEAST_SHIFT + 1e-7 * reach) + rounding * reach + lost
         return not np.linalg.norm(gradient.ravel() @ root) > allowed
+
+
+def _with_separating(model: Model, rows: Rows) -> Model:
+    if (separation := model.solution.separation) is None:
+        return model
+    groups = list(model.schema.term_columns.values())
+    try:
+        with steady_arithmetic():
+            found = smallest_separating(rows.source, model.family, separation, groups)
+    except RowsGoneError:
+        return model
+    names = {model.schema.names[at] for group in found for at in groups[group]}
+    return replace(model, separating=tuple(name for name in model.infinite if name in names))
 
 
 def _with_variables(model: Model, rows: Rows) -> Model:

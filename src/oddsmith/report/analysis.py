@@ -153,7 +153,8 @@ class Analysis:
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         """With the intervals and the steps that were asked for."""
-        return per_units(self.trained.model, self._per_unit, self.per)
+        model = self.trained.model
+        return model.response.labelled(per_units(model, self._per_unit, self.per))
 
     def combined(
         self, weights: np.ndarray, nulls: np.ndarray | float = 0.0

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.estimates import Estimates
-from oddsmith.inference.profile import profile_table, require_likelihood
+from oddsmith.inference.profile import has_default_profile, profile_of, require_likelihood
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.trained import Trained
@@ -34,6 +34,8 @@ def interval_name(trained: Trained, asked: IntervalName | None) -> IntervalName:
     """Every output's `ci=None` is resolved here."""
     if asked is not None:
         return asked
+    if trained.once(has_default_profile):
+        return "profile"
     return "wald" if quadratic_of(trained) is None else "selective"
 
 
@@ -78,7 +80,7 @@ def _profile(trained: Trained, level: float) -> pd.DataFrame:
     require_likelihood(trained.model)
     if trained.model.family.is_quadratic:  # its t intervals are its profile's
         return _wald(trained, level)
-    return profile_table(trained.model, trained.rows_for("A profile interval"), level)
+    return profile_of(trained, level)
 
 
 def _describe_profile(model: Model) -> str:

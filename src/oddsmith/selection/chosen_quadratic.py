@@ -33,8 +33,8 @@ def quadratic_of(trained: Trained) -> SearchQuadratic | None:
     return selected.quadratic or trained.once(_from_rows)
 
 
-def storable(trained: Trained) -> Model:
-    """The model with all that a copy without rows needs."""
+def with_quadratic(trained: Trained) -> Model:
+    """The model with what a copy without rows needs to allow for its search."""
     model = trained.described
     if model.selected is None:
         return model

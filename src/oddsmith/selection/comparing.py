@@ -1,7 +1,7 @@
 """Tabulate given models, and test each against the one before it where they are nested."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -121,7 +121,8 @@ def _has_same_null(a: Model, b: Model) -> bool:
 
 def _is_alike(a: Variable, b: Variable) -> bool:
     if isinstance(a, Range) and isinstance(b, Range):
-        return bool(np.allclose(astuple(a)[:3], astuple(b)[:3], 1e-6, 1e-6 * (a.high - a.low)))
+        # A saved model's extremes are rounded, so only the means can be compared.
+        return bool(np.isclose(a.mean, b.mean, 1e-6, 1e-6 * (a.high - a.low)))
     if isinstance(a, Levels) and isinstance(b, Levels):
         return sorted(a.totals) == sorted(b.totals)
     return True

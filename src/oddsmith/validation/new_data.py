@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.columns import Numbers
-from oddsmith.design.encoding import UnseenLevelError
-from oddsmith.design.evaluation import evaluate_numbers
+from oddsmith.design.encoding import UnseenLevelError, recode
+from oddsmith.design.evaluation import evaluate, evaluate_numbers
 from oddsmith.design.expressions import Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.names import folded, match_names
@@ -21,7 +21,7 @@ from oddsmith.io.training_files import protect
 from oddsmith.io.user_data import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import predict_frame
+from oddsmith.model.prediction import outside_range, predict_frame
 from oddsmith.model.trained import Trained
 from oddsmith.validation.assessment import (
     OWN_WEIGHTS,
@@ -30,6 +30,8 @@ from oddsmith.validation.assessment import (
     assess_training,
     predicted_scores,
 )
+
+_MANY_OUTSIDE = 0.05  # the share of new rows, beyond chance, that is worth a warning
 
 
 def assess(
@@ -57,26 +59,66 @@ def protect_files_of(data: Any) -> None:
 def _assess_new(
     model: Model, data: Any, y: Any, threshold: float, *, offset: Any, weights: Any
 ) -> Assessment:
-    """Rows with a missing value are counted as `unscored`."""
+    """Rows with a missing value, or a label that the model lacks, are counted as `unscored`."""
     frame = _with_outcomes(model, data, y, offset)
     scorer = Assessor.of(model, frame.n_rows, threshold)
     sizes = new_weights(model, data, frame, weights)
     is_known = ~np.isnan(sizes)
     for name in [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]:
         is_known &= ~frame[name].missing()
+    notes: list[str] = []
+    is_known &= _has_known_class(model, frame, is_known & (sizes > 0), notes)
     known = frame.with_columns({OWN_WEIGHTS: Numbers(sizes)}).rows(is_known & (sizes > 0))
     encoder = Encoder(model.schema, model.classes, replace(model.options, weights=OWN_WEIGHTS))
     with steady_arithmetic():
+        known, outcomes, used = encoder.outcomes(known)
         try:
-            known, outcomes, used = encoder.outcomes(known)
-            scores = predicted_scores(model, predict_frame(model, known))
+            prediction = predict_frame(model, known)
         except UnseenLevelError as error:
-            cause = str(error).split(" Correct it")[0]  # its remedy is an option of `predict`
-            raise OddsmithError(f"{cause} Correct it, or leave such rows out.") from None
+            prediction = predict_frame(model, known, "nan")
+            notes.append(_unscored_for(error))
+        scores = predicted_scores(model, prediction)
+        if notes and np.isnan(scores[0]).all():
+            raise OddsmithError(f"No row can be scored. {notes[0]}")
         assert used is not None
         found = scorer.assess(model, "new data", outcomes, scores, used)
     lacking = np.nan_to_num(sizes[~is_known], nan=1) if scorer.counts_repeats else ~is_known
-    return replace(found, unscored=found.unscored + float(lacking.sum()))
+    notes += _extrapolation(model, frame)
+    for note in notes:
+        warn(note)
+    return replace(found, unscored=found.unscored + float(lacking.sum()), notes=tuple(notes))
+
+
+def _has_known_class(model: Model, frame: Frame, is_used: np.ndarray, notes: list[str]) -> Any:
+    """Which rows' classes the model has, or True for all. Any other adds a note."""
+    if not model.response.has_classes or model.options.trials:
+        return True
+    response, classes = model.schema.formula.response, model.response.classes.labels
+    labels = evaluate(response, frame, model.schema.transforms).as_labels
+    try:
+        recode(replace(labels, codes=np.where(is_used, labels.codes, -1)), classes, frame, response)
+    except UnseenLevelError as error:
+        notes.append(_unscored_for(error))
+    return recode(labels, classes, frame, None) >= 0
+
+
+def _unscored_for(error: UnseenLevelError) -> str:
+    cause = str(error).split(" Correct it")[0]  # its remedy is an option of `predict`
+    return f"{cause} Rows with such labels are not scored."
+
+
+def _extrapolation(model: Model, frame: Frame) -> list[str]:
+    """Of new rows like the old, about 2 in n + 1 lie outside each column's range by chance."""
+    masks = outside_range(model, frame)
+    outside = int(np.any(list(masks.values()), axis=0).sum())
+    by_chance = min(2 * len(model.schema.variables) / (model.census.n_rows + 1), 0.2)
+    if outside <= 2 + (_MANY_OUTSIDE + 2 * by_chance) * frame.n_rows:
+        return []
+    names = sorted(masks, key=lambda name: -masks[name].sum())
+    return [
+        f"{outside:,} of the {frame.n_rows:,} rows lie outside the training range, in "
+        f"{listing(names, 4)}. Their predictions are extrapolations; check the units."
+    ]
 
 
 def require_no_new_values(*, y: Any = None, offset: Any = None, weights: Any = None) -> None:

@@ -1,17 +1,14 @@
 """The least loss of a logistic model when some combinations of its coefficients are held fixed."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from oddsmith.engine.progress import quietly
-from oddsmith.engine.solvers.firth import FirthObjective, descend
+from oddsmith.engine.solvers.firth import FirthObjective, minima_near
 from oddsmith.engine.solvers.newton import minimise
 from oddsmith.engine.solvers.subspace import Subspace
 from oddsmith.errors import ConvergenceError
 
 _STALL = 1e-10  # under separation the least loss is only approached; this close will do
-_ROUGH = 1e-6  # on the predictors; the loss is then right to about its square
 _UNFINISHED = 1e-5  # a further step that promises this much shows that the search failed
 _FAILURE = (
     "A fit with some coefficients held fixed did not converge: the classes are nearly separated. "
@@ -41,10 +38,8 @@ def _least_of_firth(space: Subspace, firth: FirthObjective) -> float:
     smallest = np.linalg.lstsq(space.axes, -space.origin)[0]
     plain = Subspace(firth.likelihood, space.origin, space.axes)
     likeliest = minimise(plain, nearest, stall=1.0, tolerance=1e-2).coef
-    losses = []
-    for start in (likeliest, nearest, smallest) if not plain.hessian_cost else (likeliest,):
-        with suppress(ConvergenceError):  # the information may vanish at a start
-            losses.append(descend(space, start, _ROUGH).loss)
-    if not losses:
+    starts = [likeliest] if plain.hessian_cost else [likeliest, nearest, smallest]
+    losses = minima_near(space, np.array(starts)).losses
+    if len(losses) == 0:
         raise ConvergenceError(_FAILURE)
-    return min(losses)
+    return float(losses[0])

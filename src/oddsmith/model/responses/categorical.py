@@ -21,7 +21,6 @@ _MANY_LEVELS, _TINY_LEVEL = 15, 10
 class Multinomial(Response):
     model_name = "logistic"
     has_classes = has_ratios = True
-    effect_name = "Odds ratio"
 
     @classmethod
     def learn(
@@ -119,6 +118,10 @@ class Binomial(Binary):
     @property
     def title(self) -> str:
         return f"Logistic regression of P(success), with {self.name} out of {self.options.trials}"
+
+    @property
+    def modelled(self) -> str:
+        return f"{self.event()}, with {self.name} out of {self.options.trials}"
 
     def event(self, code: int = 1) -> str:
         return self.class_titles[code]

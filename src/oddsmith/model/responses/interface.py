@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from oddsmith.design.columns import Level
 from oddsmith.design.expressions import label
@@ -20,11 +21,12 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.families.family import Family
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes
 
+Tabulated = TypeVar("Tabulated", pd.DataFrame, pd.Series)
 Outcomes = tuple[Frame, np.ndarray, np.ndarray | None]  # rows, their `y` and their weights
 
 
@@ -40,7 +42,6 @@ class Response(ABC):
     has_classes: ClassVar[bool] = False  # whose probabilities are predicted
     has_event: ClassVar[bool] = False  # one of two classes, which a threshold decides
     has_ratios: ClassVar[bool] = False  # effects are shown as `exp(coefficient)`
-    effect_name: ClassVar[str] = "Estimate"
     misfit_name: ClassVar[str] = "Deviance"  # twice the loss
     held_out_score: ClassVar[tuple[str, float]] = "log loss", 1  # and its ratio to the mean loss
 
@@ -100,6 +101,51 @@ class Response(ABC):
     @abstractmethod
     def effect_meaning(self) -> str:
         """Begins a sentence that goes on "for 1 more unit of the term"."""
+
+    @property
+    def modelled(self) -> str:
+        """Which way the figures point, as in "disease = yes, against no"; empty for a number."""
+        if not self.has_classes:
+            return ""
+        event = self.event() if self.has_event else f"each class of {self.name}"
+        is_condition = self.has_event and not event.endswith(f" = {self.class_titles[1]}")
+        return event if is_condition else f"{event}, against {self.class_titles[0]}"
+
+    def labelled(self, table: Tabulated) -> Tabulated:
+        """Make a table say what is `modelled` when it is printed or exported."""
+        if self.modelled:
+            table.attrs["modelled"] = self.modelled
+            if isinstance(table, pd.DataFrame) and table.columns.names == [None]:
+                table.columns = table.columns.rename(self.modelled)
+        return table
+
+    @property
+    def odds_columns(self) -> list[int]:
+        """Without an intercept, the first factor has no reference: its figures are odds."""
+        if not self.has_ratios or self.schema.formula.intercept or self.why_no_predictions:
+            return []
+        return [
+            at
+            for group in self.schema.groups
+            if all(part.factor and not part.is_reduced for part in group.parts)
+            for at in range(group.start, group.start + group.width)
+        ]
+
+    @property
+    def effect_name(self) -> str:
+        if not (odds := self.odds_columns):
+            return "Odds ratio" if self.has_ratios else "Estimate"
+        return "Odds" if len(odds) == self.schema.n_columns else "Odds, or their ratio"
+
+    @property
+    def odds_note(self) -> str:
+        if not (odds := self.odds_columns):
+            return ""
+        where = ", where other terms are 0 or at their reference" * (
+            len(odds) < self.schema.n_columns
+        )
+        names = listing([self.schema.names[at] for at in odds], 3)
+        return f"With no intercept, the figures of {names} are odds, not ratios{where}."
 
     @property
     def caution(self) -> str | None:

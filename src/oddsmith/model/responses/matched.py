@@ -20,7 +20,6 @@ _MOST_STATES = 25_000_000  # a set's rows times its cases: the size of one recur
 class Matched(Response):
     model_name = "conditional logistic"
     has_classes = has_ratios = has_event = True
-    effect_name = "Odds ratio"
     why_no_predictions = NO_RISK
     empty_column = "is constant within every matched set"
 

@@ -24,7 +24,6 @@ class Ordered(Response):
 
     model_name = "ordinal"
     has_classes = has_ratios = True
-    effect_name = "Odds ratio"
 
     @classmethod
     def learn(
@@ -57,6 +56,10 @@ class Ordered(Response):
     @property
     def title(self) -> str:
         return f"Ordinal regression (proportional odds) of {self.name}: {self._ranking}"
+
+    @property
+    def modelled(self) -> str:
+        return f"higher {self.name}: {self._ranking}"
 
     @property
     def _ranking(self) -> str:

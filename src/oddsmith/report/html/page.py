@@ -4,7 +4,6 @@ import os
 from base64 import b64encode
 from collections.abc import Sequence
 from hashlib import sha256
-from importlib.metadata import version
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
@@ -27,6 +26,7 @@ from oddsmith.report.html.performance_section import performance_section, verdic
 from oddsmith.report.html.reproduction_section import reproduction_section
 from oddsmith.report.plots.plot import Plot
 from oddsmith.report.progress_line import showing_progress
+from oddsmith.version import __version__
 
 # Each is a function of an analysis, in a file of its own.
 _SECTIONS = (
@@ -89,7 +89,7 @@ def page_html(title: str, lead: str, sections: Sequence[Section], closing: str) 
         lead=lead,
         sections=sections,
         closing=closing,
-        version=version("oddsmith"),
+        version=__version__,
         style=Markup(_asset("page.css")),
         script=Markup(script),
         # The page's policy lets no other script run, and nothing be fetched or sent.

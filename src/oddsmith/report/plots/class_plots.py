@@ -9,7 +9,7 @@ from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import count
 from oddsmith.report.plots import style
-from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.plot import Plot, naming_the_class
 from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker
 from oddsmith.validation.curves import confusion_table
 from oddsmith.validation.grouped_diagnostics import risk_groups, roc_curves
@@ -51,6 +51,7 @@ def _square(ax: Axes, top: float) -> None:
     ax.grid(color=style.PALE, linewidth=0.6)
 
 
+@naming_the_class
 def roc(analysis: Analysis) -> Plot:
     model, basis = analysis.fairest.model, analysis.fairest.basis
     metrics, curves = roc_curves(analysis.fairest, analysis.include_rows, analysis.level)

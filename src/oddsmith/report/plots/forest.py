@@ -152,6 +152,7 @@ def _outcome_notes(analysis: Analysis) -> list[str]:
 
 def _note(analysis: Analysis, n_columns: int) -> str:
     model, notes = analysis.model, _outcome_notes(analysis)
+    notes += filter(None, [model.response.odds_note])
     notes.append(f"Numeric terms are per 1 unit{', or the step shown' * bool(analysis.per)}.")
     if analysis.interval != "wald" or model.selected is not None:
         notes.append(f"Intervals: {INTERVALS[analysis.interval].describe(model)}.")

@@ -4,8 +4,9 @@ import io
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from matplotlib import rc_context
@@ -15,9 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from oddsmith.errors import OddsmithError
+from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import printable
 from oddsmith.report.plots.style import GREY, SETTINGS, SMALL, dress
 
+_Maker = TypeVar("_Maker", bound=Callable[..., "Plot"])
 Target = Axes | Sequence[Axes] | np.ndarray | None
 
 _FOR_A_PAGE: dict[Any, Any] = {
@@ -125,3 +128,19 @@ class Plot:
     def _wrapped_note(self, inches: float) -> str:
         width = max(20, int(inches * _NOTE_CHARACTERS_PER_INCH))
         return textwrap.fill(printable(self.caption), width).replace("$", r"\$")
+
+
+def naming_the_class(make: _Maker) -> _Maker:
+    """For a plot whose axes do not say which class is modelled: its note does."""
+
+    @wraps(make)
+    def named(analysis: Analysis, *arguments: Any, **options: Any) -> Plot:
+        plot, modelled = (
+            make(analysis, *arguments, **options),
+            analysis.trained.model.response.modelled,
+        )
+        return (
+            replace(plot, note=f"Modelled: {modelled}. {plot.note}".strip()) if modelled else plot
+        )
+
+    return cast(_Maker, named)

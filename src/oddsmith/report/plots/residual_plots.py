@@ -13,7 +13,7 @@ from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.plots import style
 from oddsmith.report.plots.class_plots import class_key_width, class_keys, class_note
-from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.plot import Plot, naming_the_class
 from oddsmith.report.plots.style import BLUE, GREY, INK, SMALL, VERMILION, colour, marker
 from oddsmith.validation.grouped_diagnostics import (
     Residuals,
@@ -35,6 +35,7 @@ def residuals(analysis: Analysis) -> Plot:
     return _binned_plot(model, risk_groups(analysis.training, groups, analysis.include_rows))
 
 
+@naming_the_class
 def influence(analysis: Analysis) -> Plot:
     model = analysis.model
     if model.root is None:

@@ -12,7 +12,7 @@ from oddsmith.inference.shrinkage import path_of
 from oddsmith.model.selected import Selected
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.plots import style
-from oddsmith.report.plots.plot import Plot
+from oddsmith.report.plots.plot import Plot, naming_the_class
 from oddsmith.report.plots.style import BLUE, GREY, SMALL, VERMILION, colour
 from oddsmith.selection import paths
 from oddsmith.selection.scope import spellings
@@ -38,6 +38,7 @@ def search_of(analysis: Analysis) -> Selected:
     return selected
 
 
+@naming_the_class
 def criterion(analysis: Analysis, with_other_sizes: bool = True) -> Plot:
     selected, rows = search_of(analysis), analysis.rows if with_other_sizes else None
     by_size = paths.by_size(analysis.model, rows) if rows else None
@@ -67,6 +68,7 @@ def criterion(analysis: Analysis, with_other_sizes: bool = True) -> Plot:
     return Plot(f"{selected.label} against model size", draw, (4.4, 3.4), " ".join(notes))
 
 
+@naming_the_class
 def terms(analysis: Analysis) -> Plot:
     selected = search_of(analysis)
     models = selected.contenders[:_MOST_MODELS]
@@ -99,6 +101,7 @@ def terms(analysis: Analysis) -> Plot:
     return Plot("The terms of the top models", draw, size, note)
 
 
+@naming_the_class
 def path(analysis: Analysis) -> Plot:
     model, found = analysis.trained.model, path_of(analysis.trained.model)
     sizes = (found.coef * found.spreads).reshape(len(found.strengths), -1)

@@ -116,8 +116,9 @@ TABLES = {
 
 def named_table(analysis: Analysis, name: str | None) -> pd.DataFrame:
     """With no name, the main table."""
-    main = "odds-ratios" if analysis.trained.model.response.has_ratios else "coefficients"
-    return analysis.once(TABLES[name or main].compute)
+    response = analysis.trained.model.response
+    main = "odds-ratios" if response.has_ratios else "coefficients"
+    return response.labelled(analysis.once(TABLES[name or main].compute))
 
 
 def shown_tables(analysis: Analysis) -> list[str]:

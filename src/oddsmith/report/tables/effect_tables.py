@@ -17,7 +17,7 @@ def odds_ratios(analysis: Analysis) -> pd.DataFrame:
     model = analysis.trained.model
     table = odds_ratio_table(model, analysis.coefficients)
     if not curved_variables(model):
-        return table
+        return model.response.labelled(table)
     places, curves = (
         {name: at for at, name in enumerate(model.schema.names)},
         analysis.once(curve_effects),
@@ -31,7 +31,9 @@ def odds_ratios(analysis: Analysis) -> pd.DataFrame:
         ratios = named.assign(low=stated["odds_low"], high=stated["odds_high"])
         tables.append(ratios.filter(list(table.columns)))
     table = pd.concat(tables).sort_values("place", kind="stable").drop(columns="place")
-    return by_class(model, table)
+    if "kind" in table:
+        table["kind"] = table["kind"].fillna("odds ratio")
+    return model.response.labelled(by_class(model, table))
 
 
 def steps_of(analysis: Analysis) -> dict[str, float]:
@@ -43,7 +45,8 @@ def steps_of(analysis: Analysis) -> dict[str, float]:
 
 def contrasts(analysis: Analysis) -> pd.DataFrame:
     hypotheses = read_hypotheses(analysis.trained.model, analysis.contrasts)
-    return contrast_table(analysis.estimates, hypotheses, analysis.level)
+    table = contrast_table(analysis.estimates, hypotheses, analysis.level)
+    return analysis.trained.model.response.labelled(table)
 
 
 def joint_contrast(analysis: Analysis) -> pd.Series | None:
@@ -54,4 +57,5 @@ def joint_contrast(analysis: Analysis) -> pd.Series | None:
 
 def margins(analysis: Analysis) -> pd.DataFrame:
     rows = analysis.rows_for("A marginal effect")
-    return marginal_effects(analysis.trained.model, rows, analysis.level, analysis.estimates)
+    table = marginal_effects(analysis.trained.model, rows, analysis.level, analysis.estimates)
+    return analysis.trained.model.response.labelled(table)

@@ -46,7 +46,7 @@ def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str], digits
     extension = checked_extension(path)
     refuse_protected(path)
     if extension not in FOR_READING:
-        write_table([_as_arrow(_flat(table))], path, Dialect())
+        write_table([_as_arrow(_with_modelled(table))], path, Dialect())
         return
     sheet = _sheet(table, digits)
     with atomic_write(path) as temporary:
@@ -73,7 +73,7 @@ def format_table(
     """Return a table as "markdown", "latex", "html" or "csv" text, as `export` writes it."""
     require_choice("style", style, get_args(Style))
     if style == "csv":
-        return b"".join(csv_blocks([_as_arrow(_flat(table))], Dialect())).decode()
+        return b"".join(csv_blocks([_as_arrow(_with_modelled(table))], Dialect())).decode()
     return _WRITERS[style](_sheet(table, digits))
 
 
@@ -101,7 +101,8 @@ def _sheet(table: pd.DataFrame | pd.Series, digits: int) -> Sheet:
     for row in flat.itertuples(index=False):
         kinds = ["metric", str(row[0])] if is_of_metrics else named
         rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
-    return Sheet(header, rows, is_text)
+    modelled = table.attrs.get("modelled")
+    return Sheet(header, rows, is_text, "", [printable(f"Modelled: {modelled}.")] * bool(modelled))
 
 
 def cell_text(column: str, value: Any, digits: int = 3) -> str:
@@ -146,6 +147,13 @@ def _flat(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
         table = table.reset_index(names=names, allow_duplicates=True)
     parts = (name if isinstance(name, tuple) else (name,) for name in table.columns)
     return table.set_axis([" ".join(map(str, name)).strip() for name in parts], axis=1)
+
+
+def _with_modelled(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """A spreadsheet has no caption, so a last column says which class is modelled."""
+    flat = _flat(table)
+    is_said = "modelled" in flat or "modelled" not in table.attrs
+    return flat if is_said else flat.assign(modelled=table.attrs["modelled"])
 
 
 def _as_arrow(table: pd.DataFrame) -> pa.Table:

@@ -71,7 +71,8 @@ def assessment_summary(assessment: Assessment, level: float = 0.95) -> list[Cont
 def _sentences(assessment: Assessment, metrics: pd.Series, level: float) -> list[str]:
     lines, known = [], metrics.dropna()
     if "threshold" in known:
-        lines.append(f"The event is predicted above a probability of {known['threshold']:g}.")
+        event, threshold = assessment.model.response.event(), known["threshold"]
+        lines.append(f"The event, {event}, is predicted above a probability of {threshold:g}.")
     elif "auc" in known:
         lines.append("The AUC is the mean over classes, each against the rest.")
     if "auc_low" in known:

@@ -152,7 +152,10 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
     step = "for 1 more unit of the term" + " (or the step shown)" * bool(analysis.per)
     if model.schema.factors:
         step += ", or for a level against its reference"
-    yield f"{model.response.effect_meaning} {step}, with the other terms held fixed."
+    if model.response.odds_note:
+        yield model.response.odds_note
+    if len(model.response.odds_columns) < model.schema.n_columns:
+        yield f"{model.response.effect_meaning} {step}, with the other terms held fixed."
     if curved_variables(model):
         yield "The columns of a polynomial or a spline have no unit, and act only together."
     if any(len(term) > 1 for term in formula.terms):

@@ -72,10 +72,12 @@ def margins_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     outcome = model.response.predicted
     if len(model.response.reported) > 1:
         outcome = "the probability of each class"
-    headers = {"term": "Variable", "estimate": "Effect"}
+    headers = {"term": "Variable", "kind": "Kind", "estimate": "Effect"}
     if model.root is not None:
         headers |= {"se": "Std. error", "low": interval_header(level), "p": "p"}
-    lines = ["A number's effect is per unit; a level's is the change from its reference."]
+    lines = [
+        "A slope is the rate for each unit, 0/1 numbers included; a change is from the reference."
+    ]
     if table["estimate"].isna().any():
         lines.append("An effect is blank where aliasing, separation or an infinite slope hides it.")
     title = Heading(f"Average marginal effects on {outcome}{_regard_for_search(analysis)}")
