@@ -113,4 +113,6 @@ def test_the_other_formats_keep_a_papers_table_as_text(awkward, tmp_path):
 def test_an_edited_table_keeps_its_notes(heart):
     table = om.describe(heart, "disease", columns="age")
     edited = table.drop(columns="SMD").rename(columns={"Characteristic": "Item"}).head(2)
+    assert format_table(table.set_index("Characteristic")) == format_table(table)
+    assert "Mean (SD)" in repr(table[["Characteristic"]])
     assert "| Item" in format_table(edited) and table.notes[0] in format_table(edited)

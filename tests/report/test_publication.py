@@ -90,6 +90,7 @@ def test_curves_and_interactions_are_shown_by_what_they_do(rows):
     without = om.logistic("y ~ ns(age, 3) + max_heart_rate", rows)
     wanted = chi2.sf(2 * (fit.loglik - without.loglik), 2)
     assert_allclose(found.loc["sex", "adjusted_p"], wanted)
+    assert "sex × age" not in figures(om.logistic("y ~ sex:age", rows)).index
 
 
 def test_a_factor_without_an_intercept_still_has_ratios(rows):

@@ -140,6 +140,13 @@ def test_bad_options_are_refused(heart, options, message):
         om.describe(heart, **options)
 
 
+def test_slips_in_a_frame_are_not_counted_as_labels(heart):
+    with pytest.raises(om.OddsmithError, match="but also 'n/d'"):
+        om.describe(heart.assign(age=heart["age"].astype(str).replace("63", "n/d")))
+    with pytest.raises(om.OddsmithError, match="look like one label"):
+        om.describe(heart.assign(sex=heart["sex"].mask(heart["age"] == 63, "Male")))
+
+
 def test_the_command_prints_exports_and_spares_its_input(heart, tmp_path):
     heart.to_csv(path := tmp_path / "heart.csv", index=False)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.api.dot import numeric_keys, why_left_out
 from oddsmith.api.resources import Resources
-from oddsmith.design.columns import Column, Labels, Numbers
+from oddsmith.design.columns import Column, Labels, Numbers, as_number
 from oddsmith.design.evaluation import evaluate_numbers, require_finite
 from oddsmith.design.expressions import Name
 from oddsmith.design.frame import Frame
@@ -159,6 +159,13 @@ def _typed(frame: Frame, name: str, categorical: list[str], numeric: list[str]) 
 def _checked_labels(column: Column, name: str, *, is_vouched: bool) -> Labels:
     labels = in_order(column.as_labels)
     is_text = isinstance(column, Labels) and not (is_vouched or column.is_declared)
+    words = [level for level in labels.levels if as_number(level) is None]
+    if is_text and len(labels.levels) - len(words) > max(len(words), FEW_VALUES):
+        found = f", but also {listing(words, 3)}" if words else " stored as text"
+        raise OddsmithError(
+            f"Column {name!r} holds numbers{found}. Convert it to numbers or, if they are labels, "
+            "name it in categorical (--categorical)."
+        )
     if is_text and (variants := spelling_variants(map(str, labels.levels))):
         raise OddsmithError(
             f"Column {name!r} has {listing(variants)}, which look like one label. Spell it one "

@@ -83,7 +83,7 @@ def _sheet(table: pd.DataFrame | pd.Series, digits: int) -> Sheet:
     if isinstance(table, PaperTable):
         names, notes, *cells = (
             [printable(str(text)) for text in row]
-            for row in (table.columns, table.notes, *table.cells())
+            for row in (table.header(), table.notes, *table.cells())
         )
         return Sheet(names, cells, [True] * len(names), printable(table.title), notes, True)
     flat = _flat(table)
@@ -135,8 +135,8 @@ def _has_own_names(table: pd.DataFrame | pd.Series) -> bool:
 def _flat(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """One row of column names, with an index that says something as the first columns."""
     if isinstance(table, PaperTable):
-        notes = [[note, *[""] * (table.shape[1] - 1)] for note in table.notes]
-        return pd.DataFrame([*table.cells(), *notes], columns=list(map(str, table.columns)))
+        notes = [[note, *[""] * (len(table.header()) - 1)] for note in table.notes]
+        return pd.DataFrame([*table.cells(), *notes], columns=table.header())
     if isinstance(table, pd.Series):
         label = "metric" if _has_own_names(table) else str(table.index.name or "row")
         return pd.DataFrame({label: table.index, str(table.name or "value"): table.to_numpy()})

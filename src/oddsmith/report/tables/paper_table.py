@@ -49,13 +49,19 @@ class PaperTable(pd.DataFrame):
     def _constructor(self) -> type["PaperTable"]:
         return PaperTable
 
+    def header(self) -> list[str]:
+        return [str(name) for name in [*filter(None, [self.index.name]), *self.columns]]
+
     def cells(self) -> list[list[str]]:
-        return [["" if pd.isna(cell) else str(cell) for cell in row] for row in self.to_numpy()]
+        rows = self.itertuples(index=bool(self.index.name), name=None)
+        return [["" if pd.isna(cell) else str(cell) for cell in row] for row in rows]
 
     def document(self) -> list[Content]:
-        rows = [row if any(row[1:]) else row[:1] for row in self.cells()]
-        grid = Grid(list(map(str, self.columns)), rows, _NAME_WIDTH)
-        return [Heading(self.title), *[grid] * bool(grid.header), Paragraph(self.notes)]
+        header, rows = self.header(), [row if any(row[1:]) else row[:1] for row in self.cells()]
+        body: Content = Grid(header, rows, _NAME_WIDTH)
+        if len(header) < 2:
+            body = Paragraph([cell for row in (header, *rows) for cell in row])
+        return [Heading(self.title), body, Paragraph(self.notes)]
 
     def __repr__(self) -> str:
         return as_text(self.document())

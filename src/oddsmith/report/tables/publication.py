@@ -5,7 +5,7 @@ what it does, and never by its coefficients.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan, nan
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.design.columns import Level
-from oddsmith.design.expressions import Expression, columns_in, label, renamed
+from oddsmith.design.expressions import Expression, Name, columns_in, label, renamed
 from oddsmith.design.formula import Term
 from oddsmith.engine.progress import report_progress
 from oddsmith.errors import OddsmithError
@@ -29,6 +29,7 @@ from oddsmith.inference.findings import (
 from oddsmith.inference.predictors import Input, inputs_of
 from oddsmith.inference.term_tests import joint_tests
 from oddsmith.model.model import Model
+from oddsmith.model.responses.interface import Response
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import count, counted, effect_texts, interval, p_value
 from oddsmith.report.interval_methods import INTERVALS
@@ -99,9 +100,10 @@ def publication_table(analysis: Analysis, crude: bool = True) -> PaperTable:
     ]
     lines += _interaction_lines(analysis, len(fits), labels)
     header, cells, figures = _laid_out(analysis, list(fits), lines, labels)
+    response = _relabelled(model, labels)
     shown = {cell for row in cells for cell in row[1:]}
     notes = [
-        " ".join(_what_was_modelled(analysis, labels, has_crude=len(fits) > 1)),
+        " ".join(_what_was_modelled(analysis, response, has_crude=len(fits) > 1)),
         " ".join(
             _method(
                 analysis,
@@ -112,7 +114,7 @@ def publication_table(analysis: Analysis, crude: bool = True) -> PaperTable:
         *_gaps(analysis, found, shown),
         *failures,
     ]
-    title = f"Associations with {_outcome(model, labels)}"
+    title = f"Associations with {response.name}"
     return PaperTable.of(title, header, cells, notes, figures)
 
 
@@ -222,9 +224,11 @@ def _named(part: Expression, labels: dict[str, str]) -> str:
 def _interaction_lines(analysis: Analysis, n_fits: int, labels: dict[str, str]) -> Iterator[_Line]:
     model = analysis.trained.model
     terms = model.schema.formula.terms if model.root is not None else ()
+    present = set(map(frozenset, terms))
     for names in dict.fromkeys(tuple(columns_in(*term)) for term in terms if len(term) > 1):
-        if len(names) > 1:
-            own = [term for term in terms if set(names) <= set(columns_in(*term))]
+        own = [term for term in terms if set(names) <= set(columns_in(*term))]
+        # Without its lower-order terms, a product's test is of more than the interaction.
+        if len(names) > 1 and all(frozenset(term) - {k} in present for term in own for k in term):
             p = (*[None] * (n_fits - 1), _p_values(analysis, own)[0])
             yield _Line(0, " × ".join(labels[name] for name in names), ":".join(names), p=p)
 
@@ -285,21 +289,23 @@ def _effect(
     return f"{estimate} ({interval(low, high)})" if low and high else estimate, figures
 
 
-def _outcome(model: Model, labels: dict[str, str]) -> str:
-    return _named(model.schema.formula.response, labels)
+def _relabelled(model: Model, labels: dict[str, str]) -> Response:
+    formula = model.schema.formula
+    named = replace(formula, response=Name(_named(formula.response, labels)))
+    return replace(model.response, schema=replace(model.schema, formula=named))
 
 
-def _what_was_modelled(
-    analysis: Analysis, labels: dict[str, str], *, has_crude: bool
-) -> Iterator[str]:
-    model, response, census = analysis.model, analysis.model.response, analysis.model.census
-    yield f"{response.title.replace(response.name, _outcome(model, labels), 1)}."
+def _what_was_modelled(analysis: Analysis, response: Response, *, has_crude: bool) -> Iterator[str]:
+    model, census = analysis.model, analysis.model.census
+    yield f"{response.title}."
     yield f"n = {count(census.n)}."
     if census.dropped_rows:
         yield f"Left out for missing values: {counted(census.dropped_rows, 'row')}."
     yield from census.notes
     if model.options.weight_kind != "frequency":
         yield f"Estimates use {model.options.weight_kind} weights; counts do not."
+    step = "for 1 more unit, for the change shown, or against the reference"
+    yield f"{response.effect_meaning} {step}."
     if len(model.schema.formula.predictors) > 1:
         yield "Adjusted estimates come from one model with all the variables shown."
     if has_crude:
@@ -311,9 +317,8 @@ def _what_was_modelled(
 
 def _method(analysis: Analysis, variables: list[_Variable], *, has_crude: bool) -> Iterator[str]:
     model = analysis.model
-    yield "OR: odds ratio." if model.response.has_ratios else "An estimate is a mean difference."
-    if any(not _has_levels(each.finding) for each in variables):
-        yield "A number's effect is per 1 unit, or for the change shown."
+    if model.response.has_ratios:
+        yield "OR: odds ratio."
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
     if model.root is None:

@@ -16,6 +16,11 @@ from oddsmith.report.tables.paper_table import INDENT, PaperTable, level_text, w
 
 _FIGURES = "variable level group n share mean sd q1 median q3 missing smd p test"
 _SUMMARIES = {"mean": "Mean (SD)", "median": "Median (Q1, Q3)"}
+_LEGENDS = {
+    "mean": "Numbers: mean (standard deviation).",
+    "median": "Numbers: median (quartiles).",
+    "both": "SD: standard deviation. Q1, Q3: quartiles.",
+}
 
 
 @dataclass(frozen=True)
@@ -135,11 +140,8 @@ def _method(
     kinds = {isinstance(column, Labels) for column in columns.values()}
     if True in kinds:
         yield "Categories: n (% of those with a value)."
-    if False in kinds and summary != "both":
-        yield f"Numbers: {_SUMMARIES[summary].replace('M', 'm')}."
     if False in kinds:
-        names = {"mean": "SD: standard deviation.", "median": "Q1, Q3: quartiles."}
-        yield from (text for kind, text in names.items() if summary in (kind, "both"))
+        yield _LEGENDS[summary]
     if grouping.members:
         averaged = ", averaged over all pairs of groups" * (len(grouping.members) > 2)
         yield f"SMD: absolute standardised mean difference{averaged}."
