@@ -113,6 +113,8 @@ def test_types_order_and_labels(heart, tmp_path):
     rows = heart.assign(st_slope=pd.Categorical(heart["st_slope"], order))
     table = om.describe(rows, columns=["st_slope", "age"], categorical="age")
     assert list(table.figures["level"][:4]) == ["upsloping", "flat", "downsloping", 29]
+    bands = ["0-39", "40-79", "120+"]
+    assert list(om.describe({"x": bands[::-1] * 9}).figures["level"]) == bands
 
 
 def test_a_group_with_no_values_has_blank_cells():

@@ -13,7 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.design.columns import Labels, Level, sorted_levels
+from oddsmith.design.columns import Labels, sorted_levels
+from oddsmith.design.natural_order import natural_order
 
 Summary = Literal["both", "mean", "median"]
 
@@ -33,9 +34,11 @@ class Grouping:
 
 
 def in_order(column: Labels) -> Labels:
-    """Only the levels that occur, in their declared or sorted order."""
+    """Only the levels that occur, in their declared or natural order."""
     seen = [column.levels[at] for at in np.unique(column.codes[column.codes >= 0])]
-    levels: list[Level] = seen if column.is_declared else sorted_levels(seen)
+    # A categorical that nobody gave an order has its levels sorted by code point.
+    is_chosen = column.is_declared and seen != sorted_levels(seen)
+    levels = seen if is_chosen else [seen[at] for at in natural_order(seen)]
     position = {level: at for at, level in enumerate(levels)}
     recoding = np.array([*(position.get(level, -1) for level in column.levels), -1])
     return Labels(recoding[column.codes], tuple(levels), column.is_declared)

@@ -18,6 +18,7 @@ from oddsmith.inference.predictors import (
     Input,
     Quantity,
     held_values,
+    in_reading_order,
     inputs_of,
     widened,
 )
@@ -45,7 +46,7 @@ def boundary(analysis: Analysis, x: Variable, y: Variable, at: At = None) -> Plo
     model, rows, include_rows = analysis.model, analysis.rows, analysis.include_rows
     model.response.require(model.response.has_classes, "decision boundary", "Use effect(x, by).")
     names = input_names(model, x, y)
-    inputs = inputs_of(model, rows, names)
+    inputs = in_reading_order(model, inputs_of(model, rows, names))
     held, sides = held_values(model, inputs, at or {}), [inputs[name] for name in names]
     observe = effect_curves.single_rows if include_rows else effect_curves.groups_over
     # The mean of a group would lie between the levels of a factor.

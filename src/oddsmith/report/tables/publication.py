@@ -26,7 +26,7 @@ from oddsmith.inference.findings import (
     finding_like,
     findings,
 )
-from oddsmith.inference.predictors import Input, inputs_of
+from oddsmith.inference.predictors import Input, inputs_of, reading_order
 from oddsmith.inference.term_tests import joint_tests
 from oddsmith.model.model import Model
 from oddsmith.model.responses.interface import Response
@@ -96,7 +96,7 @@ def publication_table(analysis: Analysis, crude: bool = True) -> PaperTable:
     lines = [
         line
         for at, finding in enumerate(found)
-        for line in _lines(finding, [own[at] for own in fits.values()], counts[at], inputs, labels)
+        for line in _lines(finding, [own[at] for own in fits.values()], counts[at], model, labels)
     ]
     lines += _interaction_lines(analysis, len(fits), labels)
     header, cells, figures = _laid_out(analysis, list(fits), lines, labels)
@@ -179,7 +179,7 @@ def _lines(
     finding: Finding,
     fits: list[_Variable | None],
     counts: Counts | None,
-    inputs: dict[str, Input],
+    model: Model,
     labels: dict[str, str],
 ) -> Iterator[_Line]:
     """A variable's heading, then its plain comparisons, then those that depend on others."""
@@ -193,7 +193,8 @@ def _lines(
     if _has_levels(finding):
         yield _Line(0, title, name, p=p)
         reference = finding.comparisons[0].start
-        for level in finding.levels:
+        for at in reading_order(model, finding.subject, finding.levels):
+            level = finding.levels[at]
             effects = tuple(plain.get((reference, level), ()))
             text, is_reference = level_text(level), level == reference
             yield _Line(1, text, name, level, counts, effects, is_reference=is_reference)
