@@ -25,6 +25,7 @@ def test_figures_equal_those_of_pandas(heart):
     assert_allclose(of(table, "age")[NUMBERS], wanted)
     shares = [rows["thallium"].value_counts(normalize=True).sort_index() for rows in groups]
     assert_allclose(of(table, "thallium")["share"], np.ravel(shares, order="F"))
+    assert list(of(table, "vessels")["level"][::3]) == [0, 1, 2, 3]
     assert list(of(table, "vessels")["missing"][:3]) == [4, 3, 1]
     assert list(table.columns[1:]) == ["Overall (n = 303)", "no (n = 164)", "yes (n = 139)", "SMD"]
     assert ["  male", "206 (68.0%)", "92 (56.1%)", "114 (82.0%)", ""] in table.cells()

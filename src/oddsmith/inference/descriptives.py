@@ -37,8 +37,9 @@ def in_order(column: Labels) -> Labels:
     """Only the levels that occur, in their declared or natural order."""
     seen = [column.levels[at] for at in np.unique(column.codes[column.codes >= 0])]
     # A categorical that nobody gave an order has its levels sorted by code point.
-    is_chosen = column.is_declared and seen != sorted_levels(seen)
-    levels = seen if is_chosen else [seen[at] for at in natural_order(seen)]
+    levels = sorted_levels(seen)
+    is_chosen = column.is_declared and seen != levels
+    levels = seen if is_chosen else [levels[at] for at in natural_order(levels)]
     position = {level: at for at, level in enumerate(levels)}
     recoding = np.array([*(position.get(level, -1) for level in column.levels), -1])
     return Labels(recoding[column.codes], tuple(levels), column.is_declared)
