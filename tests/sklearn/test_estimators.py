@@ -15,7 +15,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oddsmith as om
-from oddsmith.sklearn import BestSubsetSelector, LinearRegression, LogisticRegression
+from oddsmith.sklearn import (
+    BestSubsetSelector,
+    LinearRegression,
+    LogisticRegression,
+    LogisticRegressionCV,
+)
 
 
 def problem(n_classes=2, n=150, p=6, seed=0):
@@ -25,13 +30,20 @@ def problem(n_classes=2, n=150, p=6, seed=0):
     return X, np.array(list("abcd"))[scores.argmax(axis=1)], rng.uniform(0, 3, n)
 
 
-@parametrize_with_checks([LogisticRegression(), LinearRegression(), BestSubsetSelector()])
+@parametrize_with_checks(
+    [
+        LogisticRegression(),
+        LogisticRegressionCV(Cs=2, cv=3),
+        LinearRegression(),
+        BestSubsetSelector(),
+    ]
+)
 @pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning", "ignore:No features were")
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("ours", [LogisticRegression, LinearRegression])
+@pytest.mark.parametrize("ours", [LogisticRegression, LogisticRegressionCV, LinearRegression])
 def test_every_parameter_of_scikit_learns_is_accepted(ours):
     theirs = getattr(linear_model, ours.__name__)().get_params()
     assert set(theirs) <= set(ours().get_params())
@@ -44,6 +56,73 @@ def test_alpha_is_the_inverse_of_c(alpha, C):
     assert_array_equal(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
     with pytest.raises(om.OddsmithError, match="only one"):
         LogisticRegression(alpha=alpha, C=C).fit(X, y)
+
+
+def test_a_huge_c_is_no_penalty():
+    X, y, _ = problem()
+    assert LogisticRegression(C=1e42).fit(X, y).fit_.se.notna().all()
+
+
+@pytest.mark.parametrize(("penalty", "l1_ratio"), [("l1", 0.5), ("l2", 1), (None, 0.5)])
+def test_a_penalty_that_contradicts_the_ratio_is_refused(penalty, l1_ratio):
+    with pytest.raises(om.OddsmithError, match="contradicts"):
+        LogisticRegression(penalty, l1_ratio=l1_ratio).fit(*problem())
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_float32_stays_float32_and_sparse_coefficients_predict_alike(storage):
+    X, y, _ = problem(3)
+    X = storage(X.astype(np.float32))
+    model = LogisticRegression(C=0.1, l1_ratio=1).fit(X, y)
+    shares, coef = model.predict_proba(X), model.coef_
+    assert shares.dtype == coef.dtype == np.float32
+    assert model.sparsify().coef_.nnz == np.count_nonzero(coef) < coef.size
+    assert_allclose(model.predict_proba(X), shares, rtol=1e-5)
+    assert_array_equal(model.densify().coef_, coef)
+
+
+def test_class_weights_are_not_frequencies():
+    X, y, _ = problem()
+    weighted = LogisticRegression(C=np.inf, class_weight={"a": 10, "b": 10}).fit(X, y)
+    assert_allclose(weighted.fit_.se, om.logistic(X, y, cov="hc0").se, rtol=0.01)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"class_weight": "balanced"},
+        {"fit_intercept": False, "refit": False, "use_legacy_attributes": False},
+        {"l1_ratios": [0.2, 1], "use_legacy_attributes": False},
+        {"l1_ratios": [0.2, 1], "scoring": "accuracy"},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_cross_validation_is_scikit_learns(n_classes, options):
+    X, y, weights = problem(n_classes)
+    options = {"Cs": [1, 0.05, 0.2], "cv": 3, "scoring": "neg_log_loss", "tol": 1e-9} | options
+    solver = "saga" if "l1_ratios" in options else "newton-cg"
+    peer = linear_model.LogisticRegressionCV(
+        solver=solver, max_iter=10**5, random_state=0, **options
+    )
+    ours = LogisticRegressionCV(**options).fit(sparse.csr_array(X), y, weights)
+    peer.fit(X, y, weights)
+    for name in ("C_", "coef_", "intercept_", "scores_", "coefs_paths_"):
+        found, expected = getattr(ours, name), getattr(peer, name)
+        if isinstance(expected, dict):
+            found, expected = [found[key] for key in expected], list(expected.values())
+        assert_allclose(found, expected, atol=1e-4, strict=True)
+    assert ours.n_iter_.shape == peer.n_iter_.shape
+    assert ours.score(X, y) == pytest.approx(peer.score(X, y), abs=1e-5)
+
+
+def test_a_fold_may_lack_a_class():
+    X, y, _ = problem()
+    y[0] = "z"
+    with pytest.warns(UserWarning, match="least populated"):
+        model = LogisticRegressionCV(Cs=3, scoring="neg_brier_score").fit(X, y)
+    assert np.isfinite(model.scores_["z"]).all()
 
 
 def test_positive_coefficients_are_refused():

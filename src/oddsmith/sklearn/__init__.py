@@ -2,6 +2,7 @@
 
 from oddsmith.sklearn.linear import LinearRegression
 from oddsmith.sklearn.logistic import LogisticRegression
+from oddsmith.sklearn.logistic_cv import LogisticRegressionCV
 from oddsmith.sklearn.selector import BestSubsetSelector
 
-__all__ = ["BestSubsetSelector", "LinearRegression", "LogisticRegression"]
+__all__ = ["BestSubsetSelector", "LinearRegression", "LogisticRegression", "LogisticRegressionCV"]

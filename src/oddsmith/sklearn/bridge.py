@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from oddsmith.api.training_data import Resources, training_data
+from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
 from oddsmith.model.fitting import fit_table
@@ -33,6 +35,12 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def threads_of(estimator: Any) -> int:
+    return (
+        available_cores() if estimator.n_jobs is None else int(effective_n_jobs(estimator.n_jobs))
+    )
+
+
 def fit_arrays(
     estimator: Any,
     X: Any,
@@ -40,19 +48,20 @@ def fit_arrays(
     kind: Kind,
     *,
     weights: np.ndarray | None = None,
+    are_repeats: bool = True,
     intercept: bool = True,
     penalty: Penalty | None = None,
 ) -> Fit:
     """Fit under the estimator's feature names, on as many threads as its `n_jobs` allows."""
     if hasattr(estimator, "feature_names_in_") and isinstance(X, np.ndarray):
         X = pd.DataFrame(X, columns=estimator.feature_names_in_, copy=False)
-    resources = Resources(None if estimator.n_jobs is None else effective_n_jobs(estimator.n_jobs))
+    resources = Resources(threads_of(estimator))
     given = training_data(
         X, y, {"weights": weights}, bool(intercept), resources, vets_columns=False
     )
     # The kind of weights changes the standard errors in `fit_`, and never the estimates.
     weight_kind: WeightKind = "frequency"
-    if penalty is None and weights is not None and (weights % 1).any():
+    if weights is not None and not (are_repeats and (penalty or not (weights % 1).any())):
         weight_kind = "precision" if kind == "linear" else "sampling"
     options = Options(
         kind, weight_kind=weight_kind, penalty=penalty, array_width=given.array_width, **given.roles
@@ -73,4 +82,6 @@ def slopes_and_intercepts(model: Model, coef: np.ndarray) -> tuple[np.ndarray, n
 def linear_predictor(estimator: Any, X: Any) -> np.ndarray:
     check_is_fitted(estimator)
     X = validate_data(estimator, X, accept_sparse=SPARSE_FORMATS, reset=False)
-    return np.asarray(X @ estimator.coef_.T) + estimator.intercept_
+    return (
+        np.asarray(safe_sparse_dot(X, estimator.coef_.T, dense_output=True)) + estimator.intercept_
+    )

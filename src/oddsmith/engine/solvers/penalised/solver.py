@@ -188,7 +188,8 @@ class PenalisedSolver:
     def _has_converged(
         self, gaps: list[float], objective: float, goal: float, is_whole: bool
     ) -> bool:
-        if gaps[-1] <= FULL * objective + 1e-30 * self.response_square + 1e-300:
+        unit = self.response_square if self.problem.family.is_quadratic else 1.0
+        if gaps[-1] <= FULL * objective + 1e-30 * unit + 1e-300:
             return True
         # A preconditioner that leaves much out promises too little, so several steps must agree.
         recent = gaps[-1:] if is_whole else gaps[-max(3, len(gaps) // 12) :]
