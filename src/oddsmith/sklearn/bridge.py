@@ -9,6 +9,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from oddsmith.api.training_data import Resources, training_data
+from oddsmith.design.columns import Level
 from oddsmith.engine.data.threads import available_cores
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
@@ -47,6 +48,7 @@ def fit_arrays(
     y: Any,
     kind: Kind,
     *,
+    baseline: Level | None = None,
     weights: np.ndarray | None = None,
     are_repeats: bool = True,
     intercept: bool = True,
@@ -64,7 +66,12 @@ def fit_arrays(
     if weights is not None and not (are_repeats and (penalty or not (weights % 1).any())):
         weight_kind = "precision" if kind == "linear" else "sampling"
     options = Options(
-        kind, weight_kind=weight_kind, penalty=penalty, array_width=given.array_width, **given.roles
+        kind,
+        baseline,
+        weight_kind=weight_kind,
+        penalty=penalty,
+        array_width=given.array_width,
+        **given.roles,
     )
     model, rows = fit_table(given.formula, given.table, options)
     return Fit(model, rows)

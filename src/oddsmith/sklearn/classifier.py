@@ -14,6 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from oddsmith.design.columns import plain_level
 from oddsmith.errors import OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
@@ -130,6 +131,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
             X,
             pd.Categorical.from_codes(codes, labels.tolist()),
             "logistic",
+            baseline=plain_level(self.classes_[0]),
             weights=weights,
             are_repeats=self.class_weight is None,
             intercept=self.fit_intercept,
