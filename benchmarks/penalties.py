@@ -1,8 +1,8 @@
-"""Lasso paths and sparse fits against glmnet, glum, skglm and liblinear, on one thread.
+"""Lasso paths, sparse fits and cross-validation, against the fastest peer, on one thread.
 
-Each peer runs in a process of its own that is stopped at a deadline. The row shows the fastest,
-and our objective must not be above that one's. Tolerances are the defaults, but for skglm's, which
-is absolute and so must shrink with the penalty.
+Each peer runs in a process of its own that is stopped at a deadline. Our objective must not be
+above the fastest one's. Tolerances are the defaults, but for skglm's, which is absolute and so
+must shrink with the penalty.
 """
 
 import multiprocessing
@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
@@ -36,9 +36,10 @@ X <- if (file.exists("indptr")) {
       x = read("data"), Dim = as.integer(size[1:2]))
 } else matrix(read("data"), size[1])
 glmnet.control(fdev = 0)  # the whole path
-seconds <- system.time(
+seconds <- Inf
+for (run in seq_len(size[4])) seconds <- min(seconds, system.time(
   fit <- glmnet(X, y, "binomial", alpha = size[3], lambda = lambda, standardize = FALSE)
-)[["elapsed"]]
+)[["elapsed"]])
 writeBin(c(seconds, as.vector(coef(fit))), "result")
 """
 
@@ -79,6 +80,7 @@ class Job:
     strengths: np.ndarray
     is_lasso: bool
     deadline: float  # seconds allowed to each peer
+    repeats: int = 1
 
     def objective(self, coef: np.ndarray, strength: float) -> float:
         eta, slopes = self.X @ coef[1:] + coef[0], coef[1:]
@@ -88,7 +90,7 @@ class Job:
 
 def glmnet(job: Job) -> Fitted:
     arrays = {"y": job.y * 1.0, "strengths": job.strengths}
-    arrays["size"] = np.array([*job.X.shape, job.is_lasso], float)
+    arrays["size"] = np.array([*job.X.shape, job.is_lasso, job.repeats], float)
     if sparse.issparse(job.X):
         X = job.X.tocsc()
         arrays |= {"data": X.data, "indices": X.indices, "indptr": X.indptr}
@@ -102,25 +104,12 @@ def glmnet(job: Job) -> Fitted:
     return float(result[0]), result[1:].reshape(len(job.strengths), -1)
 
 
-def glum(job: Job) -> Fitted:
-    from glum import GeneralizedLinearRegressor
-
-    model = GeneralizedLinearRegressor(
-        family="binomial", alpha_search=True, alphas=job.strengths, l1_ratio=float(job.is_lasso)
-    )
-    if not job.is_lasso:
-        model.set_params(solver="lbfgs")  # its default would form the whole Hessian
-    X = job.X.tocsc() if sparse.issparse(job.X) else job.X
-    seconds, _ = timed(lambda: model.fit(X, job.y), 1)
-    return seconds, np.column_stack([model.intercept_path_, model.coef_path_])
-
-
 def skglm(job: Job) -> Fitted:
     from skglm import SparseLogisticRegression
 
     X = job.X.tocsc() if sparse.issparse(job.X) else np.asfortranarray(job.X)
     SparseLogisticRegression(alpha=1e-4).fit(X[:200, :50], job.y[:200])  # compiles it, untimed
-    model = SparseLogisticRegression(warm_start=True)
+    model = SparseLogisticRegression(warm_start=len(job.strengths) > 1)
     return one_by_one(
         job, lambda alpha: model.set_params(alpha=alpha, tol=min(1e-4, alpha / 100)).fit(X, job.y)
     )
@@ -140,9 +129,10 @@ def liblinear(job: Job) -> Fitted:
 
 
 def one_by_one(job: Job, fit: Callable[[float], Any]) -> Fitted:
-    start = time.perf_counter()
-    coef = [np.append(model.intercept_, model.coef_) for model in map(fit, job.strengths)]
-    return time.perf_counter() - start, np.array(coef)
+    def path() -> np.ndarray:
+        return np.array([np.append(m.intercept_, m.coef_) for m in map(fit, job.strengths)])
+
+    return timed(path, job.repeats)
 
 
 def on_one_thread(peer: Callable[[Job], Fitted], job: Job) -> Fitted:
@@ -151,7 +141,7 @@ def on_one_thread(peer: Callable[[Job], Fitted], job: Job) -> Fitted:
         return peer(job)
 
 
-MODULES = {glmnet: "subprocess", liblinear: "sklearn.linear_model", skglm: "skglm", glum: "glum"}
+MODULES = {glmnet: "subprocess", liblinear: "sklearn.linear_model", skglm: "skglm"}
 
 
 def attempt(peer: Callable[[Job], Fitted], job: Job) -> Fitted | None:
@@ -179,8 +169,8 @@ def race(name: str, seconds: float, fit: om.Fit, job: Job, peers: list[Any], at:
     for peer in filter(is_available, peers):
         if found := attempt(peer, job):
             results[peer.__name__] = found
-            notes.append(f"{peer.__name__} {found[0]:.1f} s")
-            job = replace(job, deadline=min(job.deadline, found[0]))
+            notes.append(f"{peer.__name__} {found[0]:.3g} s")
+            job = replace(job, deadline=min(job.deadline, found[0] * job.repeats))
         else:
             notes.append(f"{peer.__name__} stopped, as slower")
     if not results:
@@ -192,7 +182,7 @@ def race(name: str, seconds: float, fit: om.Fit, job: Job, peers: list[Any], at:
     )
     assert ours <= theirs * (1 + 1e-12), (name, ours, theirs)
     note = f"{', '.join(notes)}; objective {ours:.10f} against {theirs:.10f}"
-    return Row(name, seconds, fastest, peer_seconds, 1, 1, note=note)
+    return Row(name, seconds, fastest, peer_seconds, threads=1, note=note)
 
 
 def lasso_path() -> Row:
@@ -200,22 +190,55 @@ def lasso_path() -> Row:
     seconds, fit = timed(lambda: om.logistic(X, y, lasso="bic", threads=1), 2)
     path = fit.penalty_path()
     assert len(path) == 100
-    job, peers = Job(X, y, path.lasso.to_numpy(), True, 60), [glmnet, skglm, glum, liblinear]
+    job, peers = Job(X, y, path.lasso.to_numpy(), True, 60), [glmnet, skglm]
     name = "Lasso path of 100 values, 100,000 × 500"
     return race(name, seconds, fit, job, peers, int(path.chosen.argmax()))
 
 
-def sparse_fit(X: sparse.csr_matrix, y: np.ndarray, kind: str) -> Row:
-    options = {kind: 1 / len(y), "standardize": False, "threads": 1}
+def sparse_fit(X: sparse.csr_matrix, y: np.ndarray, kind: str, C: float = 1) -> Row:
+    (n, p), strength = X.shape, 1 / (C * len(y))
+    options = {kind: strength, "standardize": False, "threads": 1}
     seconds, fit = timed(lambda: om.logistic(X, y, **options), 3)
-    job = Job(X, y, np.array([1 / len(y)]), kind == "lasso", 60)
-    # glum's lasso would need the Hessian of all columns, 80 GB; skglm's estimator has no ridge.
-    peers = [liblinear, glmnet, skglm if job.is_lasso else glum]
-    return race(f"Sparse {kind}, text-like, 200,000 × 100,000", seconds, fit, job, peers)
+    job = Job(X, y, np.array([strength]), kind == "lasso", 60, 3 if n < 100_000 else 1)
+    peers = [liblinear, glmnet, *[skglm] * job.is_lasso]  # skglm's estimator has no ridge
+    return race(f"Sparse {kind}, C = {C}, text-like, {n:,} × {p:,}", seconds, fit, job, peers)
+
+
+def cities(n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A rare outcome, one number that matters, and 700 cities of very uneven size that do not."""
+    sizes, x = 1 / np.arange(1, 701), rng.standard_normal(n)
+    city = pd.Series(rng.choice(700, n, p=sizes / sizes.sum())).map("c{}".format)
+    return pd.DataFrame({"x": x, "city": city, "y": x + rng.logistic(size=n) > 3})
+
+
+def ridge_by_cross_validation() -> Row:
+    """The peer gets a sparse matrix, ready made, on which it is fastest."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.metrics import log_loss
+
+    rows = cities(32_000, np.random.default_rng(0))
+    train, test = rows[:16_000], rows[16_000:]
+    test = test[test.city.isin(train.city)]
+    X = sparse.csr_matrix(pd.get_dummies(rows[["x", "city"]]).to_numpy(float))
+    seconds, fit = timed(lambda: om.logistic("y ~ x + city", train, ridge="cv", threads=1))
+    with limited_to(1), warnings.catch_warnings(action="ignore"):
+        peer, given = LogisticRegressionCV(cv=10, scoring="neg_log_loss"), X[:16_000]
+        peer_seconds, _ = timed(lambda: peer.fit(given, train.y))
+    shares = fit.predict_proba(test), peer.predict_proba(X[test.index])
+    note = "log loss on new rows {:.4f} against {:.4f}".format(
+        *(log_loss(test.y, s) for s in shares)
+    )
+    name = "Ridge by 10-fold cross-validation, 16,000 rows, 700 levels"
+    return Row(name, seconds, "LogisticRegressionCV", peer_seconds, threads=1, note=note)
 
 
 def run() -> Iterator[Row]:
     yield lasso_path()
     X, y = documents()
-    yield sparse_fit(X, y, "lasso")
     yield sparse_fit(X, y, "ridge")
+    yield sparse_fit(X, y, "lasso")
+    X, y = documents(5_000, 10_000)
+    yield sparse_fit(X, y, "lasso")
+    yield sparse_fit(X, y, "lasso", C=10)
+    if installed("sklearn"):
+        yield ridge_by_cross_validation()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Set
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from oddsmith.api.training_data import Outcome, Resources, TrainingData, training_data
 from oddsmith.design.columns import Level, plain_level
@@ -29,6 +29,7 @@ def logistic(
     subset: Any = None,
     matched: Any = None,
     weight_kind: WeightKind = "frequency",
+    class_weight: Literal["balanced"] | None = None,
     cov: Covariance = "model",
     firth: bool = False,
     ridge: Strength | None = None,
@@ -56,6 +57,7 @@ def logistic(
             of true and false, or a mask. A survey's errors still rest on its whole design.
         matched: The matched set of each row, for a conditional logit.
         weight_kind: "frequency" weights repeat rows; "sampling" weights give robust errors.
+        class_weight: "balanced" gives each class the same total weight, as sampling weights.
         cov: "model", or "hc0" to "hc3" for robust standard errors.
         firth: Reduce the bias of the estimates, which keeps them finite under separation.
         ridge: The strength of a ridge penalty; or "cv", "aic" or "bic" to choose it.
@@ -66,6 +68,11 @@ def logistic(
         memory: How much a file may take, such as "2GB", before it is streamed.
         device: "cpu" or "cuda".
     """
+    if class_weight and any(role is not None for role in (weights, trials, matched)):
+        raise OddsmithError(
+            "class_weight weighs single, independent rows by their class, so it does not go with "
+            "weights, trials or matched. Leave one of them out."
+        )
     roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
     roles |= {"strata": strata, "subset": subset, "matched": matched}
     resources = Resources(threads, memory, device)
@@ -77,6 +84,7 @@ def logistic(
             baseline=None if baseline is None else plain_level(baseline),
             event=None if event is None else plain_level(event),
             weight_kind=weight_kind,
+            class_weight=class_weight,
             cov=cov,
             firth=bool(firth),
             penalty=requested_penalty(ridge, lasso, standardize),

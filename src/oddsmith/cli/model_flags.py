@@ -35,6 +35,7 @@ _CLASSES: dict[str, dict[str, Any]] = {
     "--event": {"metavar": "CLASS", "help": "Of two classes, the one that is modelled."},
     "--trials": _COLUMN | {"help": "Trials in each row; the response counts successes."},
     "--matched": _COLUMN | {"help": "Matched sets, for a conditional logit."},
+    "--class-weight": {"type": click.Choice(["balanced"]), "help": "Weigh the classes equally."},
     "--firth": {"is_flag": True, "help": "Bias-reduced estimates, finite under separation."},
 }
 _ORDER: dict[str, dict[str, Any]] = {

@@ -21,6 +21,7 @@ from oddsmith.engine.progress import quietly
 from oddsmith.engine.solvers.cholesky import NonFiniteError
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import ConvergenceError, OddsmithError
+from oddsmith.model.balancing import awaits_balance, balanced
 from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
 from oddsmith.model.encoder import Encoder, offset_terms
 from oddsmith.model.groups import find_groups
@@ -42,6 +43,13 @@ def fit_table(
 
     A row must also have values in `complete_in`, which are columns that the formula need not use.
     """
+    if awaits_balance(options):
+        counted = prepare(formula, table, options, complete_in)[0].response
+        model, rows = fit_table(formula, *balanced(table, counted, options), complete_in)
+        if model.response.classes.totals == counted.classes.totals:
+            return model, rows
+        # An array's gaps show only in a fit.
+        return fit_table(formula, *balanced(table, model.response, options), complete_in)
     with steady_arithmetic():
         rows, census = prepare(formula, table, options, complete_in)
         try:

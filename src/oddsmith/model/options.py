@@ -31,8 +31,11 @@ class Options:
     subset: str | None = None  # the condition that rows must meet, or "(subset)"
     matched: str | None = None  # the column of the sets
     order: tuple[Level, ...] | None = None  # of an ordinal outcome's classes, if it was given
+    class_weight: Literal["balanced"] | None = None  # if so, `weights` holds the result
 
     def __post_init__(self) -> None:
+        if self.class_weight is not None:
+            require_choice("class_weight", self.class_weight, ("balanced",))
         require_choice("weight_kind", self.weight_kind, get_args(WeightKind))
         require_choice("cov", self.cov, get_args(Covariance))
         has_other_weights = self.weight_kind != "frequency"

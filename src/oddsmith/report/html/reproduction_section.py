@@ -99,6 +99,8 @@ def _changed_options(options: Options) -> dict[str, Any]:
         if field.default is not MISSING and field.name not in ("penalty", "array_width")
         if (value := getattr(options, field.name)) is not field.default and value != field.default
     }
+    if options.class_weight:  # which made the weights
+        del changed["weights"], changed["weight_kind"]
     if penalty := options.penalty:
         strengths = {"ridge": penalty.ridge, "lasso": penalty.lasso}
         changed |= {name: strength for name, strength in strengths.items() if strength}

@@ -39,7 +39,9 @@ def about_rows(model: Model) -> Iterator[str]:
     formula = str(model.schema.formula)
     yield f"Formula: {formula[:_MOST_FORMULA]}{' ...' if formula[_MOST_FORMULA:] else ''}"
     used = f"Used {counted(census.n_rows, 'row')}"
-    if options.weight_kind != "frequency":
+    if options.class_weight:
+        used += ", weighted so that each class counts the same"
+    elif options.weight_kind != "frequency":
         used += f" with {options.weight_kind} weights"
     elif census.n != census.n_rows:
         used += f", standing for {counted(census.n, 'observation')}"
