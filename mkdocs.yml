@@ -18,6 +18,7 @@ nav:
   - Analysis:
       - heart-analysis.md
       - multinomial-analysis.md
+      - ordinal-and-matched.md
       - inference.md
       - effects.md
       - surveys.md

@@ -17,6 +17,7 @@ from oddsmith.inference.coefficients import (
     affine_map,
     by_column,
     covariance_table,
+    thresholds_of,
 )
 from oddsmith.inference.collinearity import vif_table
 from oddsmith.inference.contrasts import wald_test
@@ -45,7 +46,7 @@ from oddsmith.report.handover.equation import equation
 from oddsmith.report.handover.sql import sql_query
 from oddsmith.report.interval_methods import IntervalName
 from oddsmith.report.progress_line import showing_progress
-from oddsmith.report.tables import effect_tables, variable_tables
+from oddsmith.report.tables import effect_tables, threshold_tables, variable_tables
 from oddsmith.report.tables.paper_table import PaperTable
 from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text.summary import summary
@@ -97,6 +98,13 @@ class Fit:
         """Standard errors, shaped as `coef`."""
         estimates = Estimates.of(self.model)
         return by_column(estimates, estimates.errors)
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal model's cuts, in `P(Y <= j) = expit(threshold_j - x'b)`."""
+        if not self.model.response.threshold_names:
+            raise AttributeError("Only an ordinal model has thresholds.")
+        return thresholds_of(Estimates.of(self.model))
 
     @property
     def cov(self) -> pd.DataFrame:
@@ -230,7 +238,7 @@ class Fit:
             per: Steps other than 1 unit, as in `{"age": 10}`. A step may be negative, or "iqr" for
                 the interquartile range; `per="iqr"` gives that to every numeric term.
         """
-        return self.analysis(level=level, ci=ci, per=per).coefficients
+        return self.analysis(level=level, ci=ci, per=per).table
 
     def odds_ratios(
         self,
@@ -388,6 +396,10 @@ class Fit:
         """
         with showing_progress():
             return importance_table(self.trained, self.analysis().estimates)
+
+    def proportional_odds(self) -> pd.DataFrame:
+        """Brant's test of an ordinal model, overall and for each term: `term, df, statistic, p`."""
+        return self.analysis().once(threshold_tables.proportional_odds)
 
     def vif(self) -> pd.DataFrame:
         """How collinearity inflates each term's variance: `term, df, gvif, se_inflation`.

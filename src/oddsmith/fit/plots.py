@@ -17,6 +17,7 @@ from oddsmith.report.plots import (
     nomogram,
     residual_plots,
     search_plots,
+    threshold_plot,
 )
 from oddsmith.report.plots.effect_plots import At, Variable
 from oddsmith.report.plots.plot import Target
@@ -111,6 +112,10 @@ class FitPlots:
     ) -> Figure:
         """The rows, the probabilities, and where the prediction changes. See `effect` for `at`."""
         return boundary_plot.boundary(self._analysis(options), x, y, at).figure(ax)
+
+    def thresholds(self, *, ax: Target = None, **options: Unpack[AnalysisOptions]) -> Figure:
+        """An ordinal model's odds ratios, beside those of a separate logit at each threshold."""
+        return threshold_plot.thresholds(self._analysis(options)).figure(ax)
 
     def roc(
         self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]

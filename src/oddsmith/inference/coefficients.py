@@ -48,6 +48,11 @@ def threshold_table(estimates: Estimates, level: float = 0.95) -> pd.DataFrame:
     return pd.DataFrame({"term": response.threshold_names} | found)
 
 
+def thresholds_of(estimates: Estimates) -> pd.Series:
+    table = threshold_table(estimates)
+    return pd.Series(table["estimate"].to_numpy(), list(table["term"]))
+
+
 def as_reported(estimates: Estimates, table: pd.DataFrame, level: float) -> pd.DataFrame:
     """From a table with a row for each parameter: any thresholds take the intercept's place."""
     if not estimates.response.threshold_names:

@@ -129,13 +129,10 @@ def _test(slopes: ThresholdSlopes, columns: np.ndarray) -> tuple[int, float, flo
     return len(gaps), statistic, float(chdtrc(len(gaps), statistic))
 
 
-def threshold_ratio_table(model: Model, slopes: ThresholdSlopes, level: float) -> pd.DataFrame:
-    """`term, threshold, odds_ratio, low, high, p`, from each threshold's own logit."""
+def slope_table(model: Model, slopes: ThresholdSlopes, level: float) -> pd.DataFrame:
+    """As `Estimates.table`, with a row for each slope at each `threshold`."""
     names, thresholds = model.schema.names[1:], model.response.threshold_names
     errors = np.sqrt(np.abs(slopes.covariance.diagonal())).reshape(slopes.values.shape)
     values, errors = (table[:, 1:].T.ravel() for table in (slopes.values, errors))
-    found = wald_columns(values, errors, np.full(len(values), np.inf), level)
     keys = {"term": np.repeat(names, len(thresholds)), "threshold": thresholds * len(names)}
-    with np.errstate(over="ignore"):
-        odds, low, high = np.exp([found["estimate"], found["low"], found["high"]])
-    return pd.DataFrame(keys | {"odds_ratio": odds, "low": low, "high": high, "p": found["p"]})
+    return pd.DataFrame(keys | wald_columns(values, errors, np.full(len(values), np.inf), level))

@@ -137,7 +137,7 @@ def _by_refits(model: Model, rows: Rows) -> _Test:
         at = estimates.positions(dropped)
         turned = np.linalg.qr(solution.root[at].T)
         shift = turned.Q @ np.linalg.solve(turned.R.T, solution.coef.ravel()[at])
-        start = solution.coef - (solution.root @ shift).reshape(solution.coef.shape)
+        start = (solution.parameters - solution.root @ shift).reshape(len(solution.coef), -1)
         return np.delete(start, dropped, axis=1)
 
     @cache

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.coefficients import per_units
+from oddsmith.inference.coefficients import as_reported, per_units
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.steps import Per
 from oddsmith.inference.wald import quantile_for
@@ -155,6 +155,11 @@ class Analysis:
         """With the intervals and the steps that were asked for."""
         model = self.trained.model
         return model.response.labelled(per_units(model, self._per_unit, self.per))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The `coefficients` as users get them; its rows need not be those of the parameters."""
+        return as_reported(self.estimates, self.coefficients, self.level)
 
     def combined(
         self, weights: np.ndarray, nulls: np.ndarray | float = 0.0

@@ -76,7 +76,7 @@ def space_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Search
         scope.requires,
         scope.model_of(request.keep),
         request.criterion,
-        model.census.n,
+        model.response.n_for_criteria(model.census),
         model.census.log_weight_sum,
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
+from oddsmith.design.columns import sorted_levels
 from oddsmith.design.formula import term_label
 from oddsmith.design.frame import Frame
 from oddsmith.design.variables import Levels, Range, Variable
@@ -54,7 +55,7 @@ def comparison(fits: Sequence[Fitted], criterion: str) -> pd.DataFrame:
         }
     )
     for name in CRITERIA:
-        penalties = penalty(name, k, models[0].census.n)
+        penalties = penalty(name, k, models[0].response.n_for_criteria(models[0].census))
         table[name] = penalties - 2 * np.where(np.isfinite(penalties), loglik, 0)
     table["criterion"] = table[criterion]
     table["delta"] = differences(table[criterion].to_numpy(), k)
@@ -68,6 +69,8 @@ def comparison(fits: Sequence[Fitted], criterion: str) -> pd.DataFrame:
 def _difference(first: Fitted, second: Fitted) -> str | None:
     """Why two likelihoods are not of the same observations, if that can be seen."""
     a, b = first.model, second.model
+    if a.options.matched != b.options.matched:
+        return "they are not matched by the same sets"
     if a.response.has_classes != b.response.has_classes:
         return f"one is {a.response.model_name} and the other {b.response.model_name}"
     if (a.census.n, a.census.n_rows) != (b.census.n, b.census.n_rows):
@@ -99,7 +102,9 @@ def _fingerprint(rows: Rows) -> np.ndarray:
 
     def sums(frame: Frame) -> np.ndarray:
         frame, y, weights = encoder.outcomes(frame)
-        y = np.array(response.classes.order, dtype=float)[y] if response.has_classes else y
+        if response.has_classes:  # whatever the baseline, and the order
+            labels = response.classes.coded
+            y = np.array([*map(sorted_levels(labels).index, labels)], dtype=float)[y]
         if weights is None or encoder.options.weight_kind != "frequency":
             weights = np.ones(len(y))
         marks = weights * (2 + np.sin(frame.position_array() ** 1.5))
@@ -113,7 +118,7 @@ def _fingerprint(rows: Rows) -> np.ndarray:
 
 def _has_same_null(a: Model, b: Model) -> bool:
     if a.response.has_classes:
-        return a.response.classes.totals == b.response.classes.totals
+        return sorted(a.response.classes.totals) == sorted(b.response.classes.totals)
     forms = [(m.schema.formula.intercept, offset_terms(m.schema, m.options)) for m in (a, b)]
     is_comparable = forms[0] == forms[1] and a.options.weights == b.options.weights
     return not is_comparable or bool(np.isclose(a.null_loss, b.null_loss, rtol=1e-9, atol=0))
@@ -148,7 +153,9 @@ def _test(first: Fitted, second: Fitted, largest: Fitted) -> tuple[float, float,
 def _is_nested(small: Fitted, large: Fitted) -> bool:
     a, b = small.model, large.model
     offsets = [offset_terms(m.schema, m.options) for m in (a, b)]
-    if a.options.weight_kind != b.options.weight_kind:
+    if a.options.weight_kind != b.options.weight_kind or a.options.kind != b.options.kind:
+        return False
+    if a.response.threshold_names != b.response.threshold_names:
         return False
     if any(offsets) and a.response.classes.order[:1] != b.response.classes.order[:1]:
         return False

@@ -48,6 +48,8 @@ FITS = {
     "firth": ("disease ~ age + sure", {"firth": True}),
     "lasso": ("chest_pain ~ age + sex + time", {"lasso": 0.02}),
     "no terms": ("disease ~ 1", {}),
+    "ordinal": ("vessels ~ ns(age, 2) + sex + offset(time)", {}),
+    "ordinal, separated": ("I(vessels + 4 * sure) ~ age + sure", {}),
     "linear": ("max_heart_rate ~ ns(age, 3) * sex", {"cov": "hc3"}),
 }
 
@@ -111,7 +113,7 @@ def calculator_page(fit, folder):
 @pytest.mark.parametrize("kind", FITS)
 def test_the_calculator_equals_the_library(kind, patients, opened, tmp_path):
     formula, options = FITS[kind]
-    fit = (om.linear if kind == "linear" else om.logistic)(formula, patients, **options)
+    fit = getattr(om, kind.split(",")[0], om.logistic)(formula, patients, **options)
     page, new = opened(calculator_page(fit, tmp_path)), new_patients(patients)
 
     for values, wanted in zip(new.to_dict("records"), expected(fit, new), strict=True):

@@ -137,6 +137,8 @@ def _first_attempt(
     if minimum and is_well_apart(minimum.factor, shift, n_rows):
         return fitting, minimum
     here = objective(coef, objective.sketch_share)
+    if is_warm and not np.isfinite(here.loss):  # as when thresholds start out of order
+        return _first_attempt(source, family, probe, intercept, None)
     factor = factor_of(here)
     if not is_well_apart(factor, shift, n_rows):
         basis = find_basis(source, gram_of(fitting.basis.view(source)), shift)

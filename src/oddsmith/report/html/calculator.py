@@ -25,6 +25,8 @@ _MOST_NUMBERS = 500_000  # in one array, which then takes 5 MB of the page
 
 
 def _why_no_calculator(model: Model) -> str | None:
+    if reason := model.response.why_no_predictions:
+        return reason
     if model.pictures is not None:
         return "This model reads images. To score new ones, save it and use oddsmith predict."
     if (
@@ -101,10 +103,11 @@ def _model_data(model: Model, inputs: Mapping[str, Input], level: float) -> Node
         "columns": schema.n_columns,
         "isLinear": not model.response.has_classes,
         "coef": _packed(solution.coef),
+        "thresholds": None if solution.thresholds is None else solution.thresholds.tolist(),
         "root": None if root is None else _packed(root.T),
         "dependencies": [_nonzero(row) for row in solution.dependencies],
         "direction": None if separation is None else _packed(separation.direction),
-        "separating": [_nonzero(row) for row in np.reshape(null, (-1, schema.n_columns))],
+        "separating": [_nonzero(row) for row in null.reshape(-1, solution.by_predictor.shape[1])],
         "reach": None if root is None else Estimates.of(model).critical_value(level),
         "sigma": model.sigma if has_spread and root is not None else None,
     }

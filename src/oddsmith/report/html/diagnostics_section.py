@@ -1,7 +1,9 @@
 """A report's section on residuals, influence and collinearity."""
 
+from contextlib import suppress
 from functools import partial
 
+from oddsmith.errors import OddsmithError
 from oddsmith.inference.row_groups import SMALLEST_GROUP
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Paragraph
@@ -14,6 +16,7 @@ from oddsmith.report.html.page_blocks import (
     drawn,
 )
 from oddsmith.report.plots.residual_plots import influence, residuals
+from oddsmith.report.plots.threshold_plot import thresholds
 from oddsmith.report.tables.catalogue import shown_tables, table_text
 
 _MOST_INFLATIONS = 60
@@ -31,6 +34,12 @@ def diagnostics_section(analysis: Analysis) -> Section:
     blocks: list[Block] = [NO_ROWS if analysis.rows is None else TOO_FEW]
     if analysis.rows and (analysis.include_rows or model.census.n_rows >= 2 * SMALLEST_GROUP):
         blocks = drawn(partial(residuals, analysis), partial(influence, analysis))
+    if model.response.why_no_predictions:
+        blocks = []
+    if model.response.threshold_names:
+        blocks += drawn(partial(thresholds, analysis))
+        with suppress(OddsmithError):  # the plot has said why
+            blocks += table_text(analysis, "proportional-odds")
     n_terms = 0 if model.root is None else len(model.schema.formula.terms)
     if 2 <= n_terms <= _MOST_INFLATIONS or "vif" in shown_tables(analysis):
         reading = ["The last column is how far overlap with other terms widens a term's interval."]

@@ -17,7 +17,7 @@ from oddsmith.report.plots.forest import coefficients
 from oddsmith.report.tables.catalogue import TABLES, shown_tables, table_text
 from oddsmith.report.text.summary import about_rows, coefficient_grids, how_to_read, quality
 
-_IN_OTHER_SECTIONS = ("metrics", "vif")
+_IN_OTHER_SECTIONS = ("metrics", "vif", "proportional-odds")
 _NO_INTERVALS = Omission(
     "Some terms predict the outcome of training rows perfectly. Their estimates are infinite or "
     "undetermined, so they have no interval or p-value in the table, and no point in the plot."

@@ -72,6 +72,8 @@ def _about_intervals(analysis: Analysis) -> Iterator[str]:
 
 
 def _curves(analysis: Analysis, every: dict[str, Input], names: list[str]) -> list[Block]:
+    if analysis.model.response.why_no_predictions:
+        return []
     if len(every) > _WIDEST_DRAWN:
         return [Omission("With so many variables, the curve of any one of them is left out.")]
     model = analysis.model
@@ -126,6 +128,8 @@ def _preface(model: Model) -> Iterator[str]:
     if model.response.has_event:
         event = model.response.event()
         yield f"The odds are the probability of {event}, divided by that of its opposite."
+    elif model.response.threshold_names:
+        yield f"The odds are those of a higher {model.response}, wherever the line is drawn."
     elif model.response.predictor_labels:
         baseline = model.response.event(0)
         yield f"The odds of a class are its probability, divided by that of {baseline}."

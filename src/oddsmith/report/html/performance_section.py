@@ -16,6 +16,7 @@ from oddsmith.report.html.page_blocks import (
     Block,
     Caution,
     Gallery,
+    Omission,
     Section,
 )
 from oddsmith.report.plots.class_plots import calibration, confusion, roc
@@ -52,9 +53,9 @@ _NAMES = {
 
 
 def performance_section(analysis: Analysis) -> Section:
-    assessments = analysis.once(_assessments)
+    assessments, reason = analysis.once(_assessments), analysis.model.response.why_no_predictions
     if not assessments:
-        return Section("performance", "Performance", [NO_ROWS])
+        return Section("performance", "Performance", [Omission(reason) if reason else NO_ROWS])
     columns, fairest = analysis.once(_metrics), assessments[0]
     asked = {"interval": analysis.interval_header, "threshold": analysis.threshold}
     has_classes = analysis.model.response.has_classes
@@ -105,6 +106,8 @@ def _validation(analysis: Analysis) -> QuickValidation:
 
 def _assessments(analysis: Analysis) -> list[Assessment]:
     """One for each kind of rows, the fairest first."""
+    if analysis.model.response.why_no_predictions:
+        return []
     found = [analysis.rows and analysis.training, analysis.once(_validation).validated]
     by_basis = {each.basis: each for each in [*found, analysis.tested] if each}
     return sorted(by_basis.values(), key=lambda each: list(_BASES).index(each.basis))

@@ -7,7 +7,7 @@ class NoPrediction extends Error {
   }
 }
 
-// The tolerances of model/prediction.py and inference/intervals.py.
+// The tolerances of model/prediction.py and inference/prediction_intervals.py.
 const TIE = 1e-6;
 const SEPARATION_TOLERANCE = 1e-8;
 const DEPENDENCY_TOLERANCE = 1e-10;
@@ -164,6 +164,36 @@ function predictor(model) {
     });
   }
 
+  // Class k lies between edges k and k + 1. The first threshold is 0; the others end each vector.
+  function ordinal(eta, row) {
+    const edgesOf = (rest, end) => [-end, 0, ...rest, end];
+    let isAllowed = [...model.thresholds, 0, 0].map(() => true);
+    if (direction) {
+      const [along, far] = [dot(row, direction[0]), edgesOf(direction[0].slice(row.length), Infinity)];
+      isAllowed = isAllowed.map((_, k) => along >= far[k] - TIE && along <= far[k + 1] + TIE);
+    }
+    const edges = edgesOf(model.thresholds, Infinity);
+    const shares = isAllowed.map((is, k) => {
+      const lower = isAllowed[k - 1] ? edges[k] : -Infinity;
+      const upper = isAllowed[k + 1] ? edges[k + 1] : Infinity;
+      return is ? -Math.expm1(lower - upper) * expit(eta - lower) * expit(upper - eta) : 0;
+    });
+    if (isAllowed.includes(false)) return shares.map((value) => ({ value, isDecided: true }));
+    const moves = (way) => way.at(-1)[0] >= row.length || departs(way, row, SEPARATION_TOLERANCE);
+    if (!root || model.separating.some(moves)) return shares.map((value) => ({ value }));
+    const densities = edges.map((edge) => expit(eta - edge) * expit(edge - eta));
+    const rates = root.map((column) => {
+      const move = dot(row, column);
+      return edgesOf(column.slice(row.length), 0).map((own, j) => densities[j] * (move - own));
+    });
+    return shares.map((value, k) => {
+      const others = sum(shares.filter((_, j) => j !== k));
+      const error = Math.sqrt(sum(rates.map((rate) => (rate[k] - rate[k + 1]) ** 2)));
+      const [logOdds, reach] = [Math.log(value / others), (model.reach * error) / value / others];
+      return { value, low: expit(logOdds - reach), high: expit(logOdds + reach) };
+    });
+  }
+
   return (values) => {
     const row = designRow(model, values);
     const broken = model.dependencies.filter((rule) => departs(rule, row, DEPENDENCY_TOLERANCE));
@@ -176,6 +206,7 @@ function predictor(model) {
     const offset = sum(model.offsets.flatMap((part) => columnsOf(part, values)));
     const eta = coef.map((weights) => dot(weights, row) + offset);
     if (!eta.every(Number.isFinite)) throw new NoPrediction("No prediction: a value is too large.");
+    if (model.thresholds) return ordinal(eta[0], row);
     return model.isLinear ? linear(eta[0], row) : logistic(eta, row);
   };
 }

@@ -26,6 +26,7 @@ PLOTS = {
     "boundary": PlotKind("boundary_plot", ("X", "Y")),
     "odds_ratios": PlotKind("forest"),
     "coefficients": PlotKind("forest"),
+    "thresholds": PlotKind("threshold_plot"),
     "roc": PlotKind("class_plots"),
     "calibration": PlotKind("class_plots"),
     "confusion": PlotKind("class_plots"),

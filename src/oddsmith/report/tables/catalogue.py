@@ -16,7 +16,7 @@ from oddsmith.inference.importance import importance_table
 from oddsmith.inference.term_tests import term_tests
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content
-from oddsmith.report.tables import effect_tables, row_tables, variable_tables
+from oddsmith.report.tables import effect_tables, row_tables, threshold_tables, variable_tables
 from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text import table_summaries, variable_summaries
 from oddsmith.report.text.assessment_summary import assessment_summary, calibration_summary
@@ -44,7 +44,7 @@ def _metrics_text(analysis: Analysis, _: pd.DataFrame) -> list[Content]:
 
 
 TABLES = {
-    "coefficients": NamedTable(lambda analysis: analysis.coefficients),
+    "coefficients": NamedTable(lambda analysis: analysis.table),
     "odds-ratios": NamedTable(effect_tables.odds_ratios),
     "publication": NamedTable(
         publication_table,
@@ -88,6 +88,13 @@ TABLES = {
         "Show variance inflation factors.",
         "vif",
     ),
+    "proportional-odds": NamedTable(
+        threshold_tables.proportional_odds,
+        table_summaries.proportional_odds_summary,
+        "Test an ordinal model's one odds ratio for each term.",
+        "proportional_odds",
+    ),
+    "threshold-ratios": NamedTable(threshold_tables.threshold_ratios),
     "influence": NamedTable(
         row_tables.influence,
         table_summaries.influence_summary,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith.inference.coefficients import by_column
+from oddsmith.inference.coefficients import by_column, thresholds_of
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.shrinkage import penalty_strengths
 from oddsmith.model.cautions import cautions
@@ -18,7 +18,7 @@ from oddsmith.report.tables.catalogue import shown_tables, table_record
 
 def analysis_record(analysis: Analysis) -> dict[str, Any]:
     record = model_record(analysis.model)
-    record |= {"table": analysis.coefficients, "level": analysis.level, "ci": analysis.interval}
+    record |= {"table": analysis.table, "level": analysis.level, "ci": analysis.interval}
     for name in shown_tables(analysis):
         record |= table_record(analysis, name)
     return record
@@ -29,6 +29,8 @@ def model_record(model: Model) -> dict[str, Any]:
     record: dict[str, Any] = {"formula": str(model.schema.formula)}
     if model.response.has_classes:
         record |= {"classes": classes.labels, "baseline": classes.coded[0]}
+    if model.response.threshold_names:
+        record |= {"thresholds": thresholds_of(estimates).to_dict()}
     if model.family.n_dispersions:
         record |= {"sigma": model.sigma, "r_squared": model.r_squared}
         record |= {"adj_r_squared": model.adj_r_squared}

@@ -89,6 +89,12 @@ def importance_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]
     return [Heading(f"Importance: {table.attrs['measure']}"), grid(table, headers)]
 
 
+def proportional_odds_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
+    headers = {"term": "Term", "df": "df", "statistic": "Chi-square", "p": "p"}
+    reading = "A small p says that the odds ratio differs from threshold to threshold."
+    return [Heading("Proportional odds: Brant's test"), grid(table, headers), Paragraph([reading])]
+
+
 def vif_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
     headers = {"term": "Term", "df": "df", "gvif": "GVIF", "se_inflation": "Std. error times"}
     return [Heading("Variance inflation"), grid(table, headers)]
