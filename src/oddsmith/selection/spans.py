@@ -38,6 +38,10 @@ class Region:
     rank: int  # of the free columns
 
     @property
+    def allowed(self) -> Subset:
+        return self.forced.union(self.units)
+
+    @property
     def vectors(self) -> np.ndarray:
         return np.hstack([self.base, self.free])
 
@@ -142,11 +146,9 @@ class ColumnSpans:
     def penalty(self, subset: Subset) -> float:
         return float(self.penalties(self.space.marks([subset]))[0])
 
-    def lowest_score(self) -> float:
-        """No subset fits better than all units, or costs less than the forced ones."""
-        space = self.space
-        deviance = space.deviance(2 * space.fit(space.everything).loss)
-        return float(deviance) + self.penalty(space.forced)
+    def lowest_score(self, forced: Subset, allowed: Subset) -> float:
+        """No subset between these fits better than the larger, or costs less than the smaller."""
+        return float(self.space.deviance(2 * self.space.fit(allowed).loss)) + self.penalty(forced)
 
     @cached_property
     def whole(self) -> Region:

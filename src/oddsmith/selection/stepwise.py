@@ -58,7 +58,8 @@ def search_stepwise(
         fit for fit in ranked(map(space.fit, others)) if last.score - 1e-7 <= fit.score < np.inf
     ]
     best = [last, *rest] if last.score < np.inf else []
-    return SearchResult(best, False, min(spans.lowest_score(), last.score), stopped_by)
+    bound = spans.lowest_score(space.forced, space.everything)
+    return SearchResult(best, False, min(bound, last.score), stopped_by)
 
 
 class _Moves(NamedTuple):

@@ -23,7 +23,7 @@ typedef struct {
     int64_t n_points;      /* how many expansions may be kept at once */
     int64_t n_cached;  /* `size`, or 0 where each one's effect on the rows is too much to keep */
     int64_t n_classes; /* 1 for least squares; 0 if the caller supplies the quadratic */
-    int64_t n_rows, stride; /* lines are padded with zeros to `stride`, a multiple of 32 or more */
+    int64_t n_rows, stride; /* lines are `stride` apart, padded with zeros to a multiple of 32 */
     int64_t nullity;        /* the coefficients less their rank */
     int64_t rank_cost;      /* what one more rank adds to a subset's cost */
     double rounding;        /* the relative error of a Hessian */

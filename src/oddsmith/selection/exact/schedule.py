@@ -25,8 +25,10 @@ from oddsmith.selection.stepwise import StepwisePath
 _SLICE_SECONDS = 0.1  # between reports of progress
 _SECONDS_BEFORE_HEURISTICS = 0.04  # about twice what they take
 _SECONDS_BEFORE_PASSES = 0.6
+_MEASURABLE_SECONDS = 0.05  # a shorter pass is mostly setting up, and forecasts nothing
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
+_LAST_LEAP = 25  # the last pass may take this many times as long as the one before
 _LAST_SHARES = 0.15, 0.06, 0.025  # of the last pass's time: with these left, its work is quartered
 _DOUBT = 3.0  # how much too high an estimated score may be
 
@@ -95,7 +97,8 @@ class _ExactSearch:
         return SearchResult(best, False, min([bound, *(fit.score for fit in best)]), stopped_by)
 
     def _lowest_score(self) -> float:
-        return self._spans.lowest_score() - self._whole.margin
+        space = self._space
+        return self._spans.lowest_score(space.forced, space.everything) - self._whole.margin
 
     def _check_in(self) -> None:
         if self._left <= 0:
@@ -170,11 +173,13 @@ class _ExactSearch:
             trial = TreeSearch(self._loss, self.board, target)
             self._run(trial, np.inf)
             growth = np.log(max(trial.seconds / seconds, 1.2)) / step
-            is_measured, seconds = 0.01 < seconds < np.inf, trial.seconds
+            is_measured, seconds = _MEASURABLE_SECONDS < seconds < np.inf, trial.seconds
             room, distance = self._left / seconds, self.board.cutoff - target
-            if is_measured and growth * distance < np.log(min(max(25, 3 / seconds), max(room, 1))):
+            if is_measured and growth * distance < np.log(np.clip(room, 1, _LAST_LEAP)):
                 break
-            if room < 25:  # growth slows as the target rises, so this seldom takes all the time
+            if (
+                room < _LAST_LEAP
+            ):  # growth slows as the target rises, so this seldom takes all the time
                 aim = target + min(np.log(max(room, 1.1)) / growth, 3 * step)
                 last = (
                     proof if aim >= self.board.cutoff else TreeSearch(self._loss, self.board, aim)
@@ -184,7 +189,7 @@ class _ExactSearch:
         allowed = self._left
         for share in _LAST_SHARES if allowed < np.inf else ():
             if not self._run(last, self._left - share * allowed):
-                last.target = min(last.target, self.board.cutoff) - np.log(4) / growth
+                last.target = min(last.target, self.board.cutoff) - np.log(4) / max(growth, 0.1)
         self._run(last, np.inf)
         if last.target < self.board.cutoff:
             self._improve(np.inf)

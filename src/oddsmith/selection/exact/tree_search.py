@@ -69,7 +69,7 @@ def _open_tree(loss: RegionLoss) -> NativeSearch:
     if loss.lines is not None:
         return loss.open(is_tree=True)
     space = loss.spans.space
-    root = EngineExpansion.at_fit(loss, space.fit(loss.region.forced.union(loss.region.units)))
+    root = EngineExpansion.at_fit(loss, space.fit(loss.region.allowed))
 
     def ask_floor(free: np.ndarray, estimate: float, enough: float) -> float:
         marks = loss.marks(free[None])
@@ -86,6 +86,7 @@ def _open_tree(loss: RegionLoss) -> NativeSearch:
 class _Between(NamedTuple):
     forced: Subset
     allowed: Subset
+    floor: float  # on their scores
 
 
 class TreeSearch:
@@ -93,7 +94,8 @@ class TreeSearch:
 
     def __init__(self, loss: RegionLoss, collector: Collector, target: float = np.inf) -> None:
         self._loss, self._collector, self.target = loss, collector, target
-        self._unopened: list[RegionLoss | _Between] = [loss]
+        self._root = _Between(loss.region.forced, loss.region.allowed, -np.inf)
+        self._unopened = [self._root]
         self._resting: list[Subtree] = []
         self._turn = threading.Condition()
         self._n_busy = self._n_waiting = 0
@@ -109,9 +111,8 @@ class TreeSearch:
 
     def bound(self) -> float:
         """No subset that has not been offered scores below this."""
-        if self._unopened:
-            return -np.inf
-        return min([self._cutoff, *(subtree.bound() for subtree in self._resting)])
+        floors = [part.floor for part in self._unopened]
+        return min([self._cutoff, *floors, *(subtree.bound() for subtree in self._resting)])
 
     def run(self, seconds: float, threads: int) -> None:
         began = time.perf_counter()
@@ -122,7 +123,8 @@ class TreeSearch:
 
     def work(self, should_stop: Callable[[], bool]) -> None:
         """One thread's part. It asks whether to stop after each call of the native tree."""
-        while subtree := self._take(should_stop):
+        subtree = self._take(lambda: False)  # a thread that starts late still makes progress
+        while subtree:
             is_finished = False
             try:
                 is_finished = self._explore(subtree, should_stop)
@@ -132,6 +134,7 @@ class TreeSearch:
                     if not is_finished:
                         self._resting.append(subtree)
                     self._turn.notify_all()
+            subtree = self._take(should_stop)
 
     def _take(self, should_stop: Callable[[], bool]) -> Subtree | None:
         with self._turn:
@@ -149,23 +152,26 @@ class TreeSearch:
                     self._n_waiting -= 1
         return None
 
-    def _open(self, loss: RegionLoss | _Between) -> None:
+    def _open(self, part: _Between) -> None:
         """A region whose columns are all but dependent is halved first. Once such columns are
         dropped, or forced and so made orthonormal, they do no harm."""
-        spans, space = self._loss.spans, self._loss.spans.space
-        if isinstance(loss, _Between) and loss.forced == loss.allowed:
-            deviance = space.deviance(2 * space.fit(loss.forced).loss)
-            self._collector.offer(space.marks([loss.forced]), np.full((2, 1), deviance))
+        loss, spans, space = self._loss, self._loss.spans, self._loss.spans.space
+        forced, allowed, floor = part
+        if floor > self._cutoff:
             return
-        if isinstance(loss, _Between):
-            loss = replace(self._loss, region=spans.region(*loss))
-        forced, unit = loss.region.forced, loss.region.nearly_dependent_unit()
+        if forced == allowed:
+            deviance = space.deviance(2 * space.fit(forced).loss)
+            self._collector.offer(space.marks([forced]), np.full((2, 1), deviance))
+            return
+        if part is not self._root:
+            loss = replace(loss, region=spans.region(forced, allowed))
+        unit = loss.region.nearly_dependent_unit()
         if unit is None:
             self._resting.append(Subtree(loss))
             return
-        allowed = forced.union(loss.region.units)
-        self._unopened.append(_Between(forced | {unit} | space.requires[unit], allowed))
-        self._unopened.append(_Between(forced, allowed - {unit} - space.dependants[unit]))
+        with_it = forced | {unit} | space.requires[unit], allowed
+        for half in (with_it, (forced, allowed - {unit} - space.dependants[unit])):
+            self._unopened.append(_Between(*half, spans.lowest_score(*half) - loss.margin))
 
     def _explore(self, subtree: Subtree, should_stop: Callable[[], bool]) -> bool:
         """Returns whether the subtree is finished."""
