@@ -2,7 +2,7 @@
 
 Most searches end at once. A longer one first looks for good subsets, since the lower the cutoff,
 the smaller the tree. One that may not end raises its bound in passes of growing cost, because a
-depth-first proof says little until its very end. The last pass lowers its target as the time runs
+depth-first proof says little until its very end. A pass lowers its target if the time is nearly
 out, which keeps all that it has ruled out so far.
 """
 
@@ -28,8 +28,9 @@ _SECONDS_BEFORE_PASSES = 0.6
 _MEASURABLE_SECONDS = 0.05  # a shorter pass is mostly setting up, and forecasts nothing
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
-_LAST_LEAP = 25  # the last pass may take this many times as long as the one before
-_LAST_SHARES = 0.15, 0.06, 0.025  # of the last pass's time: with these left, its work is quartered
+_AIMED_SHARE = 0.55  # of the time left, for the last pass; forecasts have been a third too low
+_LAST_LEAP = 15  # the last pass may take this many times as long as the one before
+_LAST_SHARES = 0.2, 0.08, 0.03  # of a pass's time: with these left, its work is quartered
 _DOUBT = 3.0  # how much too high an estimated score may be
 
 
@@ -163,33 +164,33 @@ class _ExactSearch:
         board.screen = None if squares is None else full.floors
 
     def _raise_the_bound(self, proof: TreeSearch) -> None:
-        """Search up to ever higher targets, until the proof is within reach or time is short."""
-        target, last = max(self._bound, self._lowest_score()), proof
-        step, seconds = (self.board.cutoff - target) / 20, np.inf
+        """Search up to ever higher targets, until one is the cutoff or the time runs out."""
+        target, board = max(self._bound, self._lowest_score()), self.board
+        step, seconds = (board.cutoff - target) / 20, np.inf
         growth = 0.5  # of the logarithm of a pass's time, for each unit of its target
-        while target + step < self.board.cutoff:
+        while True:
             self._improve(_HEURISTIC_SHARE * self._elapsed - self._heuristic_seconds)
             target += step
-            trial = TreeSearch(self._loss, self.board, target)
-            self._run(trial, np.inf)
-            growth = np.log(max(trial.seconds / seconds, 1.2)) / step
-            is_measured, seconds = _MEASURABLE_SECONDS < seconds < np.inf, trial.seconds
-            room, distance = self._left / seconds, self.board.cutoff - target
-            if is_measured and growth * distance < np.log(np.clip(room, 1, _LAST_LEAP)):
-                break
-            if (
-                room < _LAST_LEAP
-            ):  # growth slows as the target rises, so this seldom takes all the time
-                aim = target + min(np.log(max(room, 1.1)) / growth, 3 * step)
-                last = (
-                    proof if aim >= self.board.cutoff else TreeSearch(self._loss, self.board, aim)
-                )
-                break
-            step = min(np.log(3) / growth, 1.5 * step)
+            tree = TreeSearch(self._loss, board, target) if target < board.cutoff else proof
+            self._finish(tree, growth)
+            if tree.target >= board.cutoff:
+                return
+            growth = np.log(max(tree.seconds / seconds, 1.2)) / step
+            is_measured, seconds = _MEASURABLE_SECONDS < seconds < np.inf, tree.seconds
+            room = _AIMED_SHARE * self._left / seconds  # how many times longer the next may take
+            if room < 1.2 or tree.target < target or tree is proof:
+                self._improve(np.inf)
+            elif is_measured and growth * (board.cutoff - target) < np.log(min(room, _LAST_LEAP)):
+                step = np.inf
+            elif room < _LAST_LEAP:
+                step = min(np.log(room) / growth, 3 * step)
+            else:
+                step = min(np.log(3) / growth, 1.5 * step)
+
+    def _finish(self, tree: TreeSearch, growth: float) -> None:
+        """Run a pass to its end, with a lower target if the time is nearly out."""
         allowed = self._left
         for share in _LAST_SHARES if allowed < np.inf else ():
-            if not self._run(last, self._left - share * allowed):
-                last.target = min(last.target, self.board.cutoff) - np.log(4) / max(growth, 0.1)
-        self._run(last, np.inf)
-        if last.target < self.board.cutoff:
-            self._improve(np.inf)
+            if not self._run(tree, self._left - share * allowed):
+                tree.target = min(tree.target, self.board.cutoff) - np.log(4) / max(growth, 0.1)
+        self._run(tree, np.inf)
