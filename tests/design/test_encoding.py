@@ -34,3 +34,18 @@ def test_factors_give_the_same_results_as_codes_and_written_out(
 
     for found, expected in zip(results(fit_model, response, heart), coded, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-8)
+
+
+def test_a_large_design_shares_the_numbers_that_were_read(heart, tmp_path, monkeypatch):
+    data = heart.dropna()
+    for at, part in enumerate([data[:100], data[100:]]):
+        part.to_csv(tmp_path / f"{at}.csv", index=False)
+    formula = "disease ~ age + sex * rest_bp + chest_pain + cholesterol"
+    expected = om.logistic(formula, data)
+    monkeypatch.setattr(encoding, "_COSTLY_COPY", 0)
+    fit = om.logistic(formula, tmp_path)
+
+    rows = fit.trained.rows
+    assert np.shares_memory(rows.source.block.matrix.numeric, rows.table.frame["age"].values)
+    np.testing.assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-7)
+    assert om.select(fit, "bic").best.formula == om.select(expected, "bic").best.formula

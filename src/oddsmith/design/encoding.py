@@ -16,6 +16,7 @@ from oddsmith.engine.data.matrix import Coded, DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, listing, suggestion
 
 _MOST_DUMMIES = 3  # so few columns are multiplied faster than their codes are counted
+_COSTLY_COPY = 4_000_000  # cells of a design; beyond it, copying them takes longer than that saves
 
 
 class UnseenLevelError(OddsmithError):
@@ -32,6 +33,9 @@ def encode(schema: Schema, frame: Frame) -> Matrix:
 
 def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) -> Matrix:
     """Multiply the values of the parts out into the columns of the design."""
+    is_large = n_rows * schema.n_columns > _COSTLY_COPY
+    if is_large and (shared := _without_copy(schema, values, n_rows)):
+        return shared
     dense = filter(_is_dense, schema.groups)
     numeric_at = [at for group in dense for at in range(group.start, group.start + group.width)]
     numeric, coded = np.empty((len(numeric_at), n_rows)), []
@@ -41,16 +45,42 @@ def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) 
             for first, column in _products(group, values):
                 place[first][:] = column
             continue
-        codes, columns = _crossed(group, values)
-        for first, column in _products(group, values):
-            part = Coded(codes, np.where(columns < 0, -1, columns + first), column)
+        for part in _coded(group, values):
             if not _is_dense(group):
                 coded.append(part)
                 continue
-            for code in np.flatnonzero(columns >= 0):
-                place[part.columns[code]][:] = part.scale(codes == code)
+            for code in np.flatnonzero(part.columns >= 0):
+                place[part.columns[code]][:] = part.scale(part.codes == code)
     at = np.array(numeric_at, dtype=int)
     return DesignMatrix(numeric.T, at, schema.n_columns, schema.formula.intercept, tuple(coded))
+
+
+def _without_copy(
+    schema: Schema, values: dict[Expression, np.ndarray], n_rows: int
+) -> DesignMatrix | None:
+    """The design, if its numbers are rising rows of one array, as those read from files are."""
+    plain = [group for group in schema.groups if not any(part.factor for part in group.parts)]
+    lines = [values[group.parts[0].expression] for group in plain]
+    whole = lines[0].base if lines else None
+    if not isinstance(whole, np.ndarray) or whole.shape[1:] != (n_rows,) or whole.dtype != float:
+        return None
+    are_lines = (v.base is whole and v.shape == (1, n_rows) and v.strides[1] == 8 for v in lines)
+    if any(len(group.parts) > 1 for group in plain) or not all(are_lines):
+        return None
+    picked = np.array([line.ctypes.data - whole.ctypes.data for line in lines]) / (8 * n_rows)
+    if not whole.flags.c_contiguous or (np.diff(picked) <= 0).any() or (picked % 1).any():
+        return None
+    coded = []
+    for group in (group for group in schema.groups if any(part.factor for part in group.parts)):
+        coded += _coded(group, values)
+    at, intercept = np.array([group.start for group in plain]), schema.formula.intercept
+    return DesignMatrix(whole.T, at, schema.n_columns, intercept, tuple(coded), picked.astype(int))
+
+
+def _coded(group: Group, values: dict[Expression, np.ndarray]) -> Iterator[Coded]:
+    codes, columns = _crossed(group, values)
+    for first, column in _products(group, values):
+        yield Coded(codes, np.where(columns < 0, -1, columns + first), column)
 
 
 def _is_dense(group: Group) -> bool:

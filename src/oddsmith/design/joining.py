@@ -52,19 +52,25 @@ def join_frames(frames: Sequence[Frame], threads: int = 1) -> Frame:
     first, n_rows = frames[0], sum(frame.n_rows for frame in frames)
     columns, matrix = first.columns, first.matrix
     if len(frames) > 1:
-        pieces = ([frame[name] for frame in frames] for name in columns)
-        columns = dict(zip(columns, in_order(join_columns, pieces, threads), strict=True))
+        # The numbers share one array, which a design can then use without another copy.
+        numeric = [n for n in columns if all(isinstance(frame[n], Numbers) for frame in frames)]
+        room = dict(zip(numeric, np.empty((len(numeric), n_rows)), strict=True))
+
+        def joined(name: str) -> Column:
+            return join_columns([frame[name] for frame in frames], room.get(name))
+
+        columns = dict(zip(columns, in_order(joined, first.columns, threads), strict=True))
         others = [frame.matrix for frame in frames[1:] if frame.matrix is not None]
         matrix = None if matrix is None else matrix.stacked(others)
     return Frame(columns, range(n_rows), None, matrix, first.matrix_at)
 
 
-def join_columns(pieces: Sequence[Column]) -> Column:
+def join_columns(pieces: Sequence[Column], out: np.ndarray | None = None) -> Column:
     if len(pieces) == 1:
         return pieces[0]
     numbers = [piece for piece in pieces if isinstance(piece, Numbers)]
     if len(numbers) == len(pieces):
-        values, exact = np.concatenate([piece.values for piece in numbers]), None
+        values, exact = np.concatenate([piece.values for piece in numbers], out=out), None
         if any(piece.exact is not None for piece in numbers):
             exact = np.concatenate([_as_integers(piece) for piece in numbers])
         return Numbers(values, any(piece.is_boolean for piece in numbers), exact)

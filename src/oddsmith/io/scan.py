@@ -1,5 +1,6 @@
 """Reading the wanted columns of one or more files: chunks on threads, then one verdict for each."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,16 +15,19 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.joining import KindsSeen, kinds_in, with_text_levels
 from oddsmith.design.names import match_names
 from oddsmith.engine.data.threads import available_cores, in_order
+from oddsmith.engine.native.csv_numbers import PlainNumbers
 from oddsmith.io.tables.layout import without_notes
 from oddsmith.io.tables.read_options import ReadOptions
 from oddsmith.io.tables.table_file import TableFile
-from oddsmith.io.tables.table_format import Chunk, Habits, Notes
+from oddsmith.io.tables.table_format import Chunk, Habits, Notes, Request
 from oddsmith.io.tables.text_columns import Evidence, TextCells
 from oddsmith.io.tables.totals import Suspects, caption_positions, refuse_totals
 from oddsmith.io.tables.verdicts import ColumnJudge, Verdict
 from oddsmith.io.wanted import Use, Wanted
 
 _MOST_THREADS = 8  # each holds a few chunks
+
+Places = Mapping[str, int | str]  # of each wanted column: its position, or its constant's name
 
 
 @dataclass
@@ -54,7 +58,9 @@ class Findings:
         for name, verdict in verdicts.items():
             evidence = self.evidence[name]
             has_values = evidence.n_numbers or verdict.kind != "numbers"
-            if name in self.kinds.places and has_values:
+            if isinstance(verdict.kind, Unusable):
+                self.kinds.places.pop(name, None)
+            elif name in self.kinds.places and has_values:
                 cell = next(chain(evidence.first.values(), evidence.cells.values()))
                 self.kinds.add({name: verdict.kind}, cell.habits.file)
         return partial(_finished, verdicts, self.kinds.mixed(wanted.may_be_mixed))
@@ -84,21 +90,38 @@ class FileScan:
             positions = {at for at in places.values() if isinstance(at, int)}
             positions.update(caption_positions(habits) if habits else ())
             read_at = range(len(source.header)) if self.verbatim else sorted(positions) or [0]
-            jobs = source.chunks(read_at, self.verbatim)
+            numbers = PlainNumbers()
+            jobs = source.chunks(Request(read_at, self.verbatim, numbers))
             first = list(islice(jobs, 2))
             threads = min(available_cores(), _MOST_THREADS) if first[1:] else 1
             read = partial(self._read, places, habits)
-            for frame, chunk, found, seen in in_order(read, chain(first, jobs), threads):
+            later = in_order(read, chain(first[1:], jobs), threads)
+            for count, (frame, chunk, found, seen) in enumerate(chain(map(read, first[:1]), later)):
+                if count == 0 and first[1:] and source.habits and not self.verbatim:
+                    self._expect(numbers, places, found, source.habits)
                 self.findings.add(found)
                 suspects.add(seen)
                 if frame.n_rows:
                     yield frame, chunk
             if habits and habits.numeric and (rows := suspects.rows()):
-                chunks = (job() for job in source.chunks(habits.numeric, False))
+                chunks = (job() for job in source.chunks(Request(habits.numeric)))
                 refuse_totals(rows, (chunk for chunk in chunks if len(chunk.rows)), habits)
         labels = {n: source.variable_labels.get(s) for n, s in self.wanted.spellings.items()}
         known = {name: label for name, label in labels.items() if label}
         self.findings.add(Findings(notes=dict(source.notes), variable_labels=known))
+
+    def _expect(self, plain: PlainNumbers, places: Places, found: Findings, habits: Habits) -> None:
+        """Where the first chunk settles the notation, further plain numbers add no evidence."""
+        plain.mark = mark = self.file.options.decimal or habits.usual_mark
+        plain.has_na = "na" in habits.gap_words
+        uses = Counter(places.values())
+        for name, evidence in found.evidence.items():
+            at, sorts = places[name], evidence.first.keys()
+            is_plain = "plain" in sorts and not self.wanted.use(name).keeps_spellings
+            if is_plain and isinstance(at, int) and uses[at] == 1:
+                # Fixed decimals such as 1.250 may never show their mark, but the file's others do.
+                is_usual = mark in habits.marks and mark not in habits.doubtful
+                plain.has_decimals[at] = mark in sorts or (is_usual and f"two-way {mark}" in sorts)
 
     def _places(self) -> dict[str, int | str]:
         """The position of each wanted column in the file, or its name among the constants."""
@@ -110,7 +133,7 @@ class FileScan:
         return {name: place_of[own[theirs]] for name, theirs in self.wanted.spellings.items()}
 
     def _read(
-        self, places: Mapping[str, int | str], habits: Habits | None, job: Callable[[], Chunk]
+        self, places: Places, habits: Habits | None, job: Callable[[], Chunk]
     ) -> tuple[Frame, Chunk, Findings, Suspects]:
         source, chunk = self.file.format, job()
         if source.habits and chunk.is_last and len(chunk.rows):
@@ -135,7 +158,8 @@ class FileScan:
             else:
                 found.kinds.add(kinds_in(Frame({name: column}, range(n_rows))), own.file)
             columns[name] = column
-        suspects = Suspects.of(chunk, habits, columns) if habits else Suspects()
+        by_position = {at: columns[name] for name, at in places.items() if isinstance(at, int)}
+        suspects = Suspects.of(chunk, habits, by_position) if habits else Suspects()
         return Frame(columns, range(n_rows)), chunk, found, suspects
 
     def _typed(

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +22,11 @@ from pyarrow import csv as arrow_csv
 
 from oddsmith.errors import OddsmithError
 from oddsmith.io.table_writer import Dialect
-from oddsmith.io.tables.cells import NUMBER, PADDING, is_gap, marks_of, raw_bytes
+from oddsmith.io.tables.cells import NUMBER, PADDING, is_gap, is_text, marks_of, raw_bytes
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.layout import HEAD_ROWS, SENTENCE, Row, blank_rows, find_layout
 from oddsmith.io.tables.read_options import ReadOptions
-from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Note, TableFormat
+from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Note, Request, TableFormat
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES, _FEWEST_HEAD_ROWS = 1 << 18, 50
@@ -63,14 +63,14 @@ class Delimited(TableFormat):
         # R's write.table puts a backslash before a quote within text, where others double it.
         self._is_escaped = bool(re.search(r'\\"\w', head := "".join(lines)))
         self._is_escaped &= not re.search(r'[^\\]""\w', head)
-        records = self._records(map(self._unescaped, lines), 1)
-        rows = [row for row in records if row[0] not in (options.skip_rows or ())]
+        lines = [self._unescaped(line.encode()).decode() for line in lines]
+        rows = [row for row in self._records(lines, 1) if row[0] not in (options.skip_rows or ())]
         layout = find_layout(rows, options, "line")
         if layout is None or layout.refusal:
             raise OddsmithError(layout.refusal if layout else "The file is empty.")
         body = {line: cells for line, cells in rows if line > layout.last_header_row and cells}
         self._first_line = min(body, default=len(lines) + 1)
-        below = self._unescaped("".join(lines[self._first_line - 1 :]))
+        below = "".join(lines[self._first_line - 1 :])
         self.header = self._fitted(layout.header, list(body.values()), below.startswith('"'))
         bare = re.sub(_QUOTED, "0", below)
         # Arrow cannot merge runs of spaces.
@@ -82,11 +82,11 @@ class Delimited(TableFormat):
         self.dialect = Dialect(";" if sep == ";" else ",", decimal, from_windows, is_text=True)
         self.notes = text.notes | layout.notes
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
-        return (partial(self._chunk, block, positions, verbatim) for block in self._blocks())
+    def chunks(self, request: Request) -> Jobs:
+        return (partial(self._chunk, block, request) for block in self._blocks())
 
-    def _unescaped(self, text: str) -> str:
-        return text.replace('\\"', '""') if self._is_escaped else text
+    def _unescaped(self, text: bytes) -> bytes:
+        return text.replace(b'\\"', b'""') if self._is_escaped else text
 
     def _records(self, lines: Iterable[str], first: int) -> Iterator[Row]:
         """Yield each record with the line on which it starts."""
@@ -115,20 +115,18 @@ class Delimited(TableFormat):
     def _blocks(self) -> Iterator[_Block]:
         # Each column of a chunk has a fixed cost, so a wide file has larger blocks.
         size, line = BLOCK_BYTES * min(1 + len(self.header) // 100, 8), self._first_line
-        with self._text.open() as file:
-            list(islice(file, line - 1))
-            ahead, text = file.read(size).removeprefix("\ufeff"), b""
-            while ahead:
-                text += self._unescaped(ahead + file.readline()).encode()
-                ahead, cut = file.read(size), len(text)
-                while (opening := self._open_quote(text[:cut])) is not None:
-                    if not ahead or cut - opening > _LONGEST_CELL:
-                        raise OddsmithError(_UNCLOSED.format(line + text.count(b"\n", 0, opening)))
-                    cut = text.rfind(b"\n", 0, opening) + 1
-                # A short tail joins the block before it, so that notes under the table are whole.
-                if cut and not 0 < len(ahead) < size // 4:
-                    block, text = text[:cut], text[cut:]
-                    yield _Block(block, range(line, line := line + _count_lines(block)), not ahead)
+        text = b""
+        for piece, ahead in pairwise(chain(self._text.pieces(line, size), [b""])):
+            text += piece
+            cut = _line_start(text, len(text) - 1) if ahead else len(text)
+            while (opening := self._open_quote(block := self._unescaped(text[:cut]))) is not None:
+                if not ahead or cut - opening > _LONGEST_CELL:
+                    raise OddsmithError(_UNCLOSED.format(line + text.count(b"\n", 0, opening)))
+                cut = _line_start(text, opening)
+            # A short tail joins the block before it, so that notes under the table are whole.
+            if cut and not 0 < len(ahead) < size // 4:
+                yield _Block(block, range(line, line := line + _count_lines(block)), not ahead)
+                text = text[cut:]
 
     def _open_quote(self, text: bytes) -> int | None:
         """Where a quoted cell starts that the text does not close."""
@@ -142,52 +140,43 @@ class Delimited(TableFormat):
         found = closed.match(text, known.end() if known else 0)
         return found.end() if found and found.end() < len(text) else None
 
-    def _chunk(self, block: _Block, positions: Sequence[int], verbatim: bool) -> Chunk:
-        everything, has_bare_gaps = range(len(self.header)), self.habits.quotes_labels
-        chunk = self._parsed(block, everything if block.is_last else positions, has_bare_gaps)
+    def _chunk(self, block: _Block, request: Request) -> Chunk:
+        everything = Request(range(len(self.header)), request.verbatim)
+        has_bare_gaps, request = self.habits.quotes_labels, everything if block.is_last else request
+        chunk = self._parsed(block, request, has_bare_gaps)
         blank = blank_rows(chunk)
-        if blank.any() and len(chunk.columns) < len(everything):
-            return self._chunk(block, everything, verbatim)
-        if has_bare_gaps and (verbatim or blank.any()):
-            as_written = self._parsed(block, list(chunk.columns), False)
+        if blank.any() and request != everything:
+            return self._chunk(block, everything)
+        if has_bare_gaps and (request.verbatim or blank.any()):
+            as_written = self._parsed(block, everything, False)
             chunk, blank = replace(chunk, written=as_written.columns), blank_rows(as_written)
         self._refuse_stray_quotes(chunk)
         return chunk.keep(~blank)
 
-    def _parsed(self, block: _Block, positions: Sequence[int], has_bare_gaps: bool) -> Chunk:
-        text, rows = block.text, np.arange(block.lines.start, block.lines.stop)
+    def _parsed(self, block: _Block, request: Request, has_bare_gaps: bool) -> Chunk:
+        text, rows, at = block.text, np.arange(block.lines[0], block.lines.stop), request.positions
         is_skipped = any(line in block.lines for line in self.options.skip_rows or ())
         # Arrow would keep the quotes of `a, "b"`.
         is_spaced = b'"' in text and f'{self._sep} "'.encode() in text
+        every, parse = range(len(self.header)), partial(_by_arrow, self._sep, has_bare_gaps)
         if self._is_regular and not is_skipped and not is_spaced:
             with suppress(pa.ArrowInvalid):
-                columns = self._by_arrow(text, positions, has_bare_gaps)
-                if len(columns[positions[0]]) < len(rows):  # some cells span several lines
-                    columns = self._by_arrow(text, range(len(self.header)), has_bare_gaps)
+                if split := request.numbers.split(text, (len(rows), len(every)), self._sep, at):
+                    others = [position for position in at if position not in split[0]]
+                    columns = parse(split[1], others, others) if others else {}
+                    return Chunk(columns | {k: pa.array(v) for k, v in split[0].items()}, rows)
+                columns = parse(text, every, at)
+                if len(columns[at[0]]) < len(rows):  # some cells span several lines
+                    columns = parse(text, every, every)
                     breaks = sum(_line_breaks(cells) for cells in columns.values())
                     rows = block.lines.start + np.cumsum(breaks + 1) - breaks - 1
                 return Chunk(columns, rows, block.is_last)
         return self._by_python(block, has_bare_gaps)
 
-    def _by_arrow(self, text: bytes, at: Sequence[int], has_bare_gaps: bool) -> dict[int, pa.Array]:
-        names = [str(position) for position in range(len(self.header))]
-        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1)
-        parsing = arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
-        reading.column_names, parsing.delimiter = names, self._sep
-        converting = arrow_csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
-            include_columns=[names[position] for position in at],
-            null_values=["", *_BARE_GAPS * has_bare_gaps],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=not has_bare_gaps,
-        )
-        table = arrow_csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
-        return dict(zip(at, table.combine_chunks().to_batches()[0].columns, strict=True))
-
     def _by_python(self, block: _Block, has_bare_gaps: bool) -> Chunk:
-        text, width, sep = block.text.decode(), len(self.header), re.escape(self._sep)
+        text, width = block.text.decode(errors="replace"), len(self.header)
         if has_bare_gaps:
+            sep = re.escape(self._sep)
             bare = rf"(?<![^{sep}\r\n ])(?:{'|'.join(_BARE_GAPS)})(?![^{sep}\r\n])"
             text = re.sub(rf"({_QUOTED})|{bare}", lambda match: match[1] or '""', text)
         records = self._records(io.StringIO(text, newline=""), block.lines.start)
@@ -216,13 +205,34 @@ class Delimited(TableFormat):
     def _refuse_stray_quotes(self, chunk: Chunk) -> None:
         """Look for a cell in which a quote has swallowed whole rows, in any column."""
         n_separators = len(self.header) - 1
-        for cells in chunk.columns.values() if len(chunk.columns) > n_separators else ():
+        for cells in filter(is_text, chunk.columns.values()):
             for at in np.flatnonzero(_line_breaks(cells)):
                 later_lines = cells[at].as_py().splitlines()[1:]
                 like_rows = sum(line.count(self._sep) == n_separators for line in later_lines)
                 # Prose may have a comma on each line, so a narrow table needs more lines.
                 if like_rows * n_separators >= 6 and 2 * like_rows > len(later_lines):
                     raise OddsmithError(_UNCLOSED.format(chunk.rows[at]))
+
+
+def _by_arrow(
+    sep: str, has_bare_gaps: bool, text: bytes, present: Sequence[int], wanted: Sequence[int]
+) -> dict[int, pa.Array]:
+    reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1)
+    parsing = arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
+    reading.column_names, parsing.delimiter = list(map(str, present)), sep
+    converting = arrow_csv.ConvertOptions(
+        column_types=dict.fromkeys(map(str, wanted), pa.string()),
+        include_columns=list(map(str, wanted)),
+        null_values=["", *_BARE_GAPS * has_bare_gaps],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=not has_bare_gaps,
+    )
+    table = arrow_csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
+    return dict(zip(wanted, table.combine_chunks().to_batches()[0].columns, strict=True))
+
+
+def _line_start(text: bytes, end: int) -> int:
+    return text.rfind(b"\n", 0, end) + 1 or text.rfind(b"\r", 0, end - 1) + 1
 
 
 def _count_lines(text: bytes) -> int:

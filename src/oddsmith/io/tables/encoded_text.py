@@ -3,6 +3,8 @@
 import codecs
 import io
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import IO
 
 import pyarrow as pa
@@ -29,9 +31,17 @@ class EncodedText:
             said = f"The text is not UTF-8, and was read as {self._encoding}. If letters look wrong"
             self.notes["encoding"] = Note(f"{said}, name its encoding, as in {other}.")
 
-    def open(self) -> IO[str]:
+    def open(self, encoding: str | None = None) -> IO[str]:
         # A bad byte matters only in a column that is used, which then refuses its stand-in.
-        return io.TextIOWrapper(self._bytes(), self._encoding, errors="replace", newline="")
+        return io.TextIOWrapper(self._bytes(), encoding or self._encoding, "replace", newline="")
+
+    def pieces(self, first_line: int, size: int) -> Iterator[bytes]:
+        """Yield the text from a line on, as UTF-8, which is never decoded on the way."""
+        with self.open("latin-1" if self.is_utf8 else None) as text, self._bytes() as file:
+            file.read(sum(map(len, islice(text, first_line - 1))))
+            read = file.read if self.is_utf8 else lambda size: text.read(size).encode()
+            yield read(size).removeprefix(codecs.BOM_UTF8)
+            yield from iter(lambda: read(size), b"")
 
     def _bytes(self) -> pa.NativeFile:
         return pa.input_stream(opened(self._content), compression=self._packing)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.design.columns import Column, without_missing
+from oddsmith.engine.native.csv_numbers import PlainNumbers
 from oddsmith.io.table_writer import Dialect
 from oddsmith.io.tables.cells import is_text
 from oddsmith.io.tables.read_options import ReadOptions
@@ -53,6 +54,12 @@ class Chunk:
 Jobs: TypeAlias = Iterator[Callable[[], Chunk]]  # any thread may run them
 
 
+class Request(NamedTuple):
+    positions: Sequence[int]  # the columns that chunks must have
+    verbatim: bool = False  # whether they are also passed on as the file has them
+    numbers: PlainNumbers = PlainNumbers()  # text that may come as float64
+
+
 class Habits(NamedTuple):
     """How a table that was typed in writes its values, judged from its first rows."""
 
@@ -82,8 +89,8 @@ class TableFormat(ABC):
     text_elsewhere: frozenset[str] = frozenset()  # text columns that are kept in folder names
 
     @abstractmethod
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
-        """Yield jobs that give the rows with at least these columns."""
+    def chunks(self, request: Request) -> Jobs:
+        """Yield jobs that give the rows, in order."""
 
     def written_name(self, position: int) -> str:
         """The name under which a column is passed on, even if it is no variable."""

@@ -8,6 +8,7 @@ any, compares their numbers with the rows above them, those below them, and the 
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,14 @@ from oddsmith.errors import OddsmithError
 from oddsmith.io.tables.cells import PADDING, Numerals, flags, is_text, raw_bytes
 from oddsmith.io.tables.read_options import spelled
 from oddsmith.io.tables.table_format import Chunk, Habits
+from oddsmith.io.tables.text_columns import Spellings
 
 _CAPTION = (
     r"(^|\PL)((sub-?)?tota[a]?l(s|e|es)?|(zwischen|gesamt)?summe|sums?|suma|somme|(ins)?gesamt"
-    r"|(gesamt)?ergebnis|means?|averages?|avg|overall|^all|moyenne|mittelwert|durchschnitt|promedio"
+    r"|(gesamt)?ergebnis|means?|averages?|avg|overall|^\s*all|moyenne|mittelwert|durchschnitt|promedio"
     r"|итого|всего)(\PL|$)|[合小総总][計计]|平均"
 )
+_is_caption = partial(pc.match_substring_regex, pattern=_CAPTION, ignore_case=True)
 _MOST_SUSPECTS = 20_000
 _HUGE = 1e100  # its square is finite
 _MOST_LISTED = 100
@@ -41,36 +44,36 @@ class Suspects:
     """What some chunks show of totals. Each number comes with its row."""
 
     captions: dict[int, str] = field(default_factory=dict)
-    sums: dict[str, np.ndarray] = field(default_factory=dict)  # by column: total, count
-    extremes: dict[str, list[tuple[float, int]]] = field(default_factory=dict)
+    sums: dict[int, np.ndarray] = field(default_factory=dict)  # by position: total, count
+    extremes: dict[int, list[tuple[float, int]]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, chunk: Chunk, habits: Habits, columns: Mapping[str, Column]) -> "Suspects":
+    def of(cls, chunk: Chunk, habits: Habits, columns: Mapping[int, Column]) -> "Suspects":
         found = cls()
-        for cells in (chunk.columns[position] for position in caption_positions(habits)):
+        for at in caption_positions(habits):
+            cells, column = chunk.columns[at], columns.get(at)
             if is_text(cells) and raw_bytes(cells).max(initial=0) > ord("9"):
-                texts = cells.unique()
-                texts = texts.filter(pc.match_substring_regex(texts, _CAPTION, ignore_case=True))
-                if len(texts):
-                    captions = cells.filter(at := flags(pc.is_in(cells, texts))).to_pylist()
-                    found.captions.update(zip(chunk.rows[at].tolist(), captions, strict=True))
-        for name, values in ((n, c.values) for n, c in columns.items() if isinstance(c, Numbers)):
+                texts = pa.array(column.levels) if isinstance(column, Spellings) else cells.unique()
+                if flags(_is_caption(texts)).any():
+                    captions = cells.filter(mask := flags(_is_caption(cells))).to_pylist()
+                    found.captions.update(zip(chunk.rows[mask].tolist(), captions, strict=True))
+        for at, values in ((n, c.values) for n, c in columns.items() if isinstance(c, Numbers)):
             with np.errstate(all="ignore"):
                 total, count = values.sum(), len(values)
             if not abs(total) < _HUGE:
                 values = np.where(is_known := np.abs(values) < _HUGE, values, 0)
                 total, count = values.sum(), int(is_known.sum())
-            found.sums[name] = np.array([total, count])
-            found.extremes[name] = [(values[at], chunk.rows[at]) for at in (0, values.argmax(), -1)]
+            found.sums[at] = np.array([total, count])
+            found.extremes[at] = [(values[at], chunk.rows[at]) for at in (0, values.argmax(), -1)]
         return found
 
     def add(self, later: "Suspects") -> None:
         if len(self.captions) < _MOST_SUSPECTS:
             self.captions |= later.captions
-        for name, (first, largest, last) in later.extremes.items():
-            self.sums[name] = self.sums.get(name, 0) + later.sums[name]
-            earlier = self.extremes.get(name, [first, largest])
-            self.extremes[name] = [earlier[0], max(earlier[1], largest), last]
+        for at, (first, largest, last) in later.extremes.items():
+            self.sums[at] = self.sums.get(at, 0) + later.sums[at]
+            earlier = self.extremes.get(at, [first, largest])
+            self.extremes[at] = [earlier[0], max(earlier[1], largest), last]
 
     def rows(self) -> dict[int, str]:
         """The caption of each suspect, or ""."""

@@ -20,7 +20,16 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import is_text, tidy
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Note, Notes, TableFormat, opened
+from oddsmith.io.tables.table_format import (
+    Chunk,
+    Content,
+    Jobs,
+    Note,
+    Notes,
+    Request,
+    TableFormat,
+    opened,
+)
 from oddsmith.io.wanted import Use
 
 _CHUNK_CELLS = 1 << 20
@@ -64,7 +73,8 @@ class ArrowFile(TableFormat):
         name = self._schema.names[position]
         return "" if re.match("__(index_level|null_dask_index)_", name) else name
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
+    def chunks(self, request: Request) -> Jobs:
+        positions = request.positions
         names = [self._schema.names[position] for position in positions]
         with opened(self._content) as file:
             reader = self._reader(file)
@@ -98,7 +108,7 @@ class Arff(TableFormat):
             else:
                 self._columns[at] = pa.array(values, "string" if kind == "STRING" else "float64")
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
+    def chunks(self, request: Request) -> Jobs:
         return _jobs([self._columns])
 
 
@@ -150,10 +160,11 @@ class Statistical(TableFormat):
         if done < self._n_rows:
             raise OddsmithError(f"The file is truncated after {done:,} rows. Get the whole file.")
 
-    def chunks(self, positions: Sequence[int], verbatim: bool) -> Jobs:
-        if not self._labels.keys().isdisjoint(positions):
+    def chunks(self, request: Request) -> Jobs:
+        if not self._labels.keys().isdisjoint(request.positions):
             _ = self._codes  # before threads ask for them
-        return _jobs(self._batches(positions), self._with_labels if verbatim else Chunk)
+        make = self._with_labels if request.verbatim else Chunk
+        return _jobs(self._batches(request.positions), make)
 
     @cached_property
     def _codes(self) -> dict[int, set[Level]]:
