@@ -232,3 +232,19 @@ def test_text_is_passed_on_as_written_and_its_encoding_is_named(run):
     assert '"é\r\nb",60,male,typical,1.50,0,'.encode() in result.stdout_bytes
     assert result.stdout.endswith("NA,NA,male,typical,1,0,,,\n")
     assert re.search("read as cp125.*--encoding", result.stderr)
+
+
+@pytest.mark.parametrize("odd", ["plain", "=1+1", "a;b", '"two\nlines"'])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_lines_passed_on_whole_equal_those_written_cell_by_cell(run, monkeypatch, odd, end):
+    monkeypatch.setattr(oddsmith.io.tables.delimited, "BLOCK_BYTES", 1024)
+    lines = [
+        f"{40 + k % 9},male,typical,{k % 7}.50,0,{odd if k == 500 else 'a'}" for k in range(600)
+    ]
+    lines[450] = ",,,,,"
+    text = end.join([rows() + ",note", *lines, ""])
+    whole = run("model.json", "-", text=text.encode())
+    run("model.json", "-", "-o", "cells.tsv", text=text.encode())
+    assert len(table(whole)) == 599
+    assert table(whole, dtype=str).equals(pd.read_csv("cells.tsv", sep="\t", dtype=str))
+    assert not re.search(",=|,a;", whole.stdout)

@@ -46,6 +46,6 @@ def test_a_large_design_shares_the_numbers_that_were_read(heart, tmp_path, monke
     fit = om.logistic(formula, tmp_path)
 
     rows = fit.trained.rows
-    assert np.shares_memory(rows.source.block.matrix.numeric, rows.table.frame["age"].values)
+    assert np.shares_memory(rows.source.whole.matrix.numeric, rows.table.frame["age"].values)
     np.testing.assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-7)
     assert om.select(fit, "bic").best.formula == om.select(expected, "bic").best.formula

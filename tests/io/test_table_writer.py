@@ -52,7 +52,7 @@ def test_a_sum_hidden_among_negative_numbers_is_found():
 def test_excel_text_stays_text(tmp_path):
     cells = [*FORMULAS, "007", "1" * 18, "http://example.com"]
     write_table(
-        [pa.table({"=name": [*cells, "-1.5"]})], tmp_path / "out.xlsx", Dialect(is_text=True)
+        [pa.table({"=name": [*cells, "-1.5"]})], tmp_path / "out.xlsx", Dialect(read_with=",")
     )
     written = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
     assert [cell.value for cell in written] == ["=name", *cells, -1.5]

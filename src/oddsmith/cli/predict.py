@@ -83,7 +83,8 @@ def predict(
     if more:
         raise OddsmithError(f"Only one table is scored at a time. Score {more[0]} separately.")
     typed = output is not None and output.lower().endswith(TYPED_FORMATS)
-    _write(scorer.scored(data, typed=typed), output, data.format.dialect)
+    as_lines = not typed and ".tsv" not in (output or "").lower()
+    _write(scorer.scored(data, typed=typed, as_lines=as_lines), output, data.format.dialect)
     warn_of_rows(model, scorer.counts.undetermined, scorer.counts.decided)
     notes = [note.text for note in scorer.findings.notes.values()]
     for line in [*notes, *scorer.counts.describe()]:

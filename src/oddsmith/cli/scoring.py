@@ -13,6 +13,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
 from oddsmith.io.scan import FileScan, Findings
+from oddsmith.io.table_writer import LINES
 from oddsmith.io.tables import TableFile
 from oddsmith.io.tables.cells import filled_cells
 from oddsmith.io.user_data import wanted_by
@@ -67,10 +68,11 @@ class BatchScorer:
     counts: ScoringCounts = field(default_factory=ScoringCounts)
     findings: Findings = field(default_factory=Findings)
 
-    def scored(self, file: TableFile, *, typed: bool) -> Iterator[pa.Table]:
+    def scored(self, file: TableFile, *, typed: bool, as_lines: bool) -> Iterator[pa.Table]:
         """Yield the file's rows with predictions after their own columns.
 
         With `typed`, the numbers that the model uses come as numbers, not as the file's text.
+        With `as_lines`, a batch may hold the lines of a CSV file in place of their cells.
         """
         if self.model.options.offset == "(offset)":
             raise OddsmithError(
@@ -80,7 +82,8 @@ class BatchScorer:
         wanted = wanted_by(self.model, needed_columns(self.model), file.names)
         header = file.format.header
         kept: list[int] = []
-        for frame, chunk in FileScan(file, wanted, self.findings, verbatim=True):
+        as_lines &= all(header) and file.format.dialect.read_with == file.format.dialect.sep
+        for frame, chunk in FileScan(file, wanted, self.findings, {}, True, as_lines):
             start = self.counts.rows
             frame = self.findings.settled(wanted, file.options)(frame)
             frame = replace(frame, positions=range(start, start + frame.n_rows))
@@ -91,15 +94,17 @@ class BatchScorer:
                 if isinstance(column := frame[name], Numbers) and not column.is_boolean:
                     at = header.index(wanted.spellings[name])
                     own[at] = pa.array(column.values, from_pandas=True)
-            kept = kept or [
-                at for at, name in enumerate(header) if name or filled_cells(own[at]).any()
-            ]
-            cells = pa.table(
-                [own[at] for at in kept], [file.format.written_name(at) for at in kept]
-            )
-            for name, column in self.results(prediction):
-                cells = cells.append_column(_unused(name, cells.column_names), column)
-            yield cells
+            kept = kept or [at for at, n in enumerate(header) if n or filled_cells(own[at]).any()]
+            names = [file.format.written_name(at) for at in kept]
+            added = dict(self.results(prediction))
+            for name in added:
+                names.append(_unused(name, names))
+            if chunk.lines is None:
+                yield pa.table([*(own[at] for at in kept), *added.values()], names)
+                continue
+            if start == 0:
+                yield pa.table([pa.nulls(0)] * len(names), names)
+            yield pa.table([chunk.lines, *added.values()], [LINES, *added])
         if not self.counts.rows:
             raise OddsmithError(f"{file.path} has a header but no rows to predict.")
 

@@ -70,9 +70,8 @@ def _without_copy(
     picked = np.array([line.ctypes.data - whole.ctypes.data for line in lines]) / (8 * n_rows)
     if not whole.flags.c_contiguous or (np.diff(picked) <= 0).any() or (picked % 1).any():
         return None
-    coded = []
-    for group in (group for group in schema.groups if any(part.factor for part in group.parts)):
-        coded += _coded(group, values)
+    factors = (group for group in schema.groups if any(part.factor for part in group.parts))
+    coded = [part for group in factors for part in _coded(group, values)]
     at, intercept = np.array([group.start for group in plain]), schema.formula.intercept
     return DesignMatrix(whole.T, at, schema.n_columns, intercept, tuple(coded), picked.astype(int))
 

@@ -33,9 +33,14 @@ def match_names(wanted: Iterable[str], available: Sequence[str]) -> dict[str, st
     return matched
 
 
+def likeness(label: str) -> str:
+    """Return what labels share that differ in case, spacing, width or a final stop."""
+    return folded(unicodedata.normalize("NFKC", label)).rstrip(".,;")
+
+
 def spelling_variants(labels: Iterable[str]) -> list[str]:
     """Return the first group of labels that look like one label typed in several ways."""
     groups = defaultdict(list)
     for label in labels:
-        groups[folded(label).rstrip(".,;")].append(label)
+        groups[likeness(label)].append(label)
     return next((group for group in groups.values() if len(group) > 1), [])

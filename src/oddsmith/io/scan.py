@@ -17,11 +17,11 @@ from oddsmith.design.names import match_names
 from oddsmith.engine.data.threads import available_cores, in_order
 from oddsmith.engine.native.csv_numbers import PlainNumbers
 from oddsmith.io.tables.layout import without_notes
-from oddsmith.io.tables.read_options import ReadOptions
+from oddsmith.io.tables.read_options import Notes, ReadOptions
 from oddsmith.io.tables.table_file import TableFile
-from oddsmith.io.tables.table_format import Chunk, Habits, Notes, Request
+from oddsmith.io.tables.table_format import Chunk, Habits, Request
 from oddsmith.io.tables.text_columns import Evidence, TextCells
-from oddsmith.io.tables.totals import Suspects, caption_positions, refuse_totals
+from oddsmith.io.tables.totals import Suspects, refuse_totals
 from oddsmith.io.tables.verdicts import ColumnJudge, Verdict
 from oddsmith.io.wanted import Use, Wanted
 
@@ -80,6 +80,7 @@ class FileScan:
     findings: Findings  # is added to
     constants: Mapping[str, str | None] = field(default_factory=dict)
     verbatim: bool = False  # whether every column is needed, as the file has it
+    as_lines: bool = False  # whether whole lines of CSV will do for that
 
     def __iter__(self) -> Iterator[tuple[Frame, Chunk]]:
         source, suspects = self.file.format, Suspects()
@@ -88,16 +89,16 @@ class FileScan:
         with self.file.reading():
             places = self._places()
             positions = {at for at in places.values() if isinstance(at, int)}
-            positions.update(caption_positions(habits) if habits else ())
+            positions.update(habits.captioned if habits else ())
             read_at = range(len(source.header)) if self.verbatim else sorted(positions) or [0]
             numbers = PlainNumbers()
-            jobs = source.chunks(Request(read_at, self.verbatim, numbers))
+            jobs = source.chunks(Request(read_at, self.verbatim, self.as_lines, numbers))
             first = list(islice(jobs, 2))
             threads = min(available_cores(), _MOST_THREADS) if first[1:] else 1
             read = partial(self._read, places, habits)
             later = in_order(read, chain(first[1:], jobs), threads)
             for count, (frame, chunk, found, seen) in enumerate(chain(map(read, first[:1]), later)):
-                if count == 0 and first[1:] and source.habits and not self.verbatim:
+                if count == 0 and first[1:] and source.habits and self.as_lines == self.verbatim:
                     self._expect(numbers, places, found, source.habits)
                 self.findings.add(found)
                 suspects.add(seen)

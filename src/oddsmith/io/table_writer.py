@@ -6,7 +6,7 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -14,6 +14,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,8 @@ from oddsmith.io.atomic import atomic_write
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 TYPED_FORMATS = (".xlsx", ".parquet", ".feather", ".arrow")
 _TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
+
+LINES = "\0"  # the name of a column from `as_lines`, which stands for the first ones of the header
 
 _FORMATTING_THREADS = 2
 _EXCEL_DIGITS = 15
@@ -45,7 +48,7 @@ class Dialect:
     sep: str = ","
     decimal: str = "."
     byte_order_mark: bool = False  # without one, Excel does not expect UTF-8
-    is_text: bool = False  # whether the input was, so that its numbers come as text
+    read_with: str = ""  # the input's own separator, if it was text; its numbers then come as text
 
 
 def write_table(
@@ -60,7 +63,7 @@ def write_table(
     with atomic_write(path) as temporary, temporary.open("wb") as file:
         if extension == ".xlsx":
             _write_workbook(
-                map(_decoded, batches), file, dialect.decimal if dialect.is_text else None
+                map(_decoded, batches), file, dialect.decimal if dialect.read_with else None
             )
         elif extension in TYPED_FORMATS:
             _write_arrow(map(_decoded, batches), file, parquet=extension == ".parquet")
@@ -84,8 +87,22 @@ def csv_blocks(batches: Iterable[pa.Table], dialect: Dialect) -> Iterator[bytes]
         yield from in_order(partial(_csv_lines, dialect), filter(len, parts), _FORMATTING_THREADS)
 
 
+def as_lines(text: bytes, columns: Mapping[int, pa.Array], sep: str) -> pa.Array | None:
+    """The lines of CSV text that has these cells, if they are safe to pass on as they are."""
+    texts = (cells for cells in columns.values() if pa.types.is_string(cells.type))
+    if any(_could_be_formulas(cells) is not None for cells in texts):
+        return None
+    if any(other.encode() in text for other in ";\t" if other != sep):
+        return None  # a spreadsheet may split cells there, unless they are quoted
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8)[:-1] == ord("\n")) + 1
+    offsets = pa.py_buffer(np.concatenate([[0], ends, [len(text)]], dtype=np.int32))
+    lines = pa.StringArray.from_buffers(len(ends) + 1, offsets, pa.py_buffer(text))
+    return pc.ascii_rtrim(lines, "\r\n") if len(lines) == len(columns[0]) else None
+
+
 def _csv_lines(dialect: Dialect, part: pa.RecordBatch) -> bytes:
-    cells = [_csv_cells(column, dialect) for column in part.columns]
+    named = zip(part.column_names, part.columns, strict=True)
+    cells = [column if name == LINES else _csv_cells(column, dialect) for name, column in named]
     lines = pc.binary_join_element_wise(*cells, dialect.sep, null_handling="replace")
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
     return b"".join([text[0].as_buffer(), b"\n"])
@@ -122,19 +139,25 @@ def _csv_cells(column: pa.Array, dialect: Dialect) -> pa.Array:
         if dialect.decimal == ".":
             return cells
         cells = pc.replace_substring(cells, ".", dialect.decimal)
-    # Most columns hold nothing special, which a look at their bytes shows faster than a pattern.
-    raw = bytes(cells.buffers()[2] or b"")
-    if any(byte in raw for byte in _FORMULA_BYTES) and not _are_numbers(cells, raw):
-        risky = pc.and_not(
-            pc.match_substring_regex(cells, _FORMULA_START),
-            pc.match_substring_regex(cells, _SIGNED_NUMBER),
-        )
+    if (risky := _could_be_formulas(cells)) is not None:
         cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    raw = bytes(cells.buffers()[2] or b"")
     if any(special.encode() in raw for special in f'{dialect.sep};\t"\r\n'):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         needed = pc.match_substring_regex(cells, f'[{dialect.sep};\t"\r\n]')
         cells = pc.if_else(needed, quoted, cells)
     return cells
+
+
+def _could_be_formulas(cells: pa.Array) -> pa.Array | None:
+    """A mask of such cells, if there are any."""
+    # Most columns hold nothing special, which a look at their bytes shows faster than a pattern.
+    raw = bytes(cells.buffers()[2] or b"")
+    if not any(byte in raw for byte in _FORMULA_BYTES) or _are_numbers(cells, raw):
+        return None
+    starts, signed = (pc.match_substring_regex(cells, p) for p in (_FORMULA_START, _SIGNED_NUMBER))
+    risky = pc.and_not(starts, signed)
+    return risky if risky.true_count else None
 
 
 def _are_numbers(cells: pa.Array, raw: bytes) -> bool:

@@ -27,7 +27,7 @@ def test_the_other_wanted_columns_come_back_as_they_were():
 @pytest.mark.parametrize("cell", ["NA", "-", "1.5", "1e3", " 1", "1x", '"1"', "1" * 20, "9" * 17])
 def test_a_column_with_anything_else_is_struck_off(cell):
     plain = PlainNumbers({0: True, 1: False})
-    assert plain.split(f"1,2\n3,{cell}\n".encode(), (2, 2), ",", [0, 1]) is None
+    assert plain.split(f"1,2\n3,{cell}\n".encode(), (2, 2), ",", [0, 1])[0] == {}
     assert plain.has_decimals == {0: True}
 
 
@@ -46,5 +46,5 @@ def test_a_column_with_anything_else_is_struck_off(cell):
 )
 def test_irregular_lines_are_left_to_the_general_parser(text):
     plain = PlainNumbers({0: True})
-    assert plain.split(text, (2, 2), ",", [0, 1]) is None
+    assert plain.split(text, (2, 2), ",", [0, 1])[0] == {}
     assert plain.has_decimals == {0: True}

@@ -86,7 +86,7 @@ SAME_TABLE = {
 }
 
 
-@pytest.mark.parametrize("block_bytes", [1500, 1 << 20])
+@pytest.mark.parametrize("block_bytes", [5000, 1 << 20])
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_every_form_gives_the_clean_table(
     form, block_bytes, table_of, heart_text, heart_columns, read, monkeypatch

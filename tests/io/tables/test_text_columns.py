@@ -225,3 +225,25 @@ def test_a_late_fault_is_refused_with_its_line(usual, odd, table_of, small_chunk
 def test_a_decimal_after_150_000_integers_is_not_rounded(table_of, read):
     table = table_of("x,note\n" + f"1,{'n' * 40}\n" * 150_000 + "2.5,n\n")
     assert read(table, "x")["x"][-1] == 2.5
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_size_of_blocks_changes_nothing(seed, table_of, read, monkeypatch):
+    """Blocks after the first take the C route, unless an odd cell or line sends them elsewhere."""
+    rng = np.random.default_rng(seed)
+    sep, mark, end = [(",", ".", "\n"), (";", ",", "\r\n"), ("\t", ".", "\n")][seed % 3]
+    labels = ["a", '"b c"', "é", '"d""e"', ""]
+    rows = [
+        [repr(rng.normal()).replace(".", mark), str(rng.choice(labels)), str(k % 50), "note"]
+        for k in range(400)
+    ]
+    odd = ["", "NA", " 7 ", '"8"', "1e3", f"2{mark}5", "-0", "?", "1e400", "1" * 25, "+3"]
+    for at in rng.integers(0, 400, 4):
+        rows[at][rng.choice([0, 2])] = str(rng.choice(odd))
+    rows[rng.integers(1, 399)] = [[""], [""] * 4, ["NA"] * 4, ["1", '"x\ny"', "2", ""]][seed % 4]
+    text = end.join(sep.join(cells) for cells in [list("xgkn"), *rows]) + end * (seed % 2)
+    whole = read(table_of(text), "x", "g", "k")
+    monkeypatch.setattr("oddsmith.io.tables.delimited.BLOCK_BYTES", 700)
+    monkeypatch.setattr("oddsmith.io.scan._MOST_THREADS", 1)
+    assert read(table_of(text), "x", "g", "k") == whole
+    assert len(whole["x"]) == 399 + (seed % 4 > 1)

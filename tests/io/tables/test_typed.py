@@ -30,7 +30,7 @@ WRITERS = {
 def test_every_format_gives_the_clean_table(
     kind, chunk_rows, tmp_path, heart_frame, heart_columns, monkeypatch, read
 ):
-    monkeypatch.setattr(oddsmith.io.tables.typed, "_chunk_rows", lambda _: chunk_rows)
+    monkeypatch.setattr(oddsmith.io.tables.typed, "_CHUNK_CELLS", 14 * chunk_rows)
     path = tmp_path / "no extension"
     WRITERS[kind](heart_frame, path)
     table = open_table(path)

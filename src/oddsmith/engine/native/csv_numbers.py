@@ -23,15 +23,15 @@ class PlainNumbers:
 
     def split(
         self, text: bytes, shape: tuple[int, int], sep: str, wanted: Sequence[int]
-    ) -> tuple[dict[int, np.ndarray], bytes] | None:
+    ) -> tuple[dict[int, np.ndarray], bytes]:
         """Return those numbers, and the other `wanted` columns as lines of text.
 
-        `None` unless the text is lines of one record each, in this shape.
+        Unless the text is lines of one record each, in this shape, it all comes back as it is.
         """
         expected = dict(self.has_decimals)  # other threads may change it
         numeric = sorted(expected.keys() & wanted)
         if not numeric or not text.endswith(b"\n") or sep in f"{self.mark}0123456789+-eE":
-            return None
+            return {}, text
         modes = np.zeros(shape[1], np.int8)
         modes[list(wanted)] = _TEXT
         modes[numeric] = [_DECIMAL if expected[at] else _WHOLE for at in numeric]
@@ -43,5 +43,5 @@ class PlainNumbers:
         if length < -1:
             self.has_decimals.pop(-2 - length, None)
         if length < 0:
-            return None
+            return {}, text
         return dict(zip(numeric, numbers, strict=True)), rest[:length].tobytes()

@@ -21,12 +21,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.table_writer import Dialect
+from oddsmith.io.table_writer import Dialect, as_lines
 from oddsmith.io.tables.cells import NUMBER, PADDING, is_gap, is_text, marks_of, raw_bytes
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.layout import HEAD_ROWS, SENTENCE, Row, blank_rows, find_layout
-from oddsmith.io.tables.read_options import ReadOptions
-from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Note, Request, TableFormat
+from oddsmith.io.tables.read_options import Note, ReadOptions
+from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Request, TableFormat
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES, _FEWEST_HEAD_ROWS = 1 << 18, 50
@@ -79,7 +79,7 @@ class Delimited(TableFormat):
         doubtful = ".," if sep == ";" or "," in habits.marks else "," * (sep != ",")
         self.habits = habits._replace(doubtful=doubtful, quotes_labels=_quotes_labels(below, sep))
         decimal = options.decimal or habits.usual_mark
-        self.dialect = Dialect(";" if sep == ";" else ",", decimal, from_windows, is_text=True)
+        self.dialect = Dialect(";" if sep == ";" else ",", decimal, from_windows, read_with=sep)
         self.notes = text.notes | layout.notes
 
     def chunks(self, request: Request) -> Jobs:
@@ -141,15 +141,16 @@ class Delimited(TableFormat):
         return found.end() if found and found.end() < len(text) else None
 
     def _chunk(self, block: _Block, request: Request) -> Chunk:
-        everything = Request(range(len(self.header)), request.verbatim)
-        has_bare_gaps, request = self.habits.quotes_labels, everything if block.is_last else request
+        every, has_bare_gaps = range(len(self.header)), self.habits.quotes_labels
+        if block.is_last:
+            request = Request(every, request.verbatim, request.as_lines)
         chunk = self._parsed(block, request, has_bare_gaps)
+        is_altered = has_bare_gaps or not all(map(is_text, chunk.columns.values()))
+        needs_all = request.verbatim and is_altered and chunk.lines is None
         blank = blank_rows(chunk)
-        if blank.any() and request != everything:
-            return self._chunk(block, everything)
-        if has_bare_gaps and (request.verbatim or blank.any()):
-            as_written = self._parsed(block, everything, False)
-            chunk, blank = replace(chunk, written=as_written.columns), blank_rows(as_written)
+        if needs_all or (blank.any() and (is_altered or len(chunk.columns) < len(every))):
+            written = self._parsed(block, Request(every), False)
+            chunk, blank = replace(chunk, written=written.columns), blank_rows(written)
         self._refuse_stray_quotes(chunk)
         return chunk.keep(~blank)
 
@@ -161,16 +162,16 @@ class Delimited(TableFormat):
         every, parse = range(len(self.header)), partial(_by_arrow, self._sep, has_bare_gaps)
         if self._is_regular and not is_skipped and not is_spaced:
             with suppress(pa.ArrowInvalid):
-                if split := request.numbers.split(text, (len(rows), len(every)), self._sep, at):
-                    others = [position for position in at if position not in split[0]]
-                    columns = parse(split[1], others, others) if others else {}
-                    return Chunk(columns | {k: pa.array(v) for k, v in split[0].items()}, rows)
-                columns = parse(text, every, at)
+                numbers, rest = request.numbers.split(text, (len(rows), len(every)), self._sep, at)
+                others = [position for position in at if position not in numbers]
+                columns = parse(rest, others if numbers else every, others) if others else {}
+                columns |= {position: pa.array(values) for position, values in numbers.items()}
                 if len(columns[at[0]]) < len(rows):  # some cells span several lines
                     columns = parse(text, every, every)
                     breaks = sum(_line_breaks(cells) for cells in columns.values())
-                    rows = block.lines.start + np.cumsum(breaks + 1) - breaks - 1
-                return Chunk(columns, rows, block.is_last)
+                    rows = rows[0] + np.cumsum(breaks + 1) - breaks - 1
+                lines = as_lines(text, columns, self._sep) if request.as_lines else None
+                return Chunk(columns, rows, block.is_last, lines=lines)
         return self._by_python(block, has_bare_gaps)
 
     def _by_python(self, block: _Block, has_bare_gaps: bool) -> Chunk:

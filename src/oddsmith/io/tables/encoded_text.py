@@ -10,8 +10,8 @@ from typing import IO
 import pyarrow as pa
 
 from oddsmith.errors import OddsmithError
-from oddsmith.io.tables.read_options import spelled
-from oddsmith.io.tables.table_format import Content, Note, opened
+from oddsmith.io.tables.read_options import Note, spelled
+from oddsmith.io.tables.table_format import Content, opened
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _UNICODE = ["utf-8", "utf-16", "utf-16-le", "utf-16-be"]

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import filled_cells, is_gap, marks_of, tidy
-from oddsmith.io.tables.read_options import ReadOptions, spelled
-from oddsmith.io.tables.table_format import Chunk, Habits, Note
+from oddsmith.io.tables.read_options import Note, ReadOptions, spelled
+from oddsmith.io.tables.table_format import Chunk, Habits
 
 HEAD_ROWS = 200
 SENTENCE = re.compile(r"```|#|\*|\(\d+ rows?|\S+:|\S+\s+\S+\s+\S")
@@ -68,9 +68,10 @@ def find_layout(head: Iterable[Row], options: ReadOptions, row_word: str) -> Lay
     columns = _columns(body)
     numbers = {cell for at in numeric for column in columns[at : at + 1] for cell in column}
     marks = "".join(set(map(marks_of, numbers)) & {".", ","})
-    worded = tuple(at for at, column in enumerate(columns) if at not in numeric and any(column))
+    worded = [at for at, cells in enumerate(columns) if at not in numeric and any(cells)]
     gaps = frozenset(cell.lower() for cell in numbers if is_gap(cell))
-    habits = Habits(row_word, tuple(numeric), worded, marks, ".," if "," in marks else ",", gaps)
+    doubtful = ".," if "," in marks else ","
+    habits = Habits(row_word, tuple(numeric), tuple({0, *worded[:8]}), marks, doubtful, gaps)
     header = [" ".join(name.split()) if "\n" in name else name for name in header]
     return Layout(header, last, habits, notes, refusal)
 

@@ -1,8 +1,9 @@
-"""The choices that settle what a file leaves ambiguous."""
+"""The choices that settle what a file leaves ambiguous, and how messages offer them."""
 
 import json
 import shlex
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from oddsmith.design.expressions import Name, spell
 from oddsmith.errors import OddsmithError
@@ -48,6 +49,16 @@ class ReadOptions:
         """Show how to read these values as missing as well."""
         listed = [*sorted(self.missing or ()), *texts]
         return spelled("missing", listed if listed[1:] else listed[0])
+
+
+class Note(NamedTuple):
+    """Something that was assumed."""
+
+    text: str
+    is_doubtful: bool = False  # then it is a warning too
+
+
+Notes: TypeAlias = dict[str, Note]  # by topic, so that each is said once
 
 
 def spelled(option: str, value: str | int | bool | list[int] | list[str]) -> str:

@@ -70,11 +70,9 @@ def open_table(
     lines = skip_rows if skip_rows is None or isinstance(skip_rows, Iterable) else [skip_rows]
     sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
     named = None if names is None else tuple(names)
-    skipped = None if lines is None else frozenset(lines)
+    layout = header, named, None if lines is None else frozenset(lines)
     gaps = None if missing is None else frozenset(str(value).strip() for value in missing)
-    options = ReadOptions(
-        sep, decimal, encoding, sheet, header, named, skipped, gaps, merge_labels, value_labels
-    )
+    options = ReadOptions(sep, decimal, encoding, sheet, *layout, gaps, merge_labels, value_labels)
     return TableFile(Path(os.path.expanduser(source)), options)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -13,7 +13,7 @@ from oddsmith.design.columns import Column, without_missing
 from oddsmith.engine.native.csv_numbers import PlainNumbers
 from oddsmith.io.table_writer import Dialect
 from oddsmith.io.tables.cells import is_text
-from oddsmith.io.tables.read_options import ReadOptions
+from oddsmith.io.tables.read_options import Notes, ReadOptions
 from oddsmith.io.wanted import Use
 
 Content: TypeAlias = Path | pa.Buffer  # a file, or the bytes that came through a pipe
@@ -21,16 +21,6 @@ Content: TypeAlias = Path | pa.Buffer  # a file, or the bytes that came through 
 
 def opened(content: Content) -> pa.NativeFile:
     return pa.OSFile(bytes(content)) if isinstance(content, Path) else pa.BufferReader(content)
-
-
-class Note(NamedTuple):
-    """Something that was assumed."""
-
-    text: str
-    is_doubtful: bool = False  # then it is a warning too
-
-
-Notes: TypeAlias = dict[str, Note]  # by topic, so that each is said once
 
 
 @dataclass(frozen=True)
@@ -42,13 +32,15 @@ class Chunk:
     is_last: bool = False  # of a table that was typed in; it then has every column
     written: dict[int, pa.Array] = field(default_factory=dict)  # where `columns` are not verbatim
     notes: Notes = field(default_factory=dict)
+    lines: pa.Array | None = None  # each row as written, if that was asked for and is safe
 
     def keep(self, mask: np.ndarray) -> "Chunk":
         if mask.all():
             return self
         columns = {at: cells.filter(mask) for at, cells in self.columns.items()}
         written = {at: cells.filter(mask) for at, cells in self.written.items()}
-        return replace(self, columns=columns, rows=self.rows[mask], written=written)
+        lines = self.lines and self.lines.filter(mask)
+        return Chunk(columns, self.rows[mask], self.is_last, written, self.notes, lines)
 
 
 Jobs: TypeAlias = Iterator[Callable[[], Chunk]]  # any thread may run them
@@ -57,6 +49,7 @@ Jobs: TypeAlias = Iterator[Callable[[], Chunk]]  # any thread may run them
 class Request(NamedTuple):
     positions: Sequence[int]  # the columns that chunks must have
     verbatim: bool = False  # whether they are also passed on as the file has them
+    as_lines: bool = False  # whether whole lines of CSV will do for that
     numbers: PlainNumbers = PlainNumbers()  # text that may come as float64
 
 
@@ -65,7 +58,7 @@ class Habits(NamedTuple):
 
     row_word: str = "row"
     numeric: tuple[int, ...] = ()  # the positions that hold numbers
-    worded: tuple[int, ...] = ()  # those that hold words
+    captioned: tuple[int, ...] = ()  # those where a caption such as "Total" may stand
     marks: str = ""  # the decimal marks that some number shows beyond doubt
     doubtful: str = ","  # marks that may as well group thousands, as in 1,234
     gap_words: frozenset[str] = frozenset()  # what its numeric columns write for "missing"

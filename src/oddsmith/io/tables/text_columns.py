@@ -52,10 +52,10 @@ class Evidence:
 
     first: dict[str, Cell] = field(default_factory=dict)
     n_numbers: int = 0
+    gap_words: set[str] = field(default_factory=set)  # found among them
     cells: dict[str, Cell] = field(default_factory=dict)  # the first of each spelling kept
     counts: Counter[str] = field(default_factory=Counter)  # the rows that have each
     numerals: set[str] = field(default_factory=set)  # those of them that are numbers
-    gap_words: set[str] = field(default_factory=set)  # found among numbers
 
     def add(self, later: "Evidence") -> None:
         self.first = later.first | self.first
@@ -99,8 +99,7 @@ class TextCells:
             return None
         start = int(is_finite.argmax())
         cell = Cell(cells[start].as_py(), int(self.rows[start]), self.habits)
-        evidence = Evidence({"any": cell, "plain": cell}, gap_words=gaps)
-        evidence.n_numbers = int(np.count_nonzero(is_finite))
+        evidence = Evidence({"any": cell, "plain": cell}, int(np.count_nonzero(is_finite)), gaps)
         for at, text in enumerate(cells[:_PROBED].to_pylist()):
             if text and mark in text and not _TWO_WAY.match(text):
                 evidence.first[mark] = Cell(text, int(self.rows[at]), self.habits)

@@ -23,9 +23,9 @@ from oddsmith.io.tables.table_format import Chunk, Habits
 from oddsmith.io.tables.text_columns import Spellings
 
 _CAPTION = (
-    r"(^|\PL)((sub-?)?tota[a]?l(s|e|es)?|(zwischen|gesamt)?summe|sums?|suma|somme|(ins)?gesamt"
+    r"(^|[^a-z])((sub-?)?tota[a]?l(s|e|es)?|(zwischen|gesamt)?summe|sums?|suma|somme|(ins)?gesamt"
     r"|(gesamt)?ergebnis|means?|averages?|avg|overall|^\s*all|moyenne|mittelwert|durchschnitt|promedio"
-    r"|итого|всего)(\PL|$)|[合小総总][計计]|平均"
+    r"|итого|всего)([^a-z]|$)|[合小総总][計计]|平均"
 )
 _is_caption = partial(pc.match_substring_regex, pattern=_CAPTION, ignore_case=True)
 _MOST_SUSPECTS = 20_000
@@ -33,10 +33,6 @@ _HUGE = 1e100  # its square is finite
 _MOST_LISTED = 100
 _CONVINCING_TERMS = 12  # with fewer, a value without a caption equals their sum too often
 _CHANCE = {True: 0.05, False: 1e-5}  # the most that may be left to it, with a caption and without
-
-
-def caption_positions(habits: Habits) -> list[int]:
-    return sorted({0, *habits.worded[:8]})
 
 
 @dataclass
@@ -50,7 +46,7 @@ class Suspects:
     @classmethod
     def of(cls, chunk: Chunk, habits: Habits, columns: Mapping[int, Column]) -> "Suspects":
         found = cls()
-        for at in caption_positions(habits):
+        for at in habits.captioned:
             cells, column = chunk.columns[at], columns.get(at)
             if is_text(cells) and raw_bytes(cells).max(initial=0) > ord("9"):
                 texts = pa.array(column.levels) if isinstance(column, Spellings) else cells.unique()

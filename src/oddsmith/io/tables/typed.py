@@ -19,27 +19,14 @@ from oddsmith.design.columns import Column, Labels, Level, plain_level, without_
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import is_text, tidy
 from oddsmith.io.tables.encoded_text import EncodedText
-from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
-from oddsmith.io.tables.table_format import (
-    Chunk,
-    Content,
-    Jobs,
-    Note,
-    Notes,
-    Request,
-    TableFormat,
-    opened,
-)
+from oddsmith.io.tables.read_options import Note, Notes, ReadOptions, as_categories, spelled
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Request, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 _CHUNK_CELLS = 1 << 20
 _LONGEST_SCALE = 10
 _ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\{.*\}|\w+).*""")
 _ARFF_TYPES = ("numeric", "real", "integer", "string", "date")
-
-
-def _chunk_rows(n_columns: int) -> int:
-    return max(_CHUNK_CELLS // max(n_columns, 1), 1024)
 
 
 def _jobs(batches: Iterable[dict[int, pa.Array]], make: Callable[..., Chunk] = Chunk) -> Jobs:
@@ -74,16 +61,15 @@ class ArrowFile(TableFormat):
         return "" if re.match("__(index_level|null_dask_index)_", name) else name
 
     def chunks(self, request: Request) -> Jobs:
-        positions = request.positions
-        names = [self._schema.names[position] for position in positions]
+        names = {at: self._schema.names[at] for at in request.positions}
         with opened(self._content) as file:
-            reader = self._reader(file)
+            reader, size = self._reader(file), _CHUNK_CELLS // len(names) + 1
             if self._is_parquet:
-                batches = reader.iter_batches(_chunk_rows(len(names)), columns=names)
+                batches = reader.iter_batches(size, columns=list(names.values()))
             else:
                 whole = map(reader.get_batch, range(reader.num_record_batches))
-                batches = (batch.select(positions) for batch in whole)
-            yield from _jobs(dict(zip(positions, b.columns, strict=True)) for b in batches)
+                batches = (batch.select([*names]) for batch in whole)
+            yield from _jobs(dict(zip(names, b.columns, strict=True)) for b in batches)
 
     def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
         column, name = super().column(position, cells, use, notes), self._schema.names[position]
@@ -146,7 +132,7 @@ class Statistical(TableFormat):
 
     def _batches(self, positions: Sequence[int]) -> Iterator[dict[int, pa.Array]]:
         # Compressed files are decoded from the start for each chunk, so chunks are large.
-        size, done = 16 * _chunk_rows(len(positions)), 0
+        size, done = 16 * _CHUNK_CELLS // len(positions) + 1, 0
         names = [self._names[position] for position in positions]
         while len(frame := self._read(usecols=names, row_offset=done, row_limit=size)[0]):
             table = pa.Table.from_pandas(frame[names], preserve_index=False).combine_chunks()
@@ -202,8 +188,7 @@ class Statistical(TableFormat):
         if use.is_numbers or not codes & kept:
             return column
         if codes - kept and not (is_word or use.keeps_spellings):
-            anchors = {code: labels[code] for code in sorted(kept)}
-            notes[f"scale {use.name}"] = self._as_scale(use.name, codes, anchors)
+            notes[use.name] = self._as_scale(use.name, codes, {k: labels[k] for k in sorted(kept)})
             return column
         texts = {code: labels.get(code, str(code)) for code in sorted(codes | kept)}
         counts, found = Counter(texts.values()), column.as_labels
@@ -226,8 +211,7 @@ class Statistical(TableFormat):
                 f"mean missing, as in {self.options.as_missing(*found.values())}. To use all the "
                 f"numbers, use {spelled('value_labels', False)}. {as_categories(name)}"
             )
-        ends = f"from {low} ({labels[low]}) to {high} ({labels[high]})"
-        return Note(f"{name} is used as a number, {ends}.")
+        return Note(f"{name} is a number from {low} ({labels[low]}) to {high} ({labels[high]}).")
 
 
 def _check_transport(content: Content) -> None:

@@ -15,11 +15,10 @@ import pyarrow as pa
 
 from oddsmith.design.columns import Column, Level, Numbers, Unusable, as_number
 from oddsmith.design.label_kinds import first_date, first_measurement, why_unusable
-from oddsmith.design.names import folded
+from oddsmith.design.names import likeness
 from oddsmith.errors import OddsmithError
 from oddsmith.io.tables.cells import CURRENCIES, DOUBTFUL_GAPS, GAPS, Numerals, is_gap
-from oddsmith.io.tables.read_options import ReadOptions, as_categories, spelled
-from oddsmith.io.tables.table_format import Note
+from oddsmith.io.tables.read_options import Note, ReadOptions, as_categories, spelled
 from oddsmith.io.tables.text_columns import Cell, Evidence, Spellings
 from oddsmith.io.wanted import Use
 
@@ -110,6 +109,8 @@ class ColumnJudge:
             return self._labels()
         if problem:
             self._refuse(*problem)
+        if not cells:
+            return Verdict("numbers", {})
         values = Numerals.of(pa.array(list(cells), pa.string())).values(mark).tolist()
         listed = set(map(as_number, self.options.missing or ()))
         pairs = ((t, v) for t, v in zip(cells, values, strict=True) if v == v and v not in listed)
@@ -120,10 +121,8 @@ class ColumnJudge:
         one, other = next((t, spelling[k]) for t, k in meaning.items() if spelling[k] != t)
         if len(spelling) <= 2 and not self.use.is_labels:  # two classes, or more?
             self._refuse_variants(cells[other], cells[one])
-        self.notes[f"spellings {self.use.name}"] = Note(
-            f"Column {self.use.name!r} has {one!r} and {other!r}, which are kept apart. "
-            f"To match them by value, use {spelled('merge_labels', True)}."
-        )
+        said = f"Column {self.use.name!r} has {one!r} and {other!r}, which are kept apart. To match"
+        self.notes[self.use.name] = Note(f"{said} by value, use {spelled('merge_labels', True)}.")
         return Verdict("labels", {text: text for text in meaning})
 
     def _mixed_scales(self) -> tuple[Cell, str] | None:
@@ -146,19 +145,15 @@ class ColumnJudge:
             # Beside 950, or in euros, 1.234 may well be a thousand.
             is_large = "." not in habits.marks and not first.keys().isdisjoint(["hundreds", "€"])
             cell = cell if set(cell.text) & set(habits.doubtful + "." * is_large) else None
-        if cell is None:
-            return None
-        return cell, (
-            f"has {cell}, which is ambiguous: the mark may start the decimals or separate "
-            f"thousands. For decimal commas use {spelled('decimal', ',')}; for decimal points, "
-            f"{spelled('decimal', '.')}"
-        )
+        remedy = f"use {spelled('decimal', ',')}; for decimal points, {spelled('decimal', '.')}"
+        found = f"has {cell}, which is ambiguous: the mark may start decimals or separate thousands"
+        return (cell, f"{found}. For decimal commas {remedy}") if cell else None
 
     def _labels(self) -> Verdict:
         counts, cells, known = self.evidence.counts, self.evidence.cells, self.use.levels
         level_of: dict[str, str | None] = {}  # by likeness; None if several levels share it
         for level in known or ():
-            level_of[_likeness(level)] = None if _likeness(level) in level_of else level
+            level_of[likeness(level)] = None if likeness(level) in level_of else level
         exact, merges = frozenset(known or ()), self.options.merge_labels
         meaning: dict[str, Level | None] = {}
         # The commonest spelling of a level comes first, and so names it.
@@ -168,11 +163,11 @@ class ColumnJudge:
                 found = f"has {cell}, with bytes that are not text in the file's encoding. Name it"
                 self._refuse(cell, f"{found}, as in {spelled('encoding', 'cp1252')}", False)
             if known is not None:
-                alike = label if label in exact else level_of.get(_likeness(label))
+                alike = label if label in exact else level_of.get(likeness(label))
                 is_missing = label.lower() in GAPS or label.lower() in DOUBTFUL_GAPS
                 meaning[text] = (alike or (None if is_missing else label)) if label else None
             elif not (is_gap(label) and self._means_missing(cell)):
-                alike = level_of.setdefault(_likeness(label), label)
+                alike = level_of.setdefault(likeness(label), label)
                 meaning[text] = alike if merges else label
                 if alike != label and not merges and not self.use.is_labels:
                     self._refuse_variants(cell, cells.get(str(alike), alike))
@@ -203,11 +198,5 @@ class ColumnJudge:
             self._refuse(cell, f"{found}, which is ambiguous: {why}. {as_gap}. {as_label}", False)
         missing = is_either_or or is_usual
         said = f"read as missing. {as_label}" if missing else f"kept as a label. {as_gap}"
-        name = self.use.name
-        self.notes[f"gap {name} {text}"] = Note(f"Column {name!r} {found}, {said}.", True)
+        self.notes[self.use.name + text] = Note(f"Column {self.use.name!r} {found}, {said}.", True)
         return missing
-
-
-def _likeness(label: str) -> str:
-    """Return what labels share that differ in case, spacing, width or a final stop."""
-    return folded(unicodedata.normalize("NFKC", label)).rstrip(".,;")

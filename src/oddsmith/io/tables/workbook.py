@@ -10,23 +10,15 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from oddsmith.design.columns import Column, without_missing
 from oddsmith.design.names import folded
 from oddsmith.design.variables import FEW_VALUES
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.layout import HEAD_ROWS, Layout, blank_rows, find_layout
-from oddsmith.io.tables.read_options import ReadOptions, spelled
-from oddsmith.io.tables.table_format import (
-    Chunk,
-    Content,
-    Jobs,
-    Note,
-    Notes,
-    Request,
-    TableFormat,
-    opened,
-)
+from oddsmith.io.tables.read_options import Note, Notes, ReadOptions, spelled
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Request, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 # A formula that is not text, with nothing stored after it.
@@ -66,8 +58,8 @@ class Workbook(TableFormat):
             if len(options.names) != (width := len(columns) - first):
                 raise OddsmithError(f"Give {width} names, one for each column of the sheet.")
             self.header = [""] * first + layout.header
-        unstored = _unstored(content, book.sheet_names.index(name))
-        self._unstored = {_position(at): at + row for at, row in unstored[::-1] if int(row) in body}
+        unstored = _unstored(content, book.sheet_names.index(name))[::-1]
+        self._unstored = {xl_cell_to_rowcol(c + r)[1]: c + r for c, r in unstored if int(r) in body}
         has_numbers = any(pa.types.is_floating(cells.type) for cells in columns.values())
         self._codes = {at for at, cells in enumerate(values) if has_numbers and _are_codes(cells)}
 
@@ -104,22 +96,15 @@ def _unstored(content: Content, sheet: int) -> list[tuple[str, str]]:
     return []
 
 
-def _position(letters: str) -> int:
-    return sum(26**k * (ord(letter) - 64) for k, letter in enumerate(letters[::-1])) - 1
-
-
 def _sheet_names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
         return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     names = [sheet.name for sheet in sheets]
     by_name = [name for name in names if isinstance(wanted, str) and folded(name) == folded(wanted)]
-    by_number = [name for number, name in enumerate(names, 1) if str(number) == str(wanted)]
-    if not by_name and not by_number:
-        raise OddsmithError(
-            f"There is no sheet {wanted!r}. The sheets, counted from 1, are {listing(names, 20)}."
-        )
-    return by_name or by_number
+    if found := by_name or [name for at, name in enumerate(names, 1) if str(at) == str(wanted)]:
+        return found
+    raise OddsmithError(f"There is no sheet {wanted!r}. From 1, they are {listing(names, 20)}.")
 
 
 def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | None:
@@ -152,10 +137,8 @@ def _choose(sheets: list[_Sheet]) -> tuple[_Sheet, Notes]:
     best = max(sheets, key=lambda sheet: sheet.size)
     alike = [sheet.name for sheet in sheets if sheet.layout.header == best.layout.header]
     if len(alike) > 1:
-        raise OddsmithError(
-            f"The sheets {listing(alike)} have the same columns. "
-            f"Choose one, as in {spelled('sheet', alike[0])}."
-        )
+        remedy = f"Choose one, as in {spelled('sheet', alike[0])}."
+        raise OddsmithError(f"The sheets {listing(alike)} have the same columns. {remedy}")
     rivals = [s.name for s in sheets if s is not best and 4 * s.size[0] > best.size[0]]
     said = f"Read the sheet {best.name!r}, which holds the most numbers. For another, use "
     return best, {"sheet": Note(f"{said}{spelled('sheet', rivals[0])}.", True)} if rivals else {}
