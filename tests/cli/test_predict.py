@@ -248,3 +248,8 @@ def test_lines_passed_on_whole_equal_those_written_cell_by_cell(run, monkeypatch
     assert len(table(whole)) == 599
     assert table(whole, dtype=str).equals(pd.read_csv("cells.tsv", sep="\t", dtype=str))
     assert not re.search(",=|,a;", whole.stdout)
+
+
+def test_explain_adds_each_variables_contribution(run, fit):
+    scored = table(run("model.json", HEART, "--explain"))
+    np.testing.assert_allclose(scored["from_age"], fit.explain(HEART)["age"])

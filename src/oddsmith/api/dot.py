@@ -41,7 +41,9 @@ def vet_dot(
     doubts = {
         name: f"holds numbers with units or other text, such as {example!r}"
         for name, found in counts.items()
-        if name not in left_out and (example := first_measurement(_words(found)))
+        if len(found) > _FEWEST_NAMED_ROWS
+        and name not in left_out
+        and (example := first_measurement(_words(found)))
     }
     doubts |= dict.fromkeys(_keys(table, heads, n_rows, len(names)), "looks like an identifier")
     if doubts:
@@ -96,6 +98,8 @@ def why_left_out(name: str, counts: Counter[Level], n_rows: int) -> str | None:
         return reason
     if len(counts) < 2:  # a blank counts as another label, since it may stand for "no"
         return {0: _EMPTY, n_rows: _CONSTANT}.get(counts.total())
+    if len(counts) < _FEWEST_NAMED_ROWS and not any(map(str.isdigit, "".join(map(str, counts)))):
+        return None  # a few words, as most factors are
     is_key = len(counts) > max(0.8 * counts.total(), _FEWEST_NAMED_ROWS) and KEY_NAME.search(name)
     return Unusable.KEYS if is_key else why_unusable(name, _words(counts))
 

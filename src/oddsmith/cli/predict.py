@@ -34,6 +34,10 @@ _SCORING_FLAGS: dict[str, dict[str, Any]] = {
         "type": click.Choice(["confidence", "prediction"]),
         "help": "Add bounds for each probability or mean; or, if linear, for a new observation.",
     },
+    "--explain": {
+        "is_flag": True,
+        "help": "Add what each variable contributes to the log-odds, or to the value.",
+    },
     "--level": {
         "type": click.FloatRange(0, 1, min_open=True, max_open=True),
         "help": "Of the interval; 0.95 unless given.",

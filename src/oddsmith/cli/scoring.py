@@ -11,6 +11,7 @@ import pyarrow as pa
 from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.inference.contributions import contribution_table, require_plain_sum
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
 from oddsmith.io.scan import FileScan, Findings
 from oddsmith.io.table_writer import LINES
@@ -65,8 +66,13 @@ class BatchScorer:
     unseen: Unseen
     interval: IntervalKind | None
     level: float | None  # given alone, it asks for a confidence interval
+    explain: bool = False
     counts: ScoringCounts = field(default_factory=ScoringCounts)
     findings: Findings = field(default_factory=Findings)
+
+    def __post_init__(self) -> None:
+        if self.explain:
+            require_plain_sum(self.model, "contributions of variables")
 
     def scored(self, file: TableFile, *, typed: bool, as_lines: bool) -> Iterator[pa.Table]:
         """Yield the file's rows with predictions after their own columns.
@@ -96,7 +102,7 @@ class BatchScorer:
                     own[at] = pa.array(column.values, from_pandas=True)
             kept = kept or [at for at, n in enumerate(header) if n or filled_cells(own[at]).any()]
             names = [file.format.written_name(at) for at in kept]
-            added = dict(self.results(prediction))
+            added = dict(self.results(prediction)) | self._contributions(frame, prediction)
             for name in added:
                 names.append(_unused(name, names))
             if chunk.lines is None:
@@ -124,6 +130,11 @@ class BatchScorer:
         for label, shares in probability_table(model, prediction).items():
             yield f"p_{label}", pa.array(shares, from_pandas=True)
         yield from self._bounds(prediction, [f"p_{label}" for label in labels])
+
+    def _contributions(self, frame: Frame, prediction: Prediction) -> dict[str, pa.Array]:
+        columns = contribution_table(self.model, frame, prediction).items() if self.explain else ()
+        keys = (((key if isinstance(key, tuple) else (key,)), values) for key, values in columns)
+        return {"_".join(map(str, ("from", *k))): pa.array(v, from_pandas=True) for k, v in keys}
 
     def _bounds(self, prediction: Prediction, names: list[str]) -> Iterator[tuple[str, pa.Array]]:
         if self.interval or self.level:
