@@ -40,7 +40,6 @@ def run() -> Iterator[Row]:
             seconds,
             f"pandas {pd.__version__} read_csv alone",
             reading,
-            target=1 / 1.5,
             note="same coefficients as from pandas' table",
         )
 

@@ -97,3 +97,10 @@ def test_keys_as_classes_or_levels_are_refused_before_the_fit():
         om.logistic("key ~ b", frame)
     with pytest.raises(om.OddsmithError, match="1,500 levels in 3,000 rows"):
         om.logistic("b ~ key", frame)
+
+
+def test_digits_stored_as_text_are_a_key_only_if_they_have_one_length():
+    fit = om.logistic("y ~ .", PLAIN.assign(account=[f"{7 * k:06}" for k in range(N_ROWS)]))
+    assert "account" not in fit.formula
+    with pytest.raises(om.OddsmithError, match="numbers stored as text"):
+        om.logistic("y ~ .", PLAIN.assign(income=[str(77 * k) for k in range(N_ROWS)]))

@@ -6,6 +6,7 @@ What cannot be meant is left out, with a note. What might be meant gets one refu
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -100,8 +101,13 @@ def why_left_out(name: str, counts: Counter[Level], n_rows: int) -> str | None:
         return {0: _EMPTY, n_rows: _CONSTANT}.get(counts.total())
     if len(counts) < _FEWEST_NAMED_ROWS and not any(map(str.isdigit, "".join(map(str, counts)))):
         return None  # a few words, as most factors are
-    is_key = len(counts) > max(0.8 * counts.total(), _FEWEST_NAMED_ROWS) and KEY_NAME.search(name)
-    return Unusable.KEYS if is_key else why_unusable(name, _words(counts))
+    if len(counts) > max(0.8 * counts.total(), _FEWEST_NAMED_ROWS):
+        texts = list(map(str, islice(counts, _HEAD_ROWS)))
+        # Measurements stored as text differ in length, where codes such as 00123 do not.
+        are_codes = len(set(map(len, texts))) == 1 and len(texts[0]) > 4 and texts[0].isdecimal()
+        if are_codes or KEY_NAME.search(name):
+            return Unusable.KEYS
+    return why_unusable(name, _words(counts))
 
 
 def _empty(table: Table, heads: dict[str, np.ndarray], n_rows: int) -> list[str]:

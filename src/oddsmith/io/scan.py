@@ -19,7 +19,7 @@ from oddsmith.engine.native.csv_numbers import PlainNumbers
 from oddsmith.io.tables.layout import without_notes
 from oddsmith.io.tables.read_options import Notes, ReadOptions
 from oddsmith.io.tables.table_file import TableFile
-from oddsmith.io.tables.table_format import Chunk, Habits, Request
+from oddsmith.io.tables.table_format import Chunk, Habits, Needs
 from oddsmith.io.tables.text_columns import Evidence, TextCells
 from oddsmith.io.tables.totals import Suspects, refuse_totals
 from oddsmith.io.tables.verdicts import ColumnJudge, Verdict
@@ -92,7 +92,7 @@ class FileScan:
             positions.update(habits.captioned if habits else ())
             read_at = range(len(source.header)) if self.verbatim else sorted(positions) or [0]
             numbers = PlainNumbers()
-            jobs = source.chunks(Request(read_at, self.verbatim, self.as_lines, numbers))
+            jobs = source.chunks(Needs(read_at, self.verbatim, self.as_lines, numbers))
             first = list(islice(jobs, 2))
             threads = min(available_cores(), _MOST_THREADS) if first[1:] else 1
             read = partial(self._read, places, habits)
@@ -105,7 +105,7 @@ class FileScan:
                 if frame.n_rows:
                     yield frame, chunk
             if habits and habits.numeric and (rows := suspects.rows()):
-                chunks = (job() for job in source.chunks(Request(habits.numeric)))
+                chunks = (job() for job in source.chunks(Needs(habits.numeric)))
                 refuse_totals(rows, (chunk for chunk in chunks if len(chunk.rows)), habits)
         labels = {n: source.variable_labels.get(s) for n, s in self.wanted.spellings.items()}
         known = {name: label for name, label in labels.items() if label}

@@ -153,3 +153,10 @@ def test_arff(rows, table_of, read):
         "day": ["2020-01-02", None],
         "note": ["a, b", None],
     }
+
+
+def test_a_transport_file_with_two_tables_is_refused(tmp_path, heart_frame, read):
+    pyreadstat.write_xport(heart_frame, path := tmp_path / "data")
+    path.write_bytes(path.read_bytes() + path.read_bytes()[240:])  # all but the library's header
+    with pytest.raises(OddsmithError, match="several tables"):
+        read(open_table(path))

@@ -26,7 +26,7 @@ from oddsmith.io.tables.cells import NUMBER, PADDING, is_gap, is_text, marks_of,
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.layout import HEAD_ROWS, SENTENCE, Row, blank_rows, find_layout
 from oddsmith.io.tables.read_options import Note, ReadOptions
-from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Request, TableFormat
+from oddsmith.io.tables.table_format import Chunk, Habits, Jobs, Needs, TableFormat
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES, _FEWEST_HEAD_ROWS = 1 << 18, 50
@@ -82,8 +82,8 @@ class Delimited(TableFormat):
         self.dialect = Dialect(";" if sep == ";" else ",", decimal, from_windows, read_with=sep)
         self.notes = text.notes | layout.notes
 
-    def chunks(self, request: Request) -> Jobs:
-        return (partial(self._chunk, block, request) for block in self._blocks())
+    def chunks(self, needs: Needs) -> Jobs:
+        return (partial(self._chunk, block, needs) for block in self._blocks())
 
     def _unescaped(self, text: bytes) -> bytes:
         return text.replace(b'\\"', b'""') if self._is_escaped else text
@@ -140,29 +140,29 @@ class Delimited(TableFormat):
         found = closed.match(text, known.end() if known else 0)
         return found.end() if found and found.end() < len(text) else None
 
-    def _chunk(self, block: _Block, request: Request) -> Chunk:
+    def _chunk(self, block: _Block, needs: Needs) -> Chunk:
         every, has_bare_gaps = range(len(self.header)), self.habits.quotes_labels
         if block.is_last:
-            request = Request(every, request.verbatim, request.as_lines)
-        chunk = self._parsed(block, request, has_bare_gaps)
+            needs = Needs(every, needs.verbatim, needs.as_lines)
+        chunk = self._parsed(block, needs, has_bare_gaps)
         is_altered = has_bare_gaps or not all(map(is_text, chunk.columns.values()))
-        needs_all = request.verbatim and is_altered and chunk.lines is None
+        needs_all = needs.verbatim and is_altered and chunk.lines is None
         blank = blank_rows(chunk)
         if needs_all or (blank.any() and (is_altered or len(chunk.columns) < len(every))):
-            written = self._parsed(block, Request(every), False)
+            written = self._parsed(block, Needs(every), False)
             chunk, blank = replace(chunk, written=written.columns), blank_rows(written)
         self._refuse_stray_quotes(chunk)
         return chunk.keep(~blank)
 
-    def _parsed(self, block: _Block, request: Request, has_bare_gaps: bool) -> Chunk:
-        text, rows, at = block.text, np.arange(block.lines[0], block.lines.stop), request.positions
+    def _parsed(self, block: _Block, needs: Needs, has_bare_gaps: bool) -> Chunk:
+        text, rows, at = block.text, np.arange(block.lines[0], block.lines.stop), needs.positions
         is_skipped = any(line in block.lines for line in self.options.skip_rows or ())
         # Arrow would keep the quotes of `a, "b"`.
         is_spaced = b'"' in text and f'{self._sep} "'.encode() in text
         every, parse = range(len(self.header)), partial(_by_arrow, self._sep, has_bare_gaps)
         if self._is_regular and not is_skipped and not is_spaced:
             with suppress(pa.ArrowInvalid):
-                numbers, rest = request.numbers.split(text, (len(rows), len(every)), self._sep, at)
+                numbers, rest = needs.numbers.split(text, (len(rows), len(every)), self._sep, at)
                 others = [position for position in at if position not in numbers]
                 columns = parse(rest, others if numbers else every, others) if others else {}
                 columns |= {position: pa.array(values) for position, values in numbers.items()}
@@ -170,7 +170,7 @@ class Delimited(TableFormat):
                     columns = parse(text, every, every)
                     breaks = sum(_line_breaks(cells) for cells in columns.values())
                     rows = rows[0] + np.cumsum(breaks + 1) - breaks - 1
-                lines = as_lines(text, columns, self._sep) if request.as_lines else None
+                lines = as_lines(text, columns, self._sep) if needs.as_lines else None
                 return Chunk(columns, rows, block.is_last, lines=lines)
         return self._by_python(block, has_bare_gaps)
 

@@ -46,7 +46,7 @@ class Chunk:
 Jobs: TypeAlias = Iterator[Callable[[], Chunk]]  # any thread may run them
 
 
-class Request(NamedTuple):
+class Needs(NamedTuple):
     positions: Sequence[int]  # the columns that chunks must have
     verbatim: bool = False  # whether they are also passed on as the file has them
     as_lines: bool = False  # whether whole lines of CSV will do for that
@@ -82,7 +82,7 @@ class TableFormat(ABC):
     text_elsewhere: frozenset[str] = frozenset()  # text columns that are kept in folder names
 
     @abstractmethod
-    def chunks(self, request: Request) -> Jobs:
+    def chunks(self, needs: Needs) -> Jobs:
         """Yield jobs that give the rows, in order."""
 
     def written_name(self, position: int) -> str:

@@ -20,7 +20,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.cells import is_text, tidy
 from oddsmith.io.tables.encoded_text import EncodedText
 from oddsmith.io.tables.read_options import Note, Notes, ReadOptions, as_categories, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Request, TableFormat, opened
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Needs, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 _CHUNK_CELLS = 1 << 20
@@ -60,8 +60,8 @@ class ArrowFile(TableFormat):
         name = self._schema.names[position]
         return "" if re.match("__(index_level|null_dask_index)_", name) else name
 
-    def chunks(self, request: Request) -> Jobs:
-        names = {at: self._schema.names[at] for at in request.positions}
+    def chunks(self, needs: Needs) -> Jobs:
+        names = {at: self._schema.names[at] for at in needs.positions}
         with opened(self._content) as file:
             reader, size = self._reader(file), _CHUNK_CELLS // len(names) + 1
             if self._is_parquet:
@@ -94,7 +94,7 @@ class Arff(TableFormat):
             else:
                 self._columns[at] = pa.array(values, "string" if kind == "STRING" else "float64")
 
-    def chunks(self, request: Request) -> Jobs:
+    def chunks(self, needs: Needs) -> Jobs:
         return _jobs([self._columns])
 
 
@@ -146,11 +146,11 @@ class Statistical(TableFormat):
         if done < self._n_rows:
             raise OddsmithError(f"The file is truncated after {done:,} rows. Get the whole file.")
 
-    def chunks(self, request: Request) -> Jobs:
-        if not self._labels.keys().isdisjoint(request.positions):
+    def chunks(self, needs: Needs) -> Jobs:
+        if not self._labels.keys().isdisjoint(needs.positions):
             _ = self._codes  # before threads ask for them
-        make = self._with_labels if request.verbatim else Chunk
-        return _jobs(self._batches(request.positions), make)
+        make = self._with_labels if needs.verbatim else Chunk
+        return _jobs(self._batches(needs.positions), make)
 
     @cached_property
     def _codes(self) -> dict[int, set[Level]]:

@@ -18,7 +18,7 @@ from oddsmith.design.variables import FEW_VALUES
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.io.tables.layout import HEAD_ROWS, Layout, blank_rows, find_layout
 from oddsmith.io.tables.read_options import Note, Notes, ReadOptions, spelled
-from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Request, TableFormat, opened
+from oddsmith.io.tables.table_format import Chunk, Content, Jobs, Needs, TableFormat, opened
 from oddsmith.io.wanted import Use
 
 # A formula that is not text, with nothing stored after it.
@@ -63,7 +63,7 @@ class Workbook(TableFormat):
         has_numbers = any(pa.types.is_floating(cells.type) for cells in columns.values())
         self._codes = {at for at, cells in enumerate(values) if has_numbers and _are_codes(cells)}
 
-    def chunks(self, request: Request) -> Jobs:
+    def chunks(self, needs: Needs) -> Jobs:
         yield lambda: self._chunk
 
     def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
