@@ -16,6 +16,9 @@ def main() -> None:
     figures = {
         "odds-ratios": choice.best.plot.odds_ratios(),
         "boundary": curved.plot.boundary("age", "max_heart_rate"),
+        "nomogram": om.logistic(
+            "disease ~ ns(age, 3) + sex + chest_pain + max_heart_rate", HEART
+        ).plot.nomogram(),
         "terms": choice.plot.terms(),
     }
     (DOCS / "figures").mkdir(exist_ok=True)

@@ -51,6 +51,7 @@ def test_listed_levels_keep_their_order(heart):
     declared = heart.assign(st_slope=pd.Categorical(heart.st_slope, order))
 
     assert_allclose(fit.coef, om.logistic("disease ~ st_slope", declared).coef)
+    assert om.logistic(f"C(st_slope, levels={order}) ~ age", heart).classes == order
 
 
 def test_a_saved_model_keeps_its_lists(heart, tmp_path):

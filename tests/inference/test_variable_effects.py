@@ -135,6 +135,15 @@ def test_no_output_shows_a_basis_column_as_an_odds_ratio(heart):
     assert f"{stated.odds_ratio[0]:.2f}" in next(line for line in lines if line.startswith(name))
 
 
+def test_a_curves_partner_is_given_at_a_typical_value(heart):
+    fit = om.logistic(CURVED, heart)
+    ratios = fit.odds_ratios().set_index("term")["odds_ratio"]
+
+    assert "sex[T.male]" not in ratios
+    expected = fit.effect("sex", at={"age": 54})["odds_ratio"]
+    assert_allclose(ratios["sex: male vs female (age = 54)"], expected)
+
+
 def test_curves_show_the_tables_figures(heart):
     fit = om.logistic(CURVED, heart)
 

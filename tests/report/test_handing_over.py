@@ -98,6 +98,15 @@ def test_every_kind_of_fit_is_handed_over_or_refused(kind):
     assert " = " in fit.equation()
 
 
+def test_ordered_classes_are_handed_over():
+    fit = om.ordinal("vessels ~ ns(age, 2) + sex", ROWS)
+    expected, cuts = fit.predict_proba(ROWS), fit.table()["estimate"].to_numpy()[-3:]
+
+    assert_allclose(in_sqlite(fit, ROWS[["age", "sex"]]), expected)
+    assert_allclose(expit(cuts[0] - fit.explain().sum(axis=1)), expected[0])
+    assert f"exp(z - {cuts[1]:.6g})" in fit.equation()
+
+
 def test_names_and_labels_stay_text_in_the_query():
     labels = ["it's", 'say "x"', "'); DROP TABLE data; --", "a\\", "é\n/*"]
     rows = pd.DataFrame(

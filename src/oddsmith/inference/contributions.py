@@ -34,6 +34,7 @@ from oddsmith.model.prediction import Prediction, as_trained
 TYPICAL = "(typical)"
 
 _MOST_SHARING = 10  # variables in a term; sharing it takes 2 ** this many evaluations
+_MOST_NUMBERS = 200_000_000
 _TILE_NUMBERS = 2_000_000
 
 
@@ -109,6 +110,11 @@ def contribution_table(
     inputs = inputs_of(model)
     held = held_values(model, inputs, at or {})
     m, place = len(model.solution.coef), {name: k for k, name in enumerate(inputs, 1)}
+    if m * len(inputs) * frame.n_rows > _MOST_NUMBERS:
+        raise OddsmithError(
+            f"The contributions of {len(inputs):,} variables to {frame.n_rows:,} rows would be "
+            f"over {_MOST_NUMBERS:,} numbers. Explain fewer rows at a time."
+        )
     usable = as_trained(model, frame, "nan").rows(prediction.usable)
     shares = np.zeros((m, 1 + len(inputs), usable.n_rows))
     shares[:, 0] = coef_and_thresholds(model)[0][:, :1] if model.schema.formula.intercept else 0.0

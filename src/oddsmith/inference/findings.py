@@ -15,7 +15,6 @@ import numpy as np
 
 from oddsmith.design.columns import Level
 from oddsmith.design.cuts import is_cut
-from oddsmith.design.encoding import encode
 from oddsmith.design.expressions import (
     COMPARISONS,
     Call,
@@ -30,12 +29,11 @@ from oddsmith.design.expressions import (
 from oddsmith.design.formula import Term
 from oddsmith.design.schema import Part
 from oddsmith.design.variables import Range
-from oddsmith.engine.data.arrays import to_host
-from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.estimates import Estimates
-from oddsmith.inference.predictors import Categories, Input, Quantity, Setting, as_read, frame_at
-from oddsmith.model.encoder import offset_of, offset_terms
+from oddsmith.inference.predictors import Categories, Input, Quantity, Setting, as_read
+from oddsmith.inference.variable_effects import Change, design_changes
+from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
 
 Kind = Literal["step", "doubling", "between", "levels", "condition"]
@@ -245,7 +243,8 @@ def _of_variable(
     contexts, more_contexts = _contexts([inputs[name] for name in partners], most)
     cases, subject = list(product(shown, contexts)), Name(found.name)
     try:
-        weights, shift = _differences(model, inputs, found.name, terms, cases)
+        asked = [Change(end, start, at) for (start, end), at in cases]
+        weights, shift = design_changes(model, inputs, found.name, asked)
     except OddsmithError:
         return Finding(subject, terms, kind, [], partners)
     if kind == "step" and step is None and model.response.has_ratios:
@@ -262,29 +261,6 @@ def _of_variable(
     more_levels = len(changes) - len(shown)
     levels = found.levels if isinstance(found, Categories) else ()
     return Finding(subject, terms, kind, comparisons, partners, levels, more_levels, more_contexts)
-
-
-def _differences(
-    model: Model,
-    inputs: Mapping[str, Input],
-    name: str,
-    terms: list[Term],
-    cases: list[tuple[tuple[float, float], Setting]],
-) -> tuple[np.ndarray, np.ndarray | float]:
-    """How each case moves the columns of the design, and the offset."""
-    schema = model.schema
-    if terms == [(Name(name),)] and not schema.factor_of(Name(name)):
-        # The usual case needs no rows, which would be slow to make for a very wide model.
-        weights = np.zeros((len(cases), schema.n_columns))
-        weights[:, schema.term_columns[terms[0]]] = [[end - start] for (start, end), _ in cases]
-        return weights, 0.0
-    varied = {partner: [at[partner] for _, at in cases] * 2 for partner in cases[0][1]}
-    varied[name] = [change[end] for end in (0, 1) for change, _ in cases]
-    frame = frame_at(inputs, {other: each.typical for other, each in inputs.items()}, varied)
-    with steady_arithmetic():
-        before, after = np.split(to_host(encode(schema, frame).dense()), 2)
-        offsets = offset_of(schema, model.options, frame)
-    return after - before, 0.0 if offsets is None else offsets[len(cases) :] - offsets[: len(cases)]
 
 
 def _changes(

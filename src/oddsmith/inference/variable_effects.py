@@ -17,7 +17,7 @@ from oddsmith.design.columns import plain_level
 from oddsmith.design.encoding import assemble, part_values
 from oddsmith.design.expressions import Expression, Name, columns_in
 from oddsmith.design.formula import Term
-from oddsmith.design.schema import Part, Schema
+from oddsmith.design.schema import Group, Part, Schema
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.errors import OddsmithError, listing, warn
@@ -61,10 +61,19 @@ def partners_of(model: Model, name: str) -> list[str]:
     return [other for other in together if other != name]
 
 
-def curved_variables(model: Model) -> list[str]:
-    """Those in a polynomial or a spline, whose columns have no unit."""
-    parts = [] if model.schema.is_plain else model.schema.formula.parts
-    return columns_in(*(part for part in parts if Part(part).is_basis))
+def unitless_groups(model: Model) -> list[Group]:
+    """The columns that mean nothing alone: those of polynomials and splines, and of their partners.
+
+    A partner's own coefficient holds where the basis is zero, which is at an extreme or nowhere.
+    """
+    if model.schema.is_plain:
+        return []
+    curved = [{*term} for term in model.schema.formula.terms if any(Part(p).is_basis for p in term)]
+    return [group for group in model.schema.groups if any({*group.term} <= own for own in curved)]
+
+
+def variables_in(groups: Sequence[Group]) -> list[str]:
+    return columns_in(*(part for group in groups for part in group.term))
 
 
 def given_values(found: Input, given: Any, subject: str) -> list[float]:

@@ -64,7 +64,8 @@ def _probabilities(model: Model, names: list[str], digits: int) -> Iterator[str]
         yield "z is the log-odds, less a constant that the model does not estimate."
     elif len(thresholds):
         for label, value in zip(response.classes.labels, thresholds, strict=False):
-            yield f"P({response} <= {label}) = 1 / (1 + exp(z {-value:+.{digits}g}))"
+            shift = f"{'+' if value < 0 else '-'} {abs(value):.{digits}g}"
+            yield f"P({response} <= {label}) = 1 / (1 + exp(z {shift}))"
     elif response.has_event:
         yield f"P({response.event()}) = 1 / (1 + exp(-z))"
     elif response.has_classes:

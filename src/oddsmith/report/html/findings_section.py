@@ -169,6 +169,8 @@ def _sentence(model: Model, finding: Finding, comparison: Comparison, level: flo
 
 def _subject(finding: Finding, comparison: Comparison) -> str:
     name, start, end = finding.name, value_text(comparison.start), value_text(comparison.end)
+    if finding.kind == "step" and end.startswith("-"):
+        return f"each fall of {end[1:]} in {name}"
     return {
         "step": f"each extra {'unit' if end == '1' else f'{end} units'} of {name}",
         "doubling": f"each doubling of {name}",

@@ -214,6 +214,8 @@ def _effect_plot(
 
     shown = _compared_outcome(model) if against else "Fitted values"
     notes = [f"{shown} with {level * 100:g}% intervals." if has_band else f"{shown.rstrip(',')}."]
+    if has_band and model.selected is not None and not against:
+        notes.append("The bands ignore the search for terms, so they are too narrow.")
     if has_groups:
         what = "shares" if model.response.has_classes else "means"
         adjusted = ", not adjusted for the other variables" if held else ""
@@ -223,7 +225,7 @@ def _effect_plot(
     if marked := [trace.rows for trace in traces if trace.rows]:
         ticks = "Ticks are rows, with the events at the top."
         notes += [ticks if model.response.has_classes else "Dots are rows.", rows_note(marked)]
-    if np.isnan([trace.curve.values for trace in traces]).any():
+    if np.isnan([trace.curve.values[trace.row] for trace in traces]).any():
         notes.append("Gaps are where the model has no prediction.")
     notes.append(f"There is a panel for each {title}." if panels > 1 else "")
     notes.append(f"At most {len(traces)} are shown." * (len(traces) == style.MOST_CLASSES))

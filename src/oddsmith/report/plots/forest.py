@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from oddsmith.design.expressions import columns_in, label
+from oddsmith.design.expressions import label
 from oddsmith.design.schema import Group
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.findings import bare, notable_columns
 from oddsmith.inference.predictors import reading_order
+from oddsmith.inference.variable_effects import unitless_groups, variables_in
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.figures import effect_texts, interval
@@ -54,13 +55,14 @@ def coefficients(analysis: Analysis) -> Plot:
     shown, steps = set(chosen[:_MOST_COLUMNS].tolist()), effect_tables.steps_of(analysis)
     values, rows = [_figures(table[: m * p], m)], list[_Row]()
     curves = dict(analysis.once(variable_tables.curve_effects))
+    unitless = unitless_groups(model)
     for group in model.schema.groups:
         if shown.isdisjoint(range(group.start, group.start + group.width)):
             continue
-        if not any(part.is_basis for part in group.parts):
+        if group not in unitless:
             own = _group_rows(model, group, steps)
             rows += [row for row in own if row.column is None or row.column in shown]
-        for name in columns_in(*(part.expression for part in group.parts if part.is_basis)):
+        for name in variables_in([group] if group in unitless else []):
             if (stated := curves.pop(name, None)) is not None:
                 start = sum(each.shape[1] for each in values)
                 names = variable_tables.comparison_names(stated, with_term=False)[
@@ -156,7 +158,7 @@ def _note(analysis: Analysis, n_columns: int) -> str:
     notes.append(f"Numeric terms are per 1 unit{', or the step shown' * bool(analysis.per)}.")
     if analysis.interval != "wald" or model.selected is not None:
         notes.append(f"Intervals: {INTERVALS[analysis.interval].describe(model)}.")
-    if any(part.is_basis for group in model.schema.groups for part in group.parts):
+    if unitless_groups(model):
         notes.append("A polynomial or a spline is shown by its effect between stated values.")
     if any(len(term) > 1 for term in model.schema.formula.terms):
         notes.append("A term in an interaction holds where its partners are 0 or at reference.")

@@ -15,7 +15,14 @@ from matplotlib.ticker import MaxNLocator
 
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.contributions import Summand, require_plain_sum, summands
-from oddsmith.inference.predictors import Categories, Input, frame_at, in_intervals, inputs_of
+from oddsmith.inference.predictors import (
+    Categories,
+    Input,
+    frame_at,
+    in_intervals,
+    inputs_of,
+    round_step,
+)
 from oddsmith.inference.variable_effects import setting_text
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
@@ -128,15 +135,16 @@ def _scales_of(model: Model, inputs: dict[str, Input], own: list[Summand]) -> It
         low, high = along.inner_range
         x = np.array(along.few_values or np.linspace(low, high, _CURVE_POINTS))
         _require_values(along.name, scores := score(x))
-        stretches = list(pairwise(_turns(scores)))
-        for first, last in stretches:
-            ticks = x[first : last + 1] if along.few_values else _ticks(x[first], x[last], 10)
-            if not along.few_values and len(stretches) > 1:
-                ticks = np.array([*dict.fromkeys([*_tidy_ends(x, first, last), *ticks])])
-            part = f", {ticks.min():g} to {ticks.max():g}" * (len(stretches) > 1)
-            ticks = _ends_first(ticks)
-            ends = sorted(scores[[first, last]])
-            yield Scale(name + part, [f"{t:g}" for t in ticks], score(ticks), (ends[0], ends[1]))
+        turns = x[_turns(scores)]
+        if not along.few_values:  # a curve is flat at a turn, so a round value near it will do
+            step = round_step((high - low) / 30)
+            turns[1:-1] = np.round(turns[1:-1] / step) * step
+        turns = np.unique(np.clip(turns, x[0], x[-1]))
+        for start, end in pairwise(turns):
+            inner = x if along.few_values else _ticks(start, end, 10)
+            ticks = np.array([end, start, *inner[(inner > start) & (inner < end)]])
+            places, part = score(ticks), f", {start:g} to {end:g}" * (len(turns) > 2)
+            yield Scale(name + part, [f"{t:g}" for t in ticks], places, (min(places), max(places)))
 
 
 def _require_values(name: str, scores: np.ndarray) -> None:
@@ -154,20 +162,10 @@ def _turns(scores: np.ndarray) -> list[int]:
     return [0, *moving[1:][np.diff(np.sign(steps[moving])) != 0].tolist(), len(scores) - 1]
 
 
-def _tidy_ends(x: np.ndarray, first: int, last: int) -> list[float]:
-    decimals = 1 - int(np.floor(np.log10(x[-1] - x[0])))
-    return np.clip(np.round(x[[first, last]], decimals), x[0], x[-1]).tolist()
-
-
 def _ticks(low: float, high: float, most: int) -> np.ndarray:
     ticks = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high))
     slack = 1e-9 * (high - low)
     return ticks[(ticks >= low - slack) & (ticks <= high + slack)] + 0.0
-
-
-def _ends_first(ticks: np.ndarray) -> np.ndarray:
-    ticks = np.sort(ticks)
-    return np.roll(ticks, 1)
 
 
 def _numbers(name: str, low: float, high: float, most: int) -> Scale:
@@ -243,6 +241,8 @@ def _draw_scale(ax: Axes, scale: Scale, row: float, lanes: list[int], colour: st
     for label, place, lane in zip(scale.labels, scale.places, lanes, strict=True):
         if lane >= 0:
             side = 1 if lane % 2 else -1
-            ax.vlines(place, row, row + 0.1 * side, color=colour, linewidth=0.8)
+            ax.vlines(
+                place, row, row + side * (0.1 + 0.28 * (lane // 2)), color=colour, linewidth=0.8
+            )
             height = row + side * (0.27 + 0.28 * (lane // 2))
             ax.text(place, height, label, ha="center", va="center", size=SMALL - 0.5)

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from oddsmith.design.expressions import columns_in
 from oddsmith.inference.coefficients import odds_ratio_table
 from oddsmith.inference.contrasts import contrast_table, wald_test
 from oddsmith.inference.hypotheses import read_hypotheses
 from oddsmith.inference.margins import marginal_effects
-from oddsmith.inference.variable_effects import curved_variables
+from oddsmith.inference.variable_effects import unitless_groups, variables_in
 from oddsmith.report.analysis import Analysis
 from oddsmith.report.tables.variable_tables import by_class, comparison_names, curve_effects
 
@@ -16,17 +15,13 @@ def odds_ratios(analysis: Analysis) -> pd.DataFrame:
     """The columns of a polynomial or a spline give way to its effects between stated values."""
     model = analysis.trained.model
     table = odds_ratio_table(model, analysis.coefficients)
-    if not curved_variables(model):
+    if not (bases := unitless_groups(model)):
         return model.response.labelled(table)
-    places, curves = (
-        {name: at for at, name in enumerate(model.schema.names)},
-        analysis.once(curve_effects),
-    )
-    bases = [group for group in model.schema.groups if any(part.is_basis for part in group.parts)]
+    places = {name: at for at, name in enumerate(model.schema.names)}
     table = table.assign(place=table["term"].map(places))
     tables = [table[~table["term"].isin([name for group in bases for name in group.names()])]]
-    for name, stated in curves.items():
-        own = (g for g in bases if name in columns_in(*(part.expression for part in g.parts)))
+    for name, stated in analysis.once(curve_effects).items():
+        own = (group for group in bases if name in variables_in([group]))
         named = stated.assign(term=comparison_names(stated), place=next(own).start)
         ratios = named.assign(low=stated["odds_low"], high=stated["odds_high"])
         tables.append(ratios.filter(list(table.columns)))

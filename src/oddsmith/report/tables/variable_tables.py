@@ -14,6 +14,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.predictors import (
     Categories,
     Input,
+    Intervals,
     as_groups,
     find_input,
     in_intervals,
@@ -27,12 +28,13 @@ from oddsmith.inference.variable_effects import (
     Change,
     compared_values,
     contexts,
-    curved_variables,
     effect_table,
     given_values,
     partners_of,
     reference_of,
     require_some_estimate,
+    unitless_groups,
+    variables_in,
 )
 from oddsmith.model.model import Model
 from oddsmith.report.analysis import Analysis
@@ -47,10 +49,19 @@ def variable_inputs(analysis: Analysis) -> dict[str, Input]:
     return in_intervals(analysis.model, inputs_of(analysis.model))
 
 
+def _inputs(analysis: Analysis, *wanted: Variable | None) -> dict[str, Input]:
+    """A model lacks the ranges of sparse columns and offsets, so those wanted are measured."""
+    model = analysis.model
+    names = [find_input(model, name) for name in wanted if name is not None]
+    if all(name in model.schema.variables for name in names):
+        return analysis.once(variable_inputs)
+    return in_intervals(model, inputs_of(model, analysis.rows, names))
+
+
 def effect(
     analysis: Analysis, variable: Variable, value: Any = None, versus: Any = None, at: At = None
 ) -> pd.DataFrame:
-    model, inputs = analysis.model, analysis.once(variable_inputs)
+    model, inputs = analysis.model, _inputs(analysis, variable)
     name = find_input(model, variable)
     pairs, settings = (
         compared_values(inputs[name], value, versus),
@@ -59,16 +70,16 @@ def effect(
     changes = [Change(*pair, setting) for setting in settings for pair in pairs]
     table = effect_table(model, inputs, name, changes, analysis.combined)
     require_some_estimate(model, name, table["estimate"])
-    return table
+    return model.response.labelled(table)
 
 
 def curve_effects(analysis: Analysis) -> dict[str, pd.DataFrame]:
-    """For each variable in a polynomial or a spline, its effect between stated values.
+    """For each variable whose columns mean nothing alone, its effect between stated values.
 
     A variable is absent if its terms have no value there.
     """
     model, tables = analysis.model, {}
-    for name in curved_variables(model):
+    for name in variables_in(unitless_groups(model)):
         inputs = analysis.once(variable_inputs)
         typical = [{other: inputs[other].typical for other in partners_of(model, name)}]
         settings = typical
@@ -105,10 +116,11 @@ def _text(value: object) -> str:
 def risks(
     analysis: Analysis, variable: Variable, by: Variable | None = None, values: Any = None
 ) -> pd.DataFrame:
-    model, inputs = analysis.model, analysis.once(variable_inputs)
+    model, name = analysis.model, find_input(analysis.model, variable)
     model.response.require_predictions()
-    found = inputs[find_input(model, variable)]
-    groups = None if by is None else as_groups(inputs[_other(analysis, found.name, by)])
+    by = None if by is None else _other(analysis, name, by)
+    inputs = _inputs(analysis, name, by)
+    found, groups = inputs[name], None if by is None else as_groups(inputs[by])
     if by is not None and groups is None:
         raise OddsmithError(
             f"by is {by!r}, a number with many values. Put it in the formula in intervals, as in "
@@ -123,7 +135,7 @@ def risks(
     rows = analysis.rows_for("A standardised risk")
     table = risk_table(model, rows, analysis.estimates, found, chosen, groups, analysis.level)
     require_some_estimate(model, found.name, table["risk" if "risk" in table else "mean"])
-    return table
+    return model.response.labelled(table) if model.response.has_event else table
 
 
 def _other(analysis: Analysis, name: str, by: Variable) -> str:
@@ -145,11 +157,12 @@ def subgroups(
     at: At = None,
 ) -> pd.DataFrame:
     """`attrs["added"]` lists the variables whose interaction the model lacked."""
-    model, inputs = analysis.model, analysis.once(variable_inputs)
+    model = analysis.model
     name, listed = find_input(model, variable), [by] if isinstance(by, str | int) else list(by)
     others = list(dict.fromkeys(_other(analysis, name, each) for each in listed))
     if not others:
         raise OddsmithError("by is empty. Name the variables that make the subgroups.")
+    inputs = _inputs(analysis, name, *others)
     if value is None and not isinstance(found := inputs[name], Categories):
         value, versus = found.landmarks[-1], found.landmarks[0] if versus is None else versus
     tables, tests = [], set()
@@ -169,20 +182,21 @@ def subgroups(
         tests.add(test)
     table = by_class(model, pd.concat(tables))
     table.attrs |= {"added": added, "test": " or ".join(sorted(tests))}
-    return table
+    return model.response.labelled(table)
 
 
 def _by(
     analysis: Analysis, name: str, other: str, value: Any, versus: Any, at: At
 ) -> Iterator[pd.DataFrame]:
     """A table for each subgroup; for a number with many values, for three of them."""
-    model, inputs = analysis.model, analysis.once(variable_inputs)
+    model, inputs = analysis.model, _inputs(analysis, name, other)
     inputs = inputs | in_reading_order(model, {other: inputs[other]})
     found, groups = inputs[other], as_groups(inputs[other])
     counts = subgroup_counts(model, analysis.rows, groups) if analysis.rows and groups else {}
     pairs = compared_values(inputs[name], value, versus)
     for number, level in enumerate(groups.levels if groups else found.landmarks):  # type: ignore[union-attr]
-        settings = contexts(model, inputs, name, {**(at or {}), other: level})
+        given = found.values[number] if isinstance(found, Intervals) else level
+        settings = contexts(model, inputs, name, {**(at or {}), other: given})
         changes = [Change(*pair, setting) for setting in settings for pair in pairs]
         table = effect_table(model, inputs, name, changes, analysis.combined, unsaid=other)
         yield _in_group(table, other, level, {k: v[number] for k, v in counts.items()})

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.design.expressions import label
 from oddsmith.inference.coefficients import threshold_table
-from oddsmith.inference.variable_effects import curved_variables
+from oddsmith.inference.variable_effects import unitless_groups
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
 from oddsmith.model.subset import MASK
@@ -77,7 +77,7 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
     always = ("Term", name, "Log-odds")
     shown = [at for at, text in enumerate(header) if model.root is not None or text in always]
     lines, m = list(layout(model)), model.family.n_predictors
-    bases = (g for g in model.schema.groups if any(part.is_basis for part in g.parts))
+    bases = unitless_groups(model)
     curved = {at for group in bases for at in range(group.start, group.start + group.width)}
     n_classes = m if m * p <= 4 * _MOST_ROWS else min(m, 2)
     most = _MOST_ROWS if n_classes == m else _MOST_ROWS // 4
@@ -158,8 +158,8 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
         yield model.response.odds_note
     if len(model.response.odds_columns) < model.schema.n_columns:
         yield f"{model.response.effect_meaning} {step}, with the other terms held fixed."
-    if curved_variables(model):
-        yield "The columns of a polynomial or a spline have no unit, and act only together."
+    if unitless_groups(model):
+        yield "The columns of a polynomial or a spline, and its partners', act only together."
     if any(len(term) > 1 for term in formula.terms):
         yield "A term in an interaction holds where its partners are 0 or at their reference."
     if model.root is not None:

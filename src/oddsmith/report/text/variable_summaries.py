@@ -125,6 +125,9 @@ def risks_summary(analysis: Analysis, table: pd.DataFrame) -> list[Content]:
         + f" In brackets: {analysis.interval_header}s, by the delta method."
         * has_errors
     ]
+    if has_errors and analysis.model.selected is not None:
+        which = "Those of the values themselves" if analysis.estimates.search else "They"
+        notes.append(f"{which} ignore the search for terms.")
     outcome = response.event() if response.has_event else response.name
     title = f"Standardised {'risks' if response.has_classes else 'means'} of {outcome}"
     return [Heading(title), Grid(["Value", *names], rows), Paragraph(notes)]
