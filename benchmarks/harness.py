@@ -2,13 +2,18 @@
 
 import gc
 import importlib.util
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
@@ -52,3 +57,19 @@ def installed(module: str) -> bool:
     if not found:
         print(f"{module} is not installed, so it is left out.", file=sys.stderr)
     return found
+
+
+def run_r(script: str, package: str, rows: pd.DataFrame) -> np.ndarray | None:
+    """The numbers that a script prints, given these `rows`; None if R or the package is missing."""
+    check = ["Rscript", "-e", f"library({package})"]
+    if not shutil.which("Rscript") or subprocess.run(check, capture_output=True).returncode:
+        print(f"R's {package} is not installed, so it is left out.", file=sys.stderr)
+        return None
+    reading = f"""options(digits = 15)
+    rows <- as.data.frame(matrix(readBin("rows", "double", {rows.size}), {len(rows)}))
+    names(rows) <- commandArgs(TRUE)
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_numpy(float).T.tofile(f"{folder}/rows")
+        command = ["Rscript", "-e", reading + script, *rows.columns]
+        return np.array(subprocess.check_output(command, cwd=folder).split(), float)

@@ -12,6 +12,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 TIMINGS = {
     "fitting": "Fitting",
     "shapes": "Shapes",
+    "designs": "Ordered outcomes and matched sets",
     "selection": "Choosing a model",
     "inference": "Inference",
     "files": "Files",

@@ -54,6 +54,20 @@ def multinomial(
     return columns.measured, (utility + columns.rng.gumbel(size=(n, k))).argmax(axis=1)
 
 
+def ordinal(n: int = 200_000, p: int = 50, k: int = 7) -> tuple[np.ndarray, np.ndarray]:
+    columns = Columns.draw(n, p, 0)
+    latent = columns.signal(1.2 / p**0.5) + columns.rng.logistic(size=n)
+    return columns.measured, np.digitize(latent, np.linspace(-2.5, 2.5, k - 1))
+
+
+def matched(n_sets: int = 100_000, size: int = 4, p: int = 20) -> tuple[np.ndarray, ...]:
+    """The columns, whether each row is its set's one case, and the sets."""
+    columns = Columns.draw(n_sets * size, p, 0)
+    utility = columns.signal(1 / p**0.5) + columns.rng.gumbel(size=n_sets * size)
+    is_case = utility.reshape(-1, size).argmax(axis=1)[:, None] == np.arange(size)
+    return columns.measured, is_case.ravel().astype(int), np.arange(n_sets * size) // size
+
+
 def mixed(n: int = 1_000_000, seed: int = 0) -> tuple[pd.DataFrame, str]:
     """Ten numeric columns, and factors of 5 to 1,000 levels: 1,270 columns in all."""
     columns = Columns.draw(n, 10, seed)
