@@ -162,7 +162,7 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(
 
     def interrupted(parts, function, combine):
         rounds.append(function)
-        if len(rounds) == 8:
+        if len(rounds) == 4:
             (holder, *_), *_ = client.who_has(parts.futures).values()
             nannies = client.cluster.workers.values()
             (nanny,) = (each for each in nannies if each.worker_address == holder)
@@ -173,5 +173,5 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(
 
     fit = om.logistic(FORMULA, dd.from_pandas(patients, npartitions=4))
 
-    assert len(rounds) > 9
+    assert len(rounds) > 5
     assert_same_fit(fit, om.logistic(FORMULA, patients))
