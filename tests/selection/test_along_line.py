@@ -14,6 +14,7 @@ from pandas.testing import assert_frame_equal
 import oddsmith as om
 from oddsmith.cli.main import main
 from oddsmith.selection import along_line
+from oddsmith.selection.chosen_quadratic import quadratic_of
 
 SAVED = Path(__file__).parent.parent / "io" / "saved"
 FORMULA = "disease ~ age + sex + chest_pain + rest_bp + cholesterol + max_heart_rate"
@@ -62,7 +63,7 @@ def test_the_stretches_are_where_the_real_search_keeps_the_term(formula, criteri
 
 
 def test_a_logit_drops_a_term_where_its_quadratic_says(heart):
-    best = om.select(om.logistic("disease ~ rest_bp", heart), "aic").best
+    best = om.select(om.logistic("disease ~ cholesterol", heart), "aic").best
     z = best.table().statistic[1]
     direction = best.cov.to_numpy()[1] / best.se.iloc[1]
     search = best.analysis().estimates.search
@@ -83,7 +84,7 @@ def test_only_the_intervals_and_p_values_of_chosen_terms_change(heart):
     ours, plain = (best.table(ci=ci).set_index("term") for ci in (None, "wald"))
     assert_frame_equal(ours.drop(columns=BOUNDS), plain.drop(columns=BOUNDS))
     assert_frame_equal(ours.loc[["Intercept", "age"]], plain.loc[["Intercept", "age"]])
-    assert plain.low["rest_bp"] > 0 > ours.low["rest_bp"]
+    assert ours.low["rest_bp"] < plain.low["rest_bp"] - 0.3 * plain.se["rest_bp"]
     assert "selective, allowing for the search" in text(best)
     assert all("ignoring the search" in text(best, ci=ci) for ci in ("wald", "profile"))
 
@@ -140,7 +141,8 @@ def test_a_copy_of_a_column_casts_no_doubt_on_it(heart):
         twice = om.logistic("disease ~ max_heart_rate + copy", heart)
     once = om.logistic("disease ~ max_heart_rate", heart)
     a, b = (om.select(fit, "bic").best.table() for fit in (once, twice))
-    assert_allclose(a[["low", "high"]], b[["low", "high"]], rtol=1e-3)
+    # The copy is the nearest rival, so real fits no longer correct the quadratic.
+    assert_allclose(a[["low", "high"]], b[["low", "high"]], rtol=5e-3)
 
 
 def test_a_separated_winner_has_intervals_for_its_finite_terms(heart):
@@ -213,3 +215,14 @@ def test_the_command_line_gives_the_same_intervals(heart_path):
     expected = om.select(om.logistic(FORMULA, heart_path), "bic").best.table()
     assert record["ci"] == "selective"
     assert_allclose(pd.DataFrame(record["table"])[BOUNDS], expected[BOUNDS])
+
+
+def test_models_that_the_quadratic_flatters_cast_no_doubt_on_a_clear_term(heart):
+    """It puts models without several strong terms ahead of the winner; they are 20 behind."""
+    heart = heart.dropna()
+    best = om.select(om.logistic("disease ~ .", heart), "bic").best
+    ours, plain = (best.table(ci=ci).set_index("term").loc["vessels"] for ci in (None, "wald"))
+    assert_allclose(ours[["low", "high"]], plain[["low", "high"]], atol=0.15 * plain.se)
+    without = om.select(om.logistic("disease ~ . - vessels", heart), "bic").best
+    margins = quadratic_of(best.trained).margins
+    assert margins.max() == pytest.approx(without.bic - best.bic, abs=0.1)

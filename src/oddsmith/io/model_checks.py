@@ -201,4 +201,6 @@ def _check_quadratic(found: SearchQuadratic, n_parameters: int) -> None:
     _require([array.shape for array in arrays] == shapes, subject)
     _require(all(np.isfinite(array).all() for array in arrays), subject)
     _require(found.penalties.shape == (size + 1,) and (found.penalties >= 0).all(), subject)
+    margins = np.zeros(n_units) if found.margins is None else found.margins
+    _require(margins.shape == (n_units,) and np.isfinite(margins).all(), subject)
     _require(found.n_residuals > 0, subject)

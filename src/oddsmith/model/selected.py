@@ -55,6 +55,8 @@ class SearchQuadratic:
     embedding: np.ndarray  # takes the chosen model's flat parameters to the chosen coefficients
     owners: np.ndarray  # the unit of each of those parameters; -1 if it is in every model
     n_residuals: float = np.inf  # finite if the deviance is this times the log of the quadratic
+    # Of each unit: by real fits, how near the chosen model's criterion any model without it comes.
+    margins: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ drops them, has a deviance that is higher by
 Moving the estimates by s times a direction moves g to g + s e. So each model's criterion, less the
 chosen one's, is a parabola in s, and the best model is the one whose parabola is lowest.
 
+The quadratic flatters models that drop strong terms, by as much as 20 on the heart data. So no
+model is taken to start nearer than real fits have shown possible without the terms that it drops.
+
 A small search is repeated in full. In a large one, each line tries every subset of the units that
 bear most on its terms, and leaves the other units as they were chosen.
 """
@@ -25,6 +28,9 @@ from oddsmith.model.selected import SearchQuadratic
 
 _MOST_UNITS_IN_FULL = 14  # each one more doubles the time, which is about 10 ms here
 _NEAR_UNITS = 9
+_N_RIVALS = 8  # fitted for each chosen unit
+_FAR = 40.0  # a model so far behind wins nowhere near the estimates
+_HARMLESS = 0.3  # an error in a criterion
 _MOST_NUMBERS = 2_000_000  # in any one array
 _LEAST_SHARE = 0.05  # of an effect's variance: choosing a unit with less biases it by under 0.6 se
 _RIDGE = 1e-9  # relative; it keeps aliased and separated columns from making pivots of zero
@@ -56,13 +62,9 @@ class LineSearch:
         moves = np.zeros((len(self._is_in), len(directions)))
         moves[self._is_in] = self._quadratic.embedding @ directions.T
         owns = list(map(self._units_behind, concerns, moves.T))
-        lines_of, everything = defaultdict(list), tuple(range(len(self._widths)))
-        is_small = len(self._affordable(np.array(everything), _MOST_UNITS_IN_FULL)) == len(
-            everything
-        )
-        near = {own: everything if is_small else self._near(own) for own in set(owns)}
+        lines_of, tried = defaultdict(list), {own: self._tried(own) for own in set(owns)}
         for line, own in enumerate(owns):
-            lines_of[near[own]].append(line)
+            lines_of[tried[own]].append(line)
         found = {}
         for units, lines in lines_of.items():
             marks, parabolas = self._models(np.array(units, int), moves[:, lines] * signs[lines])
@@ -70,6 +72,31 @@ class LineSearch:
                 ends = _stretches(each, np.asarray(marks[:, sorted(owns[line])].all(axis=1)))
                 found[line] = ends if signs[line] > 0 else -ends[::-1]
         return Truncation.of([found[line] for line in range(len(owns))], self._n_rivals)
+
+    def doubtful_rivals(self, deviance: float) -> Iterator[tuple[int, np.ndarray]]:
+        """Chosen units, each with the marks of the best few models without it; but only where
+        those may be near the chosen model, and the quadratic may have misjudged them.
+
+        Wald's statistic W for dropping terms falls short of the rise in a logit's deviance, by
+        about `W^1.5 / sqrt(4 deviance)`.
+        """
+        quadratic, units_of = self._quadratic, defaultdict(list)
+        wald = np.zeros(len(self._widths))
+        for unit in np.flatnonzero(quadratic.is_chosen).tolist():
+            wald[unit] = self._chi_square(unit, quadratic.position)
+            units_of[self._tried(frozenset([unit]))].append(unit)
+        for tried, units in units_of.items():
+            marks, (parabolas,) = self._models(np.array(tried), 0 * quadratic.position[:, None])
+            errors = np.abs(~marks @ wald) ** 1.5 / np.sqrt(4 * max(deviance, 1))
+            order = np.argsort(parabolas[0] + errors)
+            for unit in units:
+                near = order[~marks[order, unit] & (parabolas[0, order] < _FAR)][:_N_RIVALS]
+                if errors[near].max(initial=0) > _HARMLESS:
+                    yield unit, marks[near]
+
+    def _chi_square(self, unit: int, coef: np.ndarray) -> float:
+        at = self._coefficients(np.array([unit]))
+        return float(-coef[at] @ np.linalg.solve(self._swept[np.ix_(at, at)], coef[at]))
 
     def _units_behind(self, concerns: np.ndarray, move: np.ndarray) -> frozenset[int]:
         """The units concerned, less any that the effect hardly depends on.
@@ -79,10 +106,7 @@ class LineSearch:
         units = sorted(set(self._quadratic.owners[concerns].tolist()) - {-1})
         if len(units) == 1:
             return frozenset(units)
-        by_unit = (self._coefficients(np.array([unit])) for unit in units)
-        shares = [
-            -move[at] @ np.linalg.solve(self._swept[np.ix_(at, at)], move[at]) for at in by_unit
-        ]
+        shares = [self._chi_square(unit, move) for unit in units]
         least = min(_LEAST_SHARE, max(shares))
         return frozenset(unit for unit, share in zip(units, shares, strict=True) if share >= least)
 
@@ -118,8 +142,11 @@ class LineSearch:
                 return units[:count]
         return units[:1]
 
-    def _near(self, own: frozenset[int]) -> tuple[int, ...]:
-        """These units, those that need them, and those whose worth depends most on them."""
+    def _tried(self, own: frozenset[int]) -> tuple[int, ...]:
+        """All the units; or these, those that need them, and those that they affect most."""
+        everything = np.arange(len(self._widths))
+        if len(self._affordable(everything, _MOST_UNITS_IN_FULL)) == len(everything):
+            return tuple(everything.tolist())
         quadratic, swept, mine = self._quadratic, self._swept, np.array(sorted(own), int)
         at, is_chosen = self._coefficients(mine), quadratic.is_chosen
         slopes = np.linalg.solve(swept[np.ix_(at, at)], swept[at])
@@ -151,6 +178,9 @@ class LineSearch:
         extra, n = penalties[is_allowed] - penalties[0], quadratic.n_residuals
         # n log(1 + rise / n) + extra has the order of (n + rise) exp(extra / n), a parabola again.
         factors, extra = np.exp(extra / n), extra if np.isinf(n) else n * np.expm1(extra / n)
+        floors = np.zeros(len(factors))
+        if quadratic.margins is not None:
+            floors = (~marks[is_allowed] * quadratic.margins).max(axis=1)
         at = self._coefficients(units)
         swept, batch = self._swept[np.ix_(at, at)], max(_MOST_NUMBERS // (3 * len(marks)), 1)
 
@@ -160,7 +190,7 @@ class LineSearch:
                 squares, products = _toggled(swept, self._widths[units], sides)[:, is_allowed]
                 # The search did not choose a model that is ahead here, since it never met it, or
                 # the quadratic is off. Such a model is put as far behind.
-                constants = np.abs(factors * squares[:, 0] + extra)
+                constants = np.maximum(np.abs(factors * squares[:, 0] + extra), floors)
                 for slope, curve in zip(products.T[1:], squares.T[1:], strict=True):
                     yield np.stack([constants, 2 * factors * slope, factors * curve])
 

@@ -15,9 +15,10 @@ from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import SearchQuadratic
 from oddsmith.model.trained import Trained
-from oddsmith.selection.expansion import rows_in_the_limit
+from oddsmith.selection.along_line import LineSearch
+from oddsmith.selection.expansion import expand, rows_in_the_limit
 from oddsmith.selection.paths import search_again
-from oddsmith.selection.region_loss import by_class
+from oddsmith.selection.region_loss import RegionLoss, by_class
 from oddsmith.selection.scope import Scope
 from oddsmith.selection.search_space import SubsetFit
 from oddsmith.selection.spans import ColumnSpans
@@ -85,7 +86,7 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     for place, unit in enumerate(region.units):  # each comes after those that it needs
         owners[recoding[space.columns[unit]].any(axis=0)] = place
     places = {unit: place for place, unit in enumerate(region.units)}
-    return SearchQuadratic(
+    quadratic = SearchQuadratic(
         (hessian + hessian.T) / (2 * variance),
         position,
         m * region.starts,
@@ -96,6 +97,25 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
         np.pad(np.tile(owners, m), (0, n_thresholds), constant_values=-1),
         n_residuals,
     )
+    if model.family.is_quadratic or not is_chosen.any():
+        return quadratic
+    return replace(quadratic, margins=_margins(LineSearch(quadratic), spans, fit))
+
+
+def _margins(search: LineSearch, spans: ColumnSpans, fit: SubsetFit) -> np.ndarray:
+    """Zero for a unit whose rivals the quadratic can be trusted with."""
+    margins = np.zeros(len(spans.whole.units))
+    rivals = list(search.doubtful_rivals(2 * fit.loss))
+    if not rivals:
+        return margins
+    loss = RegionLoss.whole(spans)
+    free = np.unique(np.vstack([marks for _, marks in rivals]), axis=0)
+    marks = loss.marks(free)
+    ceilings = expand(loss, fit.subset).bounds(marks, np.full(len(marks), np.inf))[1]
+    distances = np.abs(ceilings + spans.penalties(marks) - fit.score)
+    for unit, _ in rivals:
+        margins[unit] = distances[~free[:, unit]].min()
+    return np.where(np.isfinite(margins), margins, 0.0)
 
 
 def _curvature(model: Model, spans: ColumnSpans, fit: SubsetFit) -> Curvature:
