@@ -52,7 +52,7 @@ def test_every_analysis_fits_a_terminal_and_equals_the_library(heart_path, respo
     }
     for key, expected in tables.items():
         pd.testing.assert_frame_equal(
-            pd.DataFrame(record[key]), expected, check_dtype=False, check_names=False
+            pd.DataFrame(record[key]), expected, check_dtype=False, check_frame_type=False
         )
     score = "rmse" if command == "linear" else "brier"
     assert record["cross_validation"][score] == pytest.approx(fit.cross_validate(3)[score])

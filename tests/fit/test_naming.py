@@ -23,7 +23,7 @@ def test_tables_and_their_exports_name_the_class(heart, tmp_path):
     fit = om.logistic(FORMULA, heart, event="no")
     tables = [fit.table(), fit.odds_ratios(), fit.contrast("age"), fit.marginal_effects()]
     for table in [*tables, fit.evaluate().roc(), fit.evaluate().calibration()]:
-        assert MODELLED in str(table)
+        assert MODELLED in str(table) and MODELLED in table[:1]._repr_html_()
     for table in [*tables, fit.metrics()]:
         for style in ("csv", "markdown", "latex"):
             assert MODELLED in om.format_table(table, style)

@@ -35,7 +35,7 @@ _LONGEST_MOVE = 5.0  # of a linear predictor; short steps keep to the nearest mi
 _BATCH_NUMBERS = 2_000_000  # in the Hessians, and the predictors, of points that descend together
 _DOUBTFUL_VARIANCE = 1.0
 _MOST_MOVED_ROWS = 8
-_SEARCH_PRODUCTS = 3e8  # multiplications for one Hessian at every further start; about a second
+_SEARCH_PRODUCTS = 4e7  # multiplications for one Hessian at every further start; under a second
 
 
 @dataclass(frozen=True)

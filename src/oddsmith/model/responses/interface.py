@@ -25,6 +25,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.model.census import Census
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes
+from oddsmith.model.responses.labelled_table import LabelledTable
 
 Tabulated = TypeVar("Tabulated", pd.DataFrame, pd.Series)
 Outcomes = tuple[Frame, np.ndarray, np.ndarray | None]  # rows, their `y` and their weights
@@ -113,10 +114,11 @@ class Response(ABC):
 
     def labelled(self, table: Tabulated) -> Tabulated:
         """Make a table say what is `modelled` when it is printed or exported."""
+        if self.modelled and type(table) is pd.DataFrame:
+            attrs, table = table.attrs, LabelledTable(table)
+            table.attrs = attrs
         if self.modelled:
             table.attrs["modelled"] = self.modelled
-            if isinstance(table, pd.DataFrame) and table.columns.names == [None]:
-                table.columns = table.columns.rename(self.modelled)
         return table
 
     @property

@@ -15,6 +15,7 @@ from oddsmith.io.table_writer import csv_blocks, write_table
 from oddsmith.io.tables import Dialect
 from oddsmith.io.training_files import refuse_protected
 from oddsmith.model.options import require_choice
+from oddsmith.model.responses.labelled_table import modelled_note
 from oddsmith.report.document import printable
 from oddsmith.report.figures import count, figure, p_value, ratio
 from oddsmith.report.tables import typesetting
@@ -101,8 +102,7 @@ def _sheet(table: pd.DataFrame | pd.Series, digits: int) -> Sheet:
     for row in flat.itertuples(index=False):
         kinds = ["metric", str(row[0])] if is_of_metrics else named
         rows.append([printable(cell_text(k, v, digits)) for k, v in zip(kinds, row, strict=True)])
-    modelled = table.attrs.get("modelled")
-    return Sheet(header, rows, is_text, "", [printable(f"Modelled: {modelled}.")] * bool(modelled))
+    return Sheet(header, rows, is_text, "", list(map(printable, modelled_note(table))))
 
 
 def cell_text(column: str, value: Any, digits: int = 3) -> str:
