@@ -76,6 +76,9 @@ class Numbers:
             counted = range(int(codes.max()) + 1)
             return Labels(codes, tuple(map(bool, counted) if self.is_boolean else counted))
         codes, distinct = pd.factorize(values)
+        is_whole = np.abs(distinct).max(initial=0) < 1e16 and (distinct == np.floor(distinct)).all()
+        if is_whole and not self.is_boolean:  # such as the keys of a million clusters
+            return Labels(codes, tuple(distinct.astype(np.int64).tolist()))
         levels = list(map(bool if self.is_boolean else plain_level, distinct.tolist()))
         return Labels(codes, ()).renamed(levels)
 

@@ -11,7 +11,7 @@ from oddsmith.design.columns import Labels, Level, find_levels
 from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Expression, columns_in
 from oddsmith.design.frame import Frame
-from oddsmith.design.schema import Factor, Group, Part, Schema
+from oddsmith.design.schema import Group, Part, Schema
 from oddsmith.engine.data.matrix import Coded, DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, listing, suggestion
 
@@ -79,7 +79,7 @@ def _without_copy(
 def _coded(group: Group, values: dict[Expression, np.ndarray]) -> Iterator[Coded]:
     codes, columns = _crossed(group, values)
     for first, column in _products(group, values):
-        yield Coded(codes, np.where(columns < 0, -1, columns + first), column)
+        yield Coded(codes, np.array([at + first if at >= 0 else -1 for at in columns]), column)
 
 
 def _is_dense(group: Group) -> bool:
@@ -150,22 +150,15 @@ def _products(
         yield first, prod(columns[1:], start=columns[0]) if columns else None
 
 
-def _crossed(group: Group, values: dict[Expression, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _crossed(group: Group, values: dict[Expression, np.ndarray]) -> tuple[np.ndarray, list[int]]:
     """One code for each combination of the factors' levels, and its column within the group."""
-    codes, columns = None, np.zeros(1, int)
+    codes, columns = None, [0]
     for part, stride in zip(group.parts, _strides(group), strict=True):
         if part.factor:
-            own, steps = values[part.expression], _steps(part.factor, part.is_reduced)
+            own, steps = values[part.expression], list(range(part.width))
+            if part.is_reduced:
+                steps.insert(part.factor.reference, -1)
             codes = own if codes is None else codes * len(steps) + own
-            is_absent = np.logical_or.outer(columns < 0, steps < 0)
-            columns = np.where(is_absent, -1, np.add.outer(columns, steps * stride)).ravel()
+            columns = [-1 if at < 0 or k < 0 else at + k * stride for at in columns for k in steps]
     assert codes is not None
     return codes, columns
-
-
-def _steps(factor: Factor, is_reduced: bool) -> np.ndarray:
-    steps = np.arange(len(factor.levels))
-    if is_reduced:
-        steps[factor.reference :] -= 1
-        steps[factor.reference] = -1
-    return steps

@@ -5,9 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
@@ -18,8 +18,12 @@ T = TypeVar("T")
 
 _lock = threading.Lock()
 _holders = 0
-_blas_limit = ExitStack()
-_controller = cache(ThreadpoolController)
+_blas_threads: list[tuple[Any, int]] = []  # the libraries that were limited, and what they had
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def available_cores() -> int:
@@ -37,7 +41,10 @@ def steady_arithmetic() -> Iterator[None]:
     global _holders
     with _lock:
         if _holders == 0:
-            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            # The controller's own `limit` takes half as long as a small fit.
+            _blas_threads[:] = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
+            for blas, _ in _blas_threads:
+                blas.set_num_threads(1)
         _holders += 1
     try:
         with np.errstate(all="ignore"):
@@ -46,7 +53,8 @@ def steady_arithmetic() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _blas_limit.close()
+                for blas, count in _blas_threads:
+                    blas.set_num_threads(count)
 
 
 def tree_reduce(parts: Iterable[T], combine: Callable[[T, T], T]) -> T:
