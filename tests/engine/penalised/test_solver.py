@@ -32,7 +32,7 @@ def test_the_estimate_is_a_minimum(n, p, density, n_classes, penalty, simulate, 
 def test_every_preconditioner_reaches_the_same_minimum(
     kind, penalty, simulate, violation, monkeypatch
 ):
-    X, y = simulate(1_500, 20, 3)
+    X, y = simulate(1_500, 20, 4)
 
     def best(planner, width, n_free, is_smooth):
         plan = planning._plan(
@@ -42,6 +42,25 @@ def test_every_preconditioner_reaches_the_same_minimum(
 
     monkeypatch.setattr(planning.Planner, "best", best)
     assert violation(om.logistic(X, y, **penalty), X, y) < 1e-7
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_columns_that_a_sample_misses_do_not_stop_a_lasso(
+    n_classes, intercept, simulate, monkeypatch
+):
+    X, y = simulate(4_000, 5, n_classes)
+    X = np.hstack([X, np.eye(4_000, 8)])
+    expected = fit_to(X, y, n_classes, lasso=1e-3, intercept=intercept)
+    best = planning.Planner.best
+
+    def sampled(planner, width, n_free, is_smooth):
+        plan = best(planner, width, n_free, is_smooth)
+        return plan if planner._renewals > 3 else replace(plan, kind="sampled", n_rows=500)
+
+    monkeypatch.setattr(planning.Planner, "best", sampled)
+    fit = fit_to(X, y, n_classes, lasso=1e-3, intercept=intercept)
+    assert_allclose(fit.coef, expected.coef, atol=1e-6)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -5,7 +5,9 @@ is the sum over pairs of classes (a, b) of (e_a - e_b)(e_a - e_b)' ⊗ X' diag(w
 block for class a has the variances p_a (1 - p_a).
 """
 
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -70,7 +72,12 @@ class Sketcher:
     def hessian(
         self, coef: np.ndarray, columns: np.ndarray, n_rows: int, in_float32: bool
     ) -> np.ndarray:
-        weights = self.problem.family.loss(self._pool.whole, self._predictors(coef)).curvature()
+        weights: Iterable[Array]
+        if self.problem.is_symmetric:
+            pairs = combinations(self.problem.family.mean(self._predictors(coef)), 2)
+            weights = (self._pool.whole.weighted(first * second) for first, second in pairs)
+        else:
+            weights = self.variances(coef)
         grams = self.grams(weights, columns, n_rows, in_float32)
         return _assembled(self.problem, np.stack([to_host(gram) for gram in grams]))
 
@@ -84,21 +91,21 @@ class Sketcher:
             return np.zeros(self.problem.shape)
         matrix, total = self._pool.whole.matrix, weights.sum(axis=0)
         drawn, factors = draw_by_importance(total, min(n_rows / len(total), 1))
-        sums = sum(
+        parts = (
             matrix.rows(drawn[at]).transposed_times(weights[:, drawn[at]] * factors[at])
             for at in row_slices(len(drawn), _CHUNK_ROWS)
         )
-        sums = self.problem.scaling.sums(to_host(sums))
+        sums = self.problem.scaling.sums(to_host(sum(parts)))
         centres = sums / (sums[:, :1] + 1e-300) - sums.sum(axis=0) / (sums[:, 0].sum() + 1e-300)
         centres[:, 0] = 0
         return centres
 
     def grams(
-        self, weights: Array, columns: np.ndarray, n_rows: int, in_float32: bool
+        self, weights: Iterable[Array], columns: np.ndarray, n_rows: int, in_float32: bool
     ) -> list[Array]:
         """One for each row of weights, left where the rows live."""
         gram = self._float32_gram if in_float32 else self._gram
-        threads = min(self._pool.threads, len(weights))
+        threads = self._pool.threads
         return list(in_order(lambda w: gram(*self._draw(w, n_rows), columns), weights, threads))
 
     def _predictors(self, coef: np.ndarray) -> Array:

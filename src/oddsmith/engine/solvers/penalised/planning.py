@@ -124,7 +124,8 @@ class Planner:
         is_constant = problem.family.is_quadratic and not self.is_wide
         in_float32 = self.is_large and problem.float32_shift is not None and self._renewals < 8
         waste = self._waste if problem.is_dense else (self._waste - self._waste_at_start) / 3
-        budget = max(0.002, (40 if is_constant else 4) * self.pass_cost, 3 * waste)
+        least = 0.03 if problem.is_dense else 0.002
+        budget = max(least, (40 if is_constant else 4) * self.pass_cost, 3 * waste)
         # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
         is_crowded = not is_smooth and n_free > max(
             2 * problem.source.n_rows * problem.shape[0], 500

@@ -50,6 +50,8 @@ class DenseBlock:
         # Damping makes dependent columns solvable; it changes the steps but not their end.
         is_rough = is_rough or gram.dtype == np.float32
         self.damping = self.curvatures * (1e-6 if is_rough else 1e-12) + _LEAST_CURVATURE
+        if is_rough:  # a column that the drawn rows missed is taken to be like the others
+            self.damping[self.curvatures == 0] += self.curvatures.mean()
         self.added = self.damping
         self._factored: tuple[bytes, _Cholesky] | None = None
 

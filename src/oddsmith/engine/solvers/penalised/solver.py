@@ -33,6 +33,7 @@ from oddsmith.errors import ConvergenceError
 FULL = 1e-20  # a relative gap that leaves about 1e-10 in the coefficients
 PROBABILITY_ERROR = 0.005
 _MOST_STEPS = 5_000
+_LONGEST_STEP = 30.0  # of a coefficient, beyond twice the largest one
 _FLOAT32_NOISE = 3e-7  # of a loss that was computed with float32 products
 _REMEDY = "Use a stronger penalty, or standardize=True."
 
@@ -76,7 +77,8 @@ class PenalisedSolver:
             return self.solve(ridge, lasso, FULL)
         if problem.family.is_quadratic:
             return self.solve(ridge, lasso, min(1e-11, asked or inf))
-        tolerance = 5e-6 if problem.is_dense or problem.is_symmetric else 1e-11
+        is_costly = planner.is_large and (problem.is_dense or problem.is_symmetric)
+        tolerance = 5e-6 if is_costly else 1e-11
         least_weight = problem.source.map_reduce(_least_weight, min)
         most_gap = 2 * PROBABILITY_ERROR**2 * least_weight / problem.weight
         return self.solve(ridge, lasso, min(tolerance, asked or inf), most_gap)
@@ -212,6 +214,11 @@ class PenalisedSolver:
         """Take the step, or as much of it as lowers the objective."""
         if not step.promise > 0:
             return False
+        # A rare column that the drawn rows missed has next to no curvature, and so a wild step.
+        reach = max(step.change.max(), -step.change.min())
+        if reach > _LONGEST_STEP and not self.problem.family.is_quadratic:
+            share = min((_LONGEST_STEP + 2 * np.abs(self.coef).max()) / reach, 1)
+            step = ProximalStep(share * step.change, share * step.promise, step.gap)
 
         def trial(length: float) -> _Trial:
             change = step.change if length == 1 else length * step.change
