@@ -12,7 +12,7 @@ from oddsmith.engine.native.coordinate_descent import NativeDescent
 from oddsmith.engine.solvers.penalised.mean_loss import class_variances
 from oddsmith.engine.solvers.penalised.planning import Plan
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
-from oddsmith.engine.solvers.penalised.steps import ProximalStep
+from oddsmith.engine.solvers.penalised.proximal_steps import ProximalStep
 from oddsmith.engine.solvers.penalised.strengths import Strengths
 
 _MOST_SWEEPS = 100

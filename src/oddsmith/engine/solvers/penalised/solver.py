@@ -25,7 +25,7 @@ from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.planning import Planner
 from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem, null_start
-from oddsmith.engine.solvers.penalised.steps import ProximalStep
+from oddsmith.engine.solvers.penalised.proximal_steps import ProximalStep
 from oddsmith.engine.solvers.penalised.strengths import Strengths
 from oddsmith.engine.solvers.penalised.working_set import WorkingSet, wanted_columns
 from oddsmith.errors import ConvergenceError

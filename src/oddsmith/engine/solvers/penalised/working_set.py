@@ -4,7 +4,7 @@ import numpy as np
 
 from oddsmith.engine.solvers.penalised.planning import Plan
 from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
-from oddsmith.engine.solvers.penalised.steps import (
+from oddsmith.engine.solvers.penalised.proximal_steps import (
     CorrectedPreconditioner,
     ProximalStep,
     Secants,
