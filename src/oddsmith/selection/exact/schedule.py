@@ -28,9 +28,9 @@ _SECONDS_BEFORE_PASSES = 0.6
 _MEASURABLE_SECONDS = 0.05  # a shorter pass is mostly setting up, and forecasts nothing
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
-_AIMED_SHARE = 0.55  # of the time left, for the last pass; forecasts have been a third too low
+_AIMED_SHARE = 0.45  # of the time left, for the last pass, which has taken 1.6 times its forecast
 _LAST_LEAP = 15  # the last pass may take this many times as long as the one before
-_LAST_SHARES = 0.2, 0.08, 0.03  # of a pass's time: with these left, its work is quartered
+_LAST_SHARES = 0.08, 0.04, 0.02, 0.01  # of a pass's time: with each left, its work is halved
 _DOUBT = 3.0  # how much too high an estimated score may be
 
 
@@ -192,5 +192,5 @@ class _ExactSearch:
         allowed = self._left
         for share in _LAST_SHARES if allowed < np.inf else ():
             if not self._run(tree, self._left - share * allowed):
-                tree.target = min(tree.target, self.board.cutoff) - np.log(4) / max(growth, 0.1)
+                tree.target = min(tree.target, self.board.cutoff) - np.log(2) / max(growth, 0.1)
         self._run(tree, np.inf)
