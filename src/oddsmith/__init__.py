@@ -3,6 +3,7 @@
 from oddsmith.api.describing import describe
 from oddsmith.api.loading import load
 from oddsmith.api.models import linear, logistic, ordinal
+from oddsmith.api.pooling import pool
 from oddsmith.api.selecting import compare, select
 from oddsmith.errors import (
     AliasWarning,
@@ -39,5 +40,6 @@ __all__ = [
     "logistic",
     "open_table",
     "ordinal",
+    "pool",
     "select",
 ]

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Set
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
+
 from oddsmith.api.training_data import Outcome, Resources, TrainingData, training_data
 from oddsmith.design.columns import Level, plain_level
 from oddsmith.errors import OddsmithError
 from oddsmith.fit.fit import Fit
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.fitting import fit_table
-from oddsmith.model.options import Covariance, Options, WeightKind
+from oddsmith.model.options import Covariance, Impute, Options, WeightKind
 from oddsmith.model.penalty import Strength, requested_penalty
 from oddsmith.report.progress_line import showing_progress
 
@@ -36,6 +38,10 @@ def logistic(
     lasso: Strength | None = None,
     standardize: bool = True,
     intercept: bool = True,
+    impute: Impute | None = None,
+    auxiliary: str | Iterable[str] = (),
+    seed: int = 0,
+    min_count: int | None = None,
     threads: int | None = None,
     memory: str | int | None = None,
     device: str | None = None,
@@ -64,6 +70,11 @@ def logistic(
         lasso: The same, for a lasso penalty.
         standardize: Penalise columns at unit variance. Estimates stay on the data's scale.
         intercept: False leaves the intercept out, as "0 +" does in a formula.
+        impute: Keep the rows with missing predictors: impute this many completions, and pool their
+            fits. "fill" is quicker, for prediction: medians with indicators.
+        auxiliary: Columns that help to impute, but are not in the model.
+        seed: The same seed draws the same completions.
+        min_count: Pool the levels that occur fewer times, as "(other)".
         threads: By default, the cores that this process may use.
         memory: How much a file may take, such as "2GB", before it is streamed.
         device: "cpu" or "cuda".
@@ -76,9 +87,12 @@ def logistic(
     roles = {"weights": weights, "offset": offset, "trials": trials, "cluster": cluster}
     roles |= {"strata": strata, "subset": subset, "matched": matched}
     resources = Resources(threads, memory, device)
+    gaps = _gap_options(impute, auxiliary, seed, min_count)
     with showing_progress():
         outcome: Outcome = "classes" if trials is None else "numbers"
-        given = training_data(formula, data, roles, intercept, resources, outcome)
+        given = training_data(
+            formula, data, roles, intercept, resources, outcome, auxiliary=gaps["auxiliary"]
+        )
         options = Options(
             "logistic",
             baseline=None if baseline is None else plain_level(baseline),
@@ -90,6 +104,7 @@ def logistic(
             penalty=requested_penalty(ridge, lasso, standardize),
             array_width=given.array_width,
             **given.roles,
+            **gaps,
         )
         if options.matched:  # each set has an intercept of its own, which is conditioned out
             given = replace(
@@ -110,6 +125,10 @@ def ordinal(
     subset: Any = None,
     weight_kind: WeightKind = "frequency",
     cov: Covariance = "model",
+    impute: Impute | None = None,
+    auxiliary: str | Iterable[str] = (),
+    seed: int = 0,
+    min_count: int | None = None,
     threads: int | None = None,
     memory: str | int | None = None,
     device: str | None = None,
@@ -126,8 +145,11 @@ def ordinal(
     roles = {"weights": weights, "offset": offset, "cluster": cluster}
     roles |= {"strata": strata, "subset": subset}
     resources = Resources(threads, memory, device)
+    gaps = _gap_options(impute, auxiliary, seed, min_count)
     with showing_progress():
-        given = training_data(formula, data, roles, True, resources, "listed classes")
+        given = training_data(
+            formula, data, roles, True, resources, "listed classes", auxiliary=gaps["auxiliary"]
+        )
         options = Options(
             "ordinal",
             order=None if order is None else tuple(map(plain_level, order)),
@@ -135,6 +157,7 @@ def ordinal(
             cov=cov,
             array_width=given.array_width,
             **given.roles,
+            **gaps,
         )
         return _fit(given, options)
 
@@ -154,6 +177,10 @@ def linear(
     lasso: Strength | None = None,
     standardize: bool = True,
     intercept: bool = True,
+    impute: Impute | None = None,
+    auxiliary: str | Iterable[str] = (),
+    seed: int = 0,
+    min_count: int | None = None,
     threads: int | None = None,
     memory: str | int | None = None,
     device: str | None = None,
@@ -165,8 +192,16 @@ def linear(
     """
     roles = {"weights": weights, "offset": offset, "cluster": cluster}
     roles |= {"strata": strata, "subset": subset}
+    gaps = _gap_options(impute, auxiliary, seed, min_count)
     with showing_progress():
-        given = training_data(formula, data, roles, intercept, Resources(threads, memory, device))
+        given = training_data(
+            formula,
+            data,
+            roles,
+            intercept,
+            Resources(threads, memory, device),
+            auxiliary=gaps["auxiliary"],
+        )
         options = Options(
             "linear",
             weight_kind=weight_kind,
@@ -174,8 +209,19 @@ def linear(
             penalty=requested_penalty(ridge, lasso, standardize),
             array_width=given.array_width,
             **given.roles,
+            **gaps,
         )
         return _fit(given, options)
+
+
+def _gap_options(impute: Any, auxiliary: Any, seed: Any, min_count: Any) -> dict[str, Any]:
+    is_listed = isinstance(auxiliary, Iterable) and not isinstance(auxiliary, str)
+    names = list(auxiliary) if is_listed else [] if auxiliary is None else [auxiliary]
+    if not all(isinstance(name, str) for name in names):
+        raise OddsmithError('auxiliary takes the names of columns, as in ["weight", "height"].')
+    counts = {"impute": None if impute is False else impute, "seed": seed, "min_count": min_count}
+    plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in counts.items()}
+    return plain | {"auxiliary": tuple(sorted(set(names)))}
 
 
 def _fit(given: TrainingData, options: Options) -> Fit:

@@ -40,6 +40,7 @@ def training_data(
     outcome: Outcome = "numbers",
     *,
     vets_columns: bool = True,
+    auxiliary: Sequence[str] = (),
 ) -> TrainingData:
     """`roles` holds weights, offset and so on: each a column's name, an array, or None.
 
@@ -52,16 +53,17 @@ def training_data(
         for role, given in roles.items()
         if given is not None and role not in named
     }
+    read = named | {f"auxiliary {name}": name for name in auxiliary}  # and left out of '.'
     if second is None:
         raise OddsmithError('Give a formula and data, as in ("y ~ x", data), or X and y.')
     if isinstance(first, str):
-        data = _from_formula(first, second, named, arrays, resources, outcome)
+        data = _from_formula(first, second, read, arrays, resources, outcome)
     elif isinstance(second, str):
         raise OddsmithError(
             f'y is the text {second[:60]!r}. A formula comes first, as in ("y ~ x", data).'
         )
     else:
-        data = _from_arrays(first, second, named, arrays, resources, vets_columns)
+        data = _from_arrays(first, second, read, arrays, resources, vets_columns)
     formula = data.formula if intercept else replace(data.formula, intercept=False)
     columns = named | {name.strip("()"): name for name in arrays}
     return replace(data, formula=formula, roles=columns | data.roles)

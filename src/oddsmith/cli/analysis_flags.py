@@ -51,7 +51,7 @@ class AnalysisFlags:
             (
                 "--seed",
                 "seed" in asked and not (asked["folds"] or has_draws),
-                "--cross-validate or --stability",
+                "--cross-validate, --stability or --impute",
             ),
         ]:
             if is_idle:
@@ -182,7 +182,7 @@ analysis_flags = bundle(
         "--seed": {
             "type": click.IntRange(0),
             "metavar": "N",
-            "help": "Draw other folds and bootstrap samples (0).",
+            "help": "Draw other folds, imputations and bootstrap samples (0).",
         },
         "--threshold": {"type": float, "help": "Predict the event above this probability (0.5)."},
         "--label": LABEL_FLAG,

@@ -22,6 +22,10 @@ def classes(text: str) -> list[str]:
     return [label.strip() for label in next(csv.reader([text], skipinitialspace=True))]
 
 
+def completions(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
+
 def _choice(literal: Any) -> dict[str, Any]:
     choices = get_args(literal)
     return {"type": click.Choice(choices, case_sensitive=False), "default": choices[0]}
@@ -54,6 +58,13 @@ _COMMON: dict[str, dict[str, Any]] = {
     "--cluster": _COLUMN | {"help": "Groups of dependent rows, for clustered errors."},
     "--strata": _COLUMN | {"help": "A survey's strata, in which any clusters are nested."},
     "--subset": {"metavar": "CONDITION", "help": 'The rows to analyse, such as "age >= 65".'},
+    "--impute": {
+        "type": completions,
+        "metavar": "N|fill",
+        "help": "Keep incomplete rows: pool N imputations, such as 20; or fill, for prediction.",
+    },
+    "--auxiliary": {"type": classes, "metavar": "A,B", "help": "Columns that help to impute."},
+    "--min-count": {"type": click.IntRange(1), "metavar": "N", "help": "Pool rarer levels."},
     "--threads": {"type": click.IntRange(1), "metavar": "N", "help": "By default, all cores."},
     "--memory": {"metavar": "SIZE", "help": "Stream a file that needs more, such as 2GB."},
     "--device": {"metavar": "NAME", "help": "cpu, or cuda for a GPU."},

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import click
 import pyarrow as pa
@@ -16,7 +16,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.io.model_file import load_model
 from oddsmith.io.table_writer import TYPED_FORMATS, csv_blocks, write_table
 from oddsmith.io.tables import Dialect, TableFile
-from oddsmith.model.prediction import warn_of_rows
+from oddsmith.model.prediction import Unseen, warn_of_rows
 from oddsmith.report.document import printable
 
 _SCORING_FLAGS: dict[str, dict[str, Any]] = {
@@ -26,9 +26,9 @@ _SCORING_FLAGS: dict[str, dict[str, Any]] = {
         "help": "Of two classes, the probability above which the event is predicted.",
     },
     "--unseen": {
-        "type": click.Choice(["error", "nan"]),
+        "type": click.Choice(get_args(Unseen)),
         "default": "error",
-        "help": "With nan, a row with a label that the model does not know gets no prediction.",
+        "help": "For a new label: no prediction, that of the pooled rare ones, or the average.",
     },
     "--interval": {
         "type": click.Choice(["confidence", "prediction"]),

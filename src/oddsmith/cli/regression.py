@@ -61,9 +61,8 @@ def _run(
     wants_json: bool,
 ) -> None:
     inputs = [*paths_in(data.path), analyses.options["test"]]
-    analyses.check(
-        has_pictures=any(showing.files), has_draws=bool(choosing.stability or showing.report)
-    )
+    has_draws = bool(choosing.stability or showing.report or options["impute"])
+    analyses.check(has_pictures=any(showing.files), has_draws=has_draws)
     showing.check()
     check_outputs(
         [save, *showing.files, *showing.text_files, *(path for _, path in analyses.exports)], inputs
@@ -73,7 +72,7 @@ def _run(
             if choosing.select:  # the full model is only the scope; the search warns of its winner
                 warnings.simplefilter("ignore", SeparationWarning)
                 warnings.simplefilter("ignore", AliasWarning)
-            fit = fit_model(formula, held, **options)
+            fit = fit_model(formula, held, **options, seed=analyses.options.get("seed", 0))
         analyses.try_on(fit)
         fit, search, search_record = choosing.apply(fit, analyses.options.get("seed", 0))
         analysis = analyses.analysis_of(fit, include_rows=showing.include_rows)

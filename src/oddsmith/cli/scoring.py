@@ -22,7 +22,8 @@ from oddsmith.model.model import Model
 from oddsmith.model.prediction import (
     Prediction,
     Unseen,
-    needed_columns,
+    columns_to_read,
+    filled_table,
     outside_range,
     predict_frame,
     predicted_values,
@@ -38,6 +39,8 @@ class ScoringCounts:
     incomplete: int = 0
     undetermined: int = 0  # by an aliased fit
     decided: int = 0  # by separation
+    filled: int = 0
+    filled_by_column: Counter[str] = field(default_factory=Counter)
     outside: int = 0
     outside_by_column: Counter[str] = field(default_factory=Counter)
 
@@ -46,6 +49,9 @@ class ScoringCounts:
         self.incomplete += frame.n_rows - len(prediction.usable)
         self.undetermined += prediction.n_undetermined
         self.decided += int(prediction.is_decided.sum())
+        fills = {name: ~column.missing() for name, column in prediction.filled.items()}
+        self.filled += int(np.any(list(fills.values()), axis=0).sum())
+        self.filled_by_column.update({name: int(mask.sum()) for name, mask in fills.items()})
         masks = outside_range(model, frame)
         self.outside += int(np.any(list(masks.values()), axis=0).sum())
         self.outside_by_column.update({name: int(mask.sum()) for name, mask in masks.items()})
@@ -54,6 +60,9 @@ class ScoringCounts:
         lines = [f"Rows: {self.rows:,}."]
         if self.incomplete:
             lines.append(f"Not predicted, for missing or unknown values: {self.incomplete:,}.")
+        if self.filled:
+            counts = (f"{name} ({count:,})" for name, count in self.filled_by_column.most_common())
+            lines.append(f"With values filled in: {self.filled:,}, in {', '.join(counts)}.")
         columns = [name for name, _ in self.outside_by_column.most_common()]
         where = f", in {listing(columns)}. Their predictions are extrapolations" if columns else ""
         return [*lines, f"Outside the training range: {self.outside:,}{where}."]
@@ -85,7 +94,7 @@ class BatchScorer:
                 "The model's offset was an array, which a file cannot supply. Predict in Python, "
                 "with offset=, or fit the model with the offset as a column."
             )
-        wanted = wanted_by(self.model, needed_columns(self.model), file.names)
+        wanted = wanted_by(self.model, columns_to_read(self.model), file.names)
         header = file.format.header
         kept: list[int] = []
         as_lines &= all(header) and file.format.dialect.read_with == file.format.dialect.sep
@@ -102,7 +111,9 @@ class BatchScorer:
                     own[at] = pa.array(column.values, from_pandas=True)
             kept = kept or [at for at, n in enumerate(header) if n or filled_cells(own[at]).any()]
             names = [file.format.written_name(at) for at in kept]
-            added = dict(self.results(prediction)) | self._contributions(frame, prediction)
+            added = dict(self.results(prediction)) | self._contributions(prediction)
+            if self.model.options.impute or self.model.pooled or self.unseen in ("pool", "average"):
+                added["filled"] = _fills(prediction)
             for name in added:
                 names.append(_unused(name, names))
             if chunk.lines is None:
@@ -131,8 +142,8 @@ class BatchScorer:
             yield f"p_{label}", pa.array(shares, from_pandas=True)
         yield from self._bounds(prediction, [f"p_{label}" for label in labels])
 
-    def _contributions(self, frame: Frame, prediction: Prediction) -> dict[str, pa.Array]:
-        columns = contribution_table(self.model, frame, prediction).items() if self.explain else ()
+    def _contributions(self, prediction: Prediction) -> dict[str, pa.Array]:
+        columns = contribution_table(self.model, prediction).items() if self.explain else ()
         keys = (((key if isinstance(key, tuple) else (key,)), values) for key, values in columns)
         return {"_".join(map(str, ("from", *k))): pa.array(v, from_pandas=True) for k, v in keys}
 
@@ -143,6 +154,17 @@ class BatchScorer:
             for name, low, high in zip(names, lows, highs, strict=True):
                 yield f"{name}_low", pa.array(low, from_pandas=True)
                 yield f"{name}_high", pa.array(high, from_pandas=True)
+
+
+def _fills(prediction: Prediction) -> pa.Array:
+    """What was put in each row, as in "bmi=31.2; smoker=no"."""
+    texts: list[str | None] = [None] * len(prediction.index)
+    for name, column in filled_table(prediction).items():
+        values = column.to_numpy()
+        for row in np.flatnonzero(column.notna()).tolist():
+            value = f"{values[row]:g}" if isinstance(values[row], float) else values[row]
+            texts[row] = "; ".join(filter(None, [texts[row], f"{name}={value}"]))
+    return pa.array(texts, pa.string())
 
 
 def _unused(name: str, taken: list[str]) -> str:

@@ -126,7 +126,7 @@ def recode(
                 f"Column {listing(columns_in(checked_as))} has {level!r} in "
                 f"{frame.describe_row(unseen[0])}, but the model knows only {listing(known)}."
                 f"{suggestion(str(level), map(str, known))} Correct it, or pass "
-                'unseen="nan" (--unseen nan) to leave such rows without a prediction.'
+                'unseen="nan" (--unseen nan) to leave such rows without a prediction, or "average".'
             )
     return codes
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from oddsmith.design.columns import Level
 from oddsmith.fit.performance import Evaluation
-from oddsmith.fit.predicting import contributions_for, intervals_for, tabulated
+from oddsmith.fit.predicting import contributions_for, intervals_for, prediction_for, tabulated
 from oddsmith.fit.storing import storable
 from oddsmith.inference.baseline import recoded, with_baseline
 from oddsmith.inference.coefficients import (
@@ -25,6 +25,7 @@ from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.hypotheses import read_hypotheses
 from oddsmith.inference.importance import importance_table
 from oddsmith.inference.influence import influence_table, residual_table
+from oddsmith.inference.missing_information import missing_information_table
 from oddsmith.inference.prediction_intervals import IntervalKind
 from oddsmith.inference.shrinkage import path_table, penalty_strengths
 from oddsmith.inference.steps import Per, numeric_steps
@@ -34,6 +35,7 @@ from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import (
     Unseen,
+    filled_table,
     predicted_values,
     probability_table,
 )
@@ -401,6 +403,14 @@ class Fit:
         """Brant's test of an ordinal model, overall and for each term: `term, df, statistic, p`."""
         return self.analysis().once(threshold_tables.proportional_odds)
 
+    def missing_information(self) -> pd.DataFrame:
+        """Of a pooled fit: `term, missing_information, df, monte_carlo_error`.
+
+        They are the share of a coefficient's information that the gaps cost, its degrees of
+        freedom, and how far another seed would typically move it.
+        """
+        return missing_information_table(self.model)
+
     def vif(self) -> pd.DataFrame:
         """How collinearity inflates each term's variance: `term, df, gvif, se_inflation`.
 
@@ -426,6 +436,8 @@ class Fit:
             threshold: Of two classes, the probability above which the event is predicted.
             offset: The new rows' offsets, if the fit's were an array.
             unseen: "nan" leaves a row with a new label unpredicted, in place of an error.
+                "average" scores the label as the mean of the known ones, and "pool" as the rare
+                ones that `min_count` pooled, if its column has any.
         """
         tabulate = partial(predicted_values, self.model, threshold=threshold)
         return tabulated(self.trained, data, offset, unseen, tabulate)
@@ -435,6 +447,12 @@ class Fit:
     ) -> pd.DataFrame:
         """Predict the probability of every class. The arguments are those of `predict`."""
         return tabulated(self.trained, data, offset, unseen, partial(probability_table, self.model))
+
+    def filled(
+        self, data: Any = None, *, offset: Any = None, unseen: Unseen = "error"
+    ) -> pd.DataFrame:
+        """The values that `predict` puts in place of missing or unseen ones; blank elsewhere."""
+        return filled_table(prediction_for(self.trained, data, offset, unseen))
 
     def predict_interval(
         self,
@@ -592,6 +610,8 @@ class Fit:
 
         After `select`, that brings back the rows that were dropped only for rejected variables.
         """
+        if self.model.options.impute or self.model.pooled:  # it has every such row already
+            return self
         with showing_progress():
             fit = Fit(*refit(self.model, self.trained.rows_for("Refitting").given))
         warn_of_faults(fit.trained)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from oddsmith.model.options import require_choice
 from oddsmith.model.prediction import (
     Prediction,
     Unseen,
-    needed_columns,
+    columns_to_read,
     predict_frame,
     warn_about,
 )
@@ -50,9 +50,7 @@ def contributions_for(
     require_plain_sum(trained.model, "contributions of variables")
     if is_dask(data):
         raise OddsmithError("explain() takes rows in memory. Pass some, as in data.head(100).")
-    frame = _frame(trained, data, offset)
-    prediction = _predicted(trained, frame, unseen, is_training=data is None)
-    return contribution_table(trained.described, frame, prediction, at)
+    return contribution_table(trained.described, prediction_for(trained, data, offset, unseen), at)
 
 
 def tabulated(
@@ -78,9 +76,10 @@ def _frame(trained: Trained, data: Any, offset: Any) -> Frame:
 
 
 def _predicted(trained: Trained, frame: Frame, unseen: Unseen, *, is_training: bool) -> Prediction:
-    require_choice("unseen", unseen, ("error", "nan"))
+    require_choice("unseen", unseen, get_args(Unseen))
     # A dropped training row may hold a level that no used row does.
-    prediction = predict_frame(trained.model, frame, "nan" if is_training else unseen)
+    unseen = "nan" if is_training and unseen == "error" else unseen
+    prediction = predict_frame(trained.model, frame, unseen)
     warn_about(trained.model, prediction)
     return prediction
 
@@ -92,6 +91,6 @@ def _as_table(trained: Trained, data: Any) -> Any:
     if not isinstance(data, pd.Series) or data.index.inferred_type != "string":
         return data
     # A column of values may have an index of text too, but not of the model's names.
-    if {*map(folded, needed_columns(trained.model))}.isdisjoint(map(folded, data.index)):
+    if {*map(folded, columns_to_read(trained.model))}.isdisjoint(map(folded, data.index)):
         return data
     return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])

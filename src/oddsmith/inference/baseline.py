@@ -31,7 +31,7 @@ def with_baseline(model: Model, baseline: Level) -> Model:
     def restated(flat: np.ndarray | None) -> np.ndarray | None:
         return None if flat is None else (change @ flat.reshape(m, -1)).reshape(flat.shape)
 
-    separation, profile = solution.separation, model.profile
+    separation, profile, pooled = solution.separation, model.profile, model.pooled
     if separation is not None:
         separation = Separation(-separation.direction, separation.null, 0 - separation.limits)
     if penalised is not None:
@@ -59,6 +59,7 @@ def with_baseline(model: Model, baseline: Level) -> Model:
         robust_root=restated(model.robust_root),
         penalised=penalised,
         profile=None if profile is None or m > 1 else profile[:, [0, 1, 3, 2]] * [-1, 1, -1, -1],
+        pooled=pooled and replace(pooled, between_root=restated(pooled.between_root)),
         selected=selected,
     )
 

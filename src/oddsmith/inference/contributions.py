@@ -29,7 +29,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.predictors import as_read, column_at, frame_at, held_values, inputs_of
 from oddsmith.model.encoder import offset_terms
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import Prediction, as_trained
+from oddsmith.model.prediction import Prediction
 
 TYPICAL = "(typical)"
 
@@ -101,21 +101,22 @@ def coef_and_thresholds(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def contribution_table(
-    model: Model, frame: Frame, prediction: Prediction, at: Mapping[str, Level] | None = None
+    model: Model, prediction: Prediction, at: Mapping[str, Level] | None = None
 ) -> pd.DataFrame:
     """A column for the typical row and one for each variable; under each class, if there are many.
 
-    `prediction` is of `frame`. A row that it leaves without a value has none here.
+    A row that the prediction leaves without a value has none here.
     """
     inputs = inputs_of(model)
     held = held_values(model, inputs, at or {})
     m, place = len(model.solution.coef), {name: k for k, name in enumerate(inputs, 1)}
-    if m * len(inputs) * frame.n_rows > _MOST_NUMBERS:
+    if (usable := prediction.frame) is None:
+        raise OddsmithError('An average of levels has no shares to explain. Use unseen="nan".')
+    if m * len(inputs) * len(prediction.index) > _MOST_NUMBERS:
         raise OddsmithError(
-            f"The contributions of {len(inputs):,} variables to {frame.n_rows:,} rows would be "
-            f"over {_MOST_NUMBERS:,} numbers. Explain fewer rows at a time."
+            f"The contributions of {len(inputs):,} variables to {len(prediction.index):,} rows "
+            f"would be over {_MOST_NUMBERS:,} numbers. Explain fewer rows at a time."
         )
-    usable = as_trained(model, frame, "nan").rows(prediction.usable)
     shares = np.zeros((m, 1 + len(inputs), usable.n_rows))
     shares[:, 0] = coef_and_thresholds(model)[0][:, :1] if model.schema.formula.intercept else 0.0
     typical = frame_at(inputs, held, {"": [0.0]})

@@ -14,8 +14,10 @@ from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.sources import add_each
 from oddsmith.engine.progress import quietly
 from oddsmith.inference.findings import Finding
-from oddsmith.model.census import row_weights
+from oddsmith.model.census import repeats_of
 from oddsmith.model.fitting import fit_table
+from oddsmith.model.imputation.completions import shared
+from oddsmith.model.imputation.filled_fits import fit_again
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.trained import Trained
@@ -39,6 +41,8 @@ def crude_fit(model: Model, rows: Rows, finding: Finding) -> Trained:
         alone = replace(alone, intercept=True)
     options = replace(model.options, penalty=None)
     with quietly():
+        if model.filling:
+            return Trained(*fit_again(model, rows, alone, options))
         # From the given rows, since a survey's variance counts those that are left out.
         return Trained(*fit_table(alone, rows.given, options, list(model.census.missing)))
 
@@ -49,7 +53,7 @@ def level_counts(model: Model, rows: Rows, parts: list[Expression | None]) -> tu
     n_classes = max(1, len(response.class_titles))
 
     def in_frame(frame: Frame) -> tuple[Counts, ...]:
-        repeats = row_weights(options, frame) if options.weight_kind == "frequency" else None
+        repeats = shared(repeats_of(options, frame), frame)
         frame, y, repeats = response.encode(frame, repeats)
         classes = to_host(y).astype(int) if response.has_classes else np.zeros(frame.n_rows, int)
 
@@ -62,4 +66,4 @@ def level_counts(model: Model, rows: Rows, parts: list[Expression | None]) -> tu
 
         return tuple(map(counted, parts))
 
-    return rows.table.map_reduce(in_frame, add_each)
+    return rows.stack.map_reduce(in_frame, add_each)

@@ -46,10 +46,10 @@ class Estimates:
 
     @classmethod
     def of(cls, model: Model) -> "Estimates":
-        size = len(model.solution.parameters)
-        return cls(
-            model.response, model.solution, model.root, np.full(size, float(model.df_errors))
-        )
+        df = np.full(len(model.solution.parameters), float(model.df_errors))
+        if model.pooled is not None and model.root is not None:
+            df = model.pooled.df(model.root)
+        return cls(model.response, model.solution, model.root, df)
 
     @property
     def keys(self) -> dict[str, list]:

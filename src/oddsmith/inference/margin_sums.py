@@ -105,6 +105,11 @@ def _cells(model: Model) -> int:
     return components * (components + 1)
 
 
+def _averaged(rows: Rows) -> Rows:
+    """A pooled fit's completions; but where weights are ignored, so would their shares be."""
+    return rows if rows.encoder.options.weight_kind == "precision" else rows.stacked
+
+
 def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Effect]:
     """The slopes of columns that stand alone. All follow from the same few sums."""
     coef, response, total = model.solution.coef, model.response, model.census.n
@@ -123,7 +128,7 @@ def plain_effects(model: Model, rows: Rows, columns: np.ndarray) -> Iterator[Eff
             [by_parameter(block.matrix, found.along(unit)[1], m) for unit in units]
         )
 
-    source = view(limit_source(model, rows.source), width=8 * _cells(model))
+    source = view(limit_source(model, _averaged(rows).source), width=8 * _cells(model))
     mean, bends = source.map_reduce(sums, add_each)
     values = (estimates := Estimates.of(model)).by_predictor(estimates.values)
     for column in columns:
@@ -165,7 +170,7 @@ def over_tiles(
         tiles = (in_tile(frame, some) for some in row_slices(frame.n_rows, tile_rows))
         return tree_reduce(tiles, add_each)
 
-    return rows.table.map_reduce(in_frame, add_each)
+    return _averaged(rows).table.map_reduce(in_frame, add_each)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.leverage import by_class, predictor_covariance
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, warn
 from oddsmith.inference.estimates import Estimates
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
@@ -38,6 +38,8 @@ def prediction_bounds(
     estimates, family = Estimates.of(model), model.family
     axes = by_class(estimates.require_root("An interval"), family.n_predictors)
     reach = estimates.critical_value(level)
+    if prediction.filled:
+        warn("The intervals of rows with filled values take those as known, so are too narrow.")
     noise = _noise(model, kind, None if weights is None else weights[prediction.usable])
     with steady_arithmetic():
         mean = prediction.mean()

@@ -37,9 +37,9 @@ _Rise = Callable[[float], float]  # of the least loss, when a coefficient is hel
 def require_likelihood(model: Model) -> None:
     """Refuse a fit whose likelihood does not describe its uncertainty."""
     Estimates.of(model).require_root("A profile interval")
-    if model.options.is_robust:
+    if model.has_only_wald_tests:
         raise OddsmithError(
-            "Profile intervals rest on the likelihood, which robust, clustered and "
+            "Profile intervals rest on the likelihood, which robust, clustered, pooled and "
             'sampling-weighted errors do not trust. Use ci="wald".'
         )
 
@@ -71,7 +71,7 @@ def profile_table(model: Model, rows: Rows, level: float = 0.95) -> pd.DataFrame
 def has_default_profile(trained: Trained) -> bool:
     """Wald's intervals are poor where Firth's correction is needed, so it has these if it can."""
     model = trained.model
-    if model.profile is not None or not model.options.firth or model.options.is_robust:
+    if model.profile is not None or not model.options.firth or model.has_only_wald_tests:
         return model.profile is not None
     try:
         trained.rows_for("A profile interval")

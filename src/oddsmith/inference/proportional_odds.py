@@ -45,10 +45,10 @@ def require_thresholds(model: Model) -> None:
     response.require(bool(response.threshold_names), "proportional odds to test", "Use ordinal.")
     if len(response.threshold_names) == 1:
         raise OddsmithError("With two classes there is one threshold, so there is nothing to test.")
-    if model.options.is_robust or model.root is None:
+    if model.has_only_wald_tests or model.root is None:
         raise OddsmithError(
-            "The test of proportional odds rests on the likelihood, which robust, clustered and "
-            "sampling-weighted errors do not trust. Test a plain fit."
+            "The test of proportional odds rests on the likelihood, which robust, clustered, "
+            "pooled and sampling-weighted errors do not trust. Test a plain fit."
         )
     if (count := len(response.threshold_names) * model.schema.n_columns) > _MOST_SLOPES:
         raise OddsmithError(

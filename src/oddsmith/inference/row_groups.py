@@ -41,9 +41,13 @@ def _thinned(table: Table, share: float) -> Table:
 
 def in_memory(rows: Rows, share: float) -> Rows:
     """About this share of the rows, gathered from wherever they are."""
-    frames = _thinned(rows.table, share).map_reduce(lambda frame: [frame], list.__add__)
-    table = MemoryTable(_joined(frames), available_cores())
-    return Rows(table, table, rows.encoder, table.source(rows.encoder))
+
+    def gathered(table: Table) -> Table:
+        frames = _thinned(table, share).map_reduce(lambda frame: [frame], list.__add__)
+        return MemoryTable(_joined(frames), available_cores())
+
+    table, unfilled = gathered(rows.table), rows.unfilled and gathered(rows.unfilled)
+    return Rows(table, table, rows.encoder, table.source(rows.encoder), unfilled)
 
 
 def _joined(frames: list[Frame]) -> Frame:

@@ -12,7 +12,8 @@ from oddsmith.design.frame import Frame
 from oddsmith.engine.progress import quietly
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.predictors import Categories, Input
-from oddsmith.model.fitting import fit_table
+from oddsmith.model.imputation.completions import shared
+from oddsmith.model.imputation.filled_fits import fit_again
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.trained import Trained
@@ -43,7 +44,7 @@ def with_interaction(trained: Trained, inputs: Mapping[str, Input], name: str, b
     terms += [first + second for first in exposures for second in modifiers]
     wider = replace(formula, terms=tuple(sorted(terms, key=len)))
     with quietly():
-        return Trained(*fit_table(wider, rows.table, model.options))
+        return Trained(*fit_again(model, rows, wider, model.options))
 
 
 def subgroup_counts(model: Model, rows: Rows, by: Categories | None) -> dict[str, np.ndarray]:
@@ -53,9 +54,9 @@ def subgroup_counts(model: Model, rows: Rows, by: Categories | None) -> dict[str
     def in_frame(frame: Frame) -> np.ndarray:
         frame, y, weights = rows.encoder.outcomes(frame)
         is_counted = weights is not None and model.options.weight_kind == "frequency"
-        weights = weights if is_counted else np.ones(len(y))
+        weights = weights if is_counted else shared(np.ones(len(y)), frame)
         codes = np.zeros(len(y), int) if by is None else by.positions(frame)
         return np.array([np.bincount(codes, w, size) for w in (weights, weights * (y == 1))])
 
-    n, events = rows.table.map_reduce(in_frame, add)
+    n, events = rows.stack.map_reduce(in_frame, add)
     return {"n": n} | ({"events": events} if response.has_event else {})

@@ -26,13 +26,13 @@ _Test = Callable[[_Columns, _Columns], tuple[float, int]]  # (above, own) -> chi
 
 def _needs_refits(model: Model) -> bool:
     """Whether the tests need the training rows. A linear model's follow from its covariance."""
-    if model.options.is_robust or model.root is None:
+    if model.has_only_wald_tests or model.root is None:
         return False
     return not model.family.n_dispersions or len(model.solution.aliased) > 0
 
 
 def statistic_name(model: Model) -> str:
-    if model.options.is_robust:
+    if model.has_only_wald_tests:
         return "Wald chi-square" if np.isinf(Estimates.of(model).least_df) else "Wald F"
     if model.family.n_dispersions:
         return "F"

@@ -17,6 +17,8 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.transforms import Polynomial, Scaling, Spline, Transform
 from oddsmith.design.variables import Levels
 from oddsmith.errors import OddsmithError
+from oddsmith.model.imputation.filling import POOLED_LEVEL, Filling
+from oddsmith.model.imputation.pooled import Pooled
 from oddsmith.model.model import Model
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.responses.kinds import RESPONSES
@@ -35,9 +37,14 @@ def check_model(model: Model) -> None:
     if model.pictures is not None:
         test, n_classes = model.pictures.test, len(model.response.classes.labels)
         _require(n_classes and (test is None or len(test.confusion) == n_classes), "pictures")
+    if model.pooled is not None:
+        _check_pooled(model, model.pooled)
+    if model.filling is not None:
+        _check_filling(model, model.filling)
     width = model.options.array_width
     if width is not None:
-        names = (name.removeprefix("x") for name in model.schema.formula.predictors)
+        read = (model.filling or Filling()).sources(model.schema.formula.predictors)
+        names = (name.removeprefix("x") for name in read)
         fits = all(name.isdecimal() and len(name) < 10 and int(name) < width for name in names)
         _require(fits, "array_width and the terms")
 
@@ -115,6 +122,10 @@ def _check_schema(schema: Schema) -> None:
             function = part.function if isinstance(part, Call) else None
             is_valid = function == "I" or has_factor == (function in FACTORS)
         _require(is_valid, f"the levels of {spell(part)}")
+        inner = part.arguments[0] if isinstance(part, Call) and part.function == "C" else part
+        seen = schema.variables.get(inner.name) if isinstance(inner, Name) else None
+        if isinstance(seen, Levels) and (own := schema.factor_of(part)):
+            _require(own.levels[own.reference] in seen.levels, f"the levels of {spell(part)}")
     for outer in (*formula.parts, formula.response, *formula.offsets):
         for call in walk(outer):
             if isinstance(call, Call):
@@ -176,6 +187,38 @@ def _check_penalised(found: Penalised, m: int, p: int) -> None:
         _require(_are_positions(columns, p) and 0 <= path.chosen < length, "penalised.path")
         is_shaped = path.coef.shape == (length, m, len(columns))
         _require(is_shaped and path.spreads.shape == columns.shape, "penalised.path")
+
+
+def _check_pooled(model: Model, found: Pooled) -> None:
+    root, size = found.between_root, len(model.solution.parameters)
+    _require(found.count > 1 and found.df_complete >= 0, "pooled")
+    _require((root is None) == (model.root is None), "pooled.between_root")
+    _require(root is None or (root.ndim == 2 and len(root) == size), "pooled.between_root")
+
+
+def _check_filling(model: Model, found: Filling) -> None:
+    variables, regressions = model.schema.variables, found.regressions
+    _require({*found.rare, *found.columns, *found.indicators} <= variables.keys(), "filling")
+    for name in found.rare:
+        has_pool = POOLED_LEVEL in getattr(variables[name], "levels", ())
+        _require(has_pool and model.options.min_count, "filling.rare")
+    offered: dict[str, Sequence[Level]] = {
+        name: (value,) for name, value in found.constants.items()
+    }
+    if regressions is not None:
+        regressors, precision = regressions.regressors, regressions.precision
+        offered |= {name: each.levels for name, each in regressors.items()}
+        size = sum(each.width for each in regressors.values())
+        _require(precision.shape == (size, size) and np.isfinite(precision).all(), "precision")
+        _require((np.linalg.eigvalsh(precision + precision.T) > 0).all(), "precision")
+        for each in regressors.values():
+            is_sized = each.width == (len(each.levels) or 1)
+            _require(is_sized and _is_finite(*each.centre) and 0 < each.scale < math.inf, "filling")
+    for name, values in offered.items():
+        if isinstance(known := variables[name], Levels):
+            _require(values and {*values} <= {*known.levels}, f"the filling of {name}")
+        else:
+            _require(not any(isinstance(value, str) for value in values), f"the filling of {name}")
 
 
 def _check_selected(found: Selected, n_parameters: int) -> None:

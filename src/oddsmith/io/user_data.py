@@ -28,7 +28,7 @@ from oddsmith.io.streaming import read_whole
 from oddsmith.io.tables import TableFile, open_table
 from oddsmith.io.wanted import Wanted
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import needed_columns
+from oddsmith.model.prediction import columns_to_read
 
 
 def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Wanted:
@@ -36,6 +36,8 @@ def wanted_by(model: Model, needed: Sequence[str], names: Sequence[str]) -> Want
     known = {
         n: found.levels for n, found in model.schema.variables.items() if isinstance(found, Levels)
     }
+    for name, rare in model.filling.rare.items() if model.filling else ():
+        known[name] += rare
     response = model.schema.formula.response
     if model.response.has_classes and not model.options.trials:
         inner = response.arguments[0] if isinstance(response, Call) else response
@@ -189,7 +191,7 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
 
     `offset` gives the new rows' offsets as an array. `with_outcome` adds the response.
     """
-    options, needed = model.options, needed_columns(model)
+    options, needed = model.options, columns_to_read(model)
     if offset is not None and options.offset is None:
         raise OddsmithError("The model was fitted without the offset option. Leave offset out.")
     if offset is None and options.offset == "(offset)":
@@ -226,12 +228,13 @@ def new_frame(model: Model, data: Any, offset: Any = None, *, with_outcome: bool
 
 def _new_array_frame(model: Model, X: Any) -> Frame:
     formula, width = model.schema.formula, model.options.array_width
-    names = None if width else formula.predictors
+    predictors = model.filling.sources(formula.predictors) if model.filling else formula.predictors
+    names = None if width else predictors
     if names is not None and (not model.schema.is_plain or model.selected):
         raise OddsmithError(
             "This model finds its columns by name. Pass a data frame, a path, or a dict."
         )
-    width = width or len(formula.predictors)
+    width = width or len(predictors)
     is_one_row = np.ndim(X) == 1 and width > 1
     matrix = as_matrix((X if is_on_device(X) else np.asarray(X))[None] if is_one_row else X)
     if matrix.n_columns - 1 != width:

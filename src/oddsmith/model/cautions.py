@@ -47,6 +47,11 @@ def aliasing(model: Model) -> str | None:
 
 def separation(model: Model) -> str | None:
     found, response = model.solution.separation, model.response
+    if model.pooled and model.pooled.separated:
+        return (
+            f"Separation: {model.pooled.separated:,} of the {model.pooled.count:,} completions "
+            "have an infinite estimate, which cannot be pooled, so all took Firth's estimates."
+        )
     if found is None:
         return None
     infinite = [name for name in model.infinite if name != "Intercept"] or model.infinite

@@ -52,6 +52,11 @@ def row_weights(options: Options, frame: Frame) -> np.ndarray | None:
     return weights
 
 
+def repeats_of(options: Options, frame: Frame) -> np.ndarray | None:
+    """How many observations each row stands for."""
+    return row_weights(options, frame) if options.weight_kind == "frequency" else None
+
+
 def missing_cells(frame: Frame, columns: Sequence[str]) -> dict[str, np.ndarray]:
     """A mask for each of these columns that has missing values."""
     masks = ((name, frame[name].missing()) for name in columns)

@@ -13,6 +13,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.engine.data.block import Block
 from oddsmith.model.census import row_weights
 from oddsmith.model.groups import Groups
+from oddsmith.model.imputation.completions import shared
 from oddsmith.model.options import Options
 from oddsmith.model.response import Classes
 from oddsmith.model.responses.interface import Response
@@ -46,7 +47,8 @@ class Encoder:
     def weights(self, frame: Frame) -> np.ndarray | None:
         weights = row_weights(self.options, frame)
         is_sampling = weights is not None and self.options.weight_kind == "sampling"
-        return weights / self.mean_weight if weights is not None and is_sampling else weights
+        scaled = weights / self.mean_weight if weights is not None and is_sampling else weights
+        return shared(scaled, frame)
 
     @cached_property
     def response(self) -> Response:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from oddsmith.engine.solvers.cholesky import NonFiniteError
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.errors import ConvergenceError, OddsmithError
 from oddsmith.model.balancing import awaits_balance, balanced
-from oddsmith.model.census import Census, row_weights, suspect_array_columns, take_census
+from oddsmith.model.census import Census, repeats_of, suspect_array_columns, take_census
 from oddsmith.model.encoder import Encoder, offset_terms
 from oddsmith.model.groups import find_groups
 from oddsmith.model.magnitudes import check_magnitudes
@@ -39,21 +40,34 @@ _QUICKLY_SEPARATED = 1_000  # coefficients; with more, proving separation takes 
 def fit_table(
     formula: Formula, table: Table, options: Options, complete_in: Sequence[str] = ()
 ) -> tuple[Model, Rows]:
-    """Drop incomplete rows, learn the schema, and estimate.
+    """The one route from a request to a model, which folds and bootstrap samples take too.
 
     A row must also have values in `complete_in`, which are columns that the formula need not use.
     """
     if awaits_balance(options):
-        counted = prepare(formula, table, options, complete_in)[0].response
+        required = replace(formula, terms=()) if options.impute else formula
+        counted = prepare(required, table, options, complete_in)[0].response
         model, rows = fit_table(formula, *balanced(table, counted, options), complete_in)
         if model.response.classes.totals == counted.classes.totals:
             return model, rows
         # An array's gaps show only in a fit.
         return fit_table(formula, *balanced(table, model.response, options), complete_in)
+    if not (options.impute or options.min_count):
+        return fit_complete(formula, table, options, complete_in)
+    from oddsmith.model.imputation.filled_fits import fit_filled
+
+    with steady_arithmetic():
+        return fit_filled(formula, table, options, complete_in)
+
+
+def fit_complete(
+    formula: Formula, table: Table, options: Options, complete_in: Sequence[str] = ()
+) -> tuple[Model, Rows]:
+    """Drop incomplete rows, learn the schema, and estimate."""
     with steady_arithmetic():
         rows, census = prepare(formula, table, options, complete_in)
         try:
-            return _estimate(rows, census)
+            return estimate(rows, census)
         except NonFiniteError:
             # An array is not searched for missing values until a sum over it shows that it has any.
             suspects = table.map_reduce(suspect_array_columns, lambda a, b: sorted({*a, *b}))
@@ -65,7 +79,7 @@ def fit_table(
             raise
         rows, census = prepare(formula, table, options, [*suspects, *complete_in])
         rows.table.map_reduce(lambda frame: _require_finite(frame, suspects), max)
-        return _estimate(rows, census)
+        return estimate(rows, census)
 
 
 def prepare(
@@ -79,11 +93,15 @@ def prepare(
         name for name in dict.fromkeys([*used, *options.columns, *suspects]) if name in checked
     ]
     table, census = take_census(given, columns, options)
+    schema = learn_schema(formula, table, partial(repeats_of, options), own)
+    return rows_coded(schema, given, table, census, options)
 
-    def repeats(frame: Frame) -> np.ndarray | None:
-        return row_weights(options, frame) if options.weight_kind == "frequency" else None
 
-    schema = learn_schema(formula, table, repeats, own)
+def rows_coded(
+    schema: Schema, given: Table, table: Table, census: Census, options: Options
+) -> tuple[Rows, Census]:
+    """`table` holds the rows in use, which are complete."""
+    repeats = partial(repeats_of, options)
     classes = RESPONSES[options.kind].learn(schema, table, repeats, options, census)
     response = response_of(schema, classes, options)
     _check_size(schema, response.family.n_predictors, census, options)
@@ -94,7 +112,7 @@ def prepare(
     return Rows(given, table, encoder, table.source(encoder)), census
 
 
-def _estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
+def estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:
     schema, classes, options = rows.encoder.schema, rows.encoder.classes, rows.encoder.options
     family, intercept, penalised = rows.response.family, schema.formula.intercept, None
     if options.penalty:

@@ -11,6 +11,8 @@ from oddsmith.design.schema import Schema
 from oddsmith.engine.families.family import Family
 from oddsmith.engine.solution import Solution
 from oddsmith.model.census import Census
+from oddsmith.model.imputation.filling import Filling
+from oddsmith.model.imputation.pooled import Pooled
 from oddsmith.model.options import Options
 from oddsmith.model.penalty import Penalised
 from oddsmith.model.pictures import Pictures
@@ -29,13 +31,15 @@ class Model:
     census: Census
     solution: Solution  # a linear model's covariance root is for unit variance
     null_loss: float
-    robust_root: np.ndarray | None = None  # replaces the solution's, if errors are a sandwich
+    robust_root: np.ndarray | None = None  # replaces the solution's, for a sandwich or a pool
     penalised: Penalised | None = None
     selected: Selected | None = None
     pictures: Pictures | None = None
     saturated: Saturated | None = None  # of rows that count successes
     separating: tuple[str, ...] = ()  # the fewest columns found that cause any separation
     profile: np.ndarray | None = None  # a stored Firth fit's `statistic, p, low, high`, at 95%
+    filling: Filling | None = None
+    pooled: Pooled | None = None  # then the solution has the completions' means
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -100,8 +104,18 @@ class Model:
         return self.family.loglik(self.null_loss, self.census.n, self.census.log_weight_sum)
 
     @property
+    def why_no_criteria(self) -> str | None:
+        pooled = "pooled estimates maximise no single likelihood" if self.pooled else None
+        return self.options.why_no_criteria or pooled
+
+    @property
+    def has_only_wald_tests(self) -> bool:
+        """Whether the covariance is other than the likelihood's own."""
+        return self.options.is_robust or self.pooled is not None
+
+    @property
     def aic(self) -> float:
-        return nan if self.options.why_no_criteria else 2 * self.k - 2 * self.loglik
+        return nan if self.why_no_criteria else 2 * self.k - 2 * self.loglik
 
     @property
     def bic(self) -> float:

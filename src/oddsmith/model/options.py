@@ -9,7 +9,10 @@ from oddsmith.model.penalty import Penalty
 
 Kind = Literal["logistic", "linear", "ordinal"]
 WeightKind = Literal["frequency", "sampling", "precision"]
+Impute = int | Literal["fill"]  # the number of completions
 Covariance = Literal["model", "hc0", "hc1", "hc2", "hc3"]
+
+MOST_COMPLETIONS = 1_000
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,30 @@ class Options:
     matched: str | None = None  # the column of the sets
     order: tuple[Level, ...] | None = None  # of an ordinal outcome's classes, if it was given
     class_weight: Literal["balanced"] | None = None  # if so, `weights` holds the result
+    impute: Impute | None = None
+    auxiliary: tuple[str, ...] = ()  # columns that only help to impute
+    seed: int = 0
+    min_count: int | None = None
 
     def __post_init__(self) -> None:
         if self.class_weight is not None:
             require_choice("class_weight", self.class_weight, ("balanced",))
         require_choice("weight_kind", self.weight_kind, get_args(WeightKind))
         require_choice("cov", self.cov, get_args(Covariance))
+        is_imputed = self.impute not in (None, "fill")
+        if is_imputed and not (
+            _is_count(self.impute, 2) and int(self.impute or 0) <= MOST_COMPLETIONS
+        ):
+            raise OddsmithError(
+                f"impute is {self.impute!r}. Give a number of completions from 2 to "
+                f'{MOST_COMPLETIONS:,}, such as 20, or "fill".'
+            )
+        if not _is_count(self.seed, 0):
+            raise OddsmithError(f"seed is {self.seed!r}, but it must be a whole number from 0 up.")
+        if self.min_count is not None and not _is_count(self.min_count, 1):
+            raise OddsmithError(
+                f"min_count is {self.min_count!r}, but it must be a whole number from 1 up."
+            )
         has_other_weights = self.weight_kind != "frequency"
         conflicts = {
             "Give baseline or event, not both.": None not in (self.baseline, self.event),
@@ -70,6 +91,12 @@ class Options:
             'Precision weights belong to linear models. Use weight_kind="sampling".': (
                 self.weight_kind == "precision" and self.kind != "linear"
             ),
+            "Firth's correction is for logistic models. Leave out firth.": (
+                self.firth and self.kind != "logistic"
+            ),
+            "auxiliary columns serve multiple imputation. Ask for it too, as with impute=20.": (
+                self.auxiliary and not is_imputed
+            ),
         }
         for message, applies in conflicts.items():
             if applies:
@@ -98,6 +125,10 @@ class Options:
         if self.cluster:
             return "rows in a cluster are not independent, as the likelihood assumes"
         return "Firth's estimates do not maximise the likelihood" if self.firth else None
+
+
+def _is_count(value: object, least: int) -> bool:
+    return type(value) is int and least <= value < 2**64
 
 
 def require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:

@@ -1,8 +1,8 @@
 """Apply a model to new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,13 @@ from oddsmith.engine.families.family import Family
 from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.census import missing_cells, suspect_array_columns
 from oddsmith.model.encoder import offset_of, offset_terms
+from oddsmith.model.imputation.filling import POOLED_LEVEL, Filling, emptied
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
+from oddsmith.model.unseen_levels import averaged_design
 
-Unseen = Literal["error", "nan"]
+Unseen = Literal["error", "nan", "pool", "average"]
+T = TypeVar("T", pd.Series, pd.DataFrame)
 
 _TIE = 1e-6  # along the separating direction, on which training margins are at least 1
 DEPENDENCY_TOLERANCE = 1e-10
@@ -40,6 +43,8 @@ class Prediction:
     matrix: Matrix  # of the usable rows, as are the rest
     eta: np.ndarray  # (m, n); NaN where aliasing leaves it undetermined
     allowed: np.ndarray | None  # (K, n): the classes that separation leaves possible
+    filled: dict[str, Column] = field(default_factory=dict)  # missing where not filled
+    frame: Frame | None = None  # the usable rows as they were read; None if a label was averaged
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Put values of shape (..., usable rows) among all rows, with NaN for the rest."""
@@ -69,22 +74,90 @@ def needed_columns(model: Model) -> list[str]:
     return list(dict.fromkeys([*model.schema.formula.predictors, *offsets]))
 
 
+def columns_to_read(model: Model) -> list[str]:
+    """Those that new data must have. A filled model makes its indicators from them."""
+    needed = needed_columns(model)
+    return model.filling.sources(needed) if model.filling else needed
+
+
 def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Prediction:
     """With `unseen="nan"`, rows with new labels or impossible values count as missing."""
-    require_choice("unseen", unseen, ("error", "nan"))
+    require_choice("unseen", unseen, get_args(Unseen))
     with steady_arithmetic():
-        frame = as_trained(model, frame, unseen)
+        frame, filled, averaged = _completed(model, frame, unseen)
         usable = np.flatnonzero(_is_usable(model, frame, unseen))
         complete = frame if len(usable) == frame.n_rows else frame.rows(usable)
         matrix, offset = (
             encode(model.schema, complete),
             offset_of(model.schema, model.options, complete),
         )
+        if averaged := {
+            name: mask[usable] for name, mask in averaged.items() if mask[usable].any()
+        }:
+            matrix = averaged_design(model.schema, complete, averaged)
         eta = _times(matrix, model.solution.coef) + (0 if offset is None else offset)
         eta[:, _is_undetermined(model, matrix)] = np.nan
         return Prediction(
-            model.family, frame.labels(), usable, matrix, eta, possible_classes(model, matrix)
+            model.family,
+            frame.labels(),
+            usable,
+            matrix,
+            eta,
+            possible_classes(model, matrix),
+            filled,
+            None if averaged else complete,
         )
+
+
+def _completed(
+    model: Model, frame: Frame, unseen: Unseen
+) -> tuple[Frame, dict[str, Column], dict[str, np.ndarray]]:
+    """The rows as the model reads them; what was put in their cells; and the cells to average."""
+    filling, variables = model.filling or Filling(), model.schema.variables
+    if unseen == "pool" and not model.options.min_count:
+        raise OddsmithError(
+            'unseen="pool" needs the rare levels pooled. Fit with min_count, or use "average".'
+        )
+    given = filling.marked(frame, variables)
+    frame = as_trained(model, given, unseen)
+    frame = filling.filled(frame, gaps := filling.gaps_in(given), variables)
+    filled, averaged = {name: emptied(frame[name], ~mask) for name, mask in gaps.items()}, {}
+    for name, found in variables.items():
+        if unseen in ("error", "nan") or not isinstance(found, Levels):
+            continue
+        codes = frame[name].as_labels.codes
+        if (is_new := (codes < 0) & ~given[name].missing()).any():
+            shown = (*found.levels, "(average)")
+            if unseen == "pool" and name in filling.rare:
+                stand_in = shown.index(POOLED_LEVEL)
+            else:
+                stand_in, averaged[name] = len(found.levels), is_new
+            filled[name] = Labels(
+                np.select([is_new, gaps.get(name, False)], [stand_in, codes], -1), shown
+            )
+            # A cell to be averaged needs some level until then.
+            known = np.where(is_new, stand_in % len(found.levels), codes)
+            frame = frame.with_columns({name: Labels(known, found.levels)})
+    return frame, filled, averaged
+
+
+def filled_table(prediction: Prediction) -> pd.DataFrame:
+    """The values that were put in, and nothing elsewhere, for the columns that had any."""
+
+    def values(column: Column) -> np.ndarray:
+        if isinstance(column, Numbers):
+            return column.values
+        return np.array([*column.levels, None], object)[column.codes]
+
+    return pd.DataFrame({n: values(c) for n, c in prediction.filled.items()}, prediction.index)
+
+
+def _noting_fills(result: T, prediction: Prediction) -> T:
+    if prediction.filled:
+        result.attrs["filled"] = {
+            n: int((~c.missing()).sum()) for n, c in prediction.filled.items()
+        }
+    return result
 
 
 def possible_classes(model: Model, matrix: Matrix) -> np.ndarray | None:
@@ -118,6 +191,8 @@ def outside_range(model: Model, frame: Frame) -> dict[str, np.ndarray]:
     """For each numeric column that has any, a mask of the rows beyond its training range."""
     masks = {}
     for name, found in model.schema.variables.items():
+        if model.filling and name in model.filling.indicators:
+            continue
         if isinstance(found, Range) and isinstance(column := frame[name], Numbers):
             masks[name] = (column.values < found.low) | (column.values > found.high)
     return {name: mask for name, mask in masks.items() if mask.any()}
@@ -143,7 +218,7 @@ def _retyped(model: Model, frame: Frame, unseen: Unseen) -> Iterator[tuple[str, 
         elif isinstance(column := frame.columns.get(name), Labels):
             numbers = np.array([*map(as_number, column.levels), None], dtype=float)[column.codes]
             (words,) = np.nonzero(np.isnan(numbers) & ~column.missing())
-            if len(words) and unseen == "error":
+            if len(words) and unseen != "nan":
                 raise OddsmithError(
                     f"Column {name!r} held numbers when the model was fitted, but has "
                     f"{column.levels[column.codes[words[0]]]!r} in {frame.describe_row(words[0])}. "
@@ -187,7 +262,8 @@ def probability_table(model: Model, prediction: Prediction) -> pd.DataFrame:
     response = model.response
     response.require(response.has_classes, "probabilities", "Use predict().")
     in_order = prediction.spread(prediction.mean())[response.in_label_order]
-    return pd.DataFrame(in_order.T, prediction.index, list(response.classes.labels))
+    table = pd.DataFrame(in_order.T, prediction.index, list(response.classes.labels))
+    return _noting_fills(table, prediction)
 
 
 def predicted_values(model: Model, prediction: Prediction, threshold: float = 0.5) -> pd.Series:
@@ -195,9 +271,9 @@ def predicted_values(model: Model, prediction: Prediction, threshold: float = 0.
     response, mean = model.response, prediction.spread(prediction.mean())
     response.check_threshold(threshold)
     if not response.has_classes:
-        return pd.Series(mean[0], prediction.index, name=response.name)
+        return _noting_fills(pd.Series(mean[0], prediction.index, name=response.name), prediction)
     codes = (mean[1] > threshold).astype(int) if response.has_event else mean.argmax(axis=0)
     is_missing, coded = np.isnan(mean[0]), response.classes.coded
     labels = pd.array(coded) if is_missing.any() else pd.Index(coded).array
     values = labels.take(np.where(is_missing, -1, codes), allow_fill=True)
-    return pd.Series(values, prediction.index, name=response.name)
+    return _noting_fills(pd.Series(values, prediction.index, name=response.name), prediction)

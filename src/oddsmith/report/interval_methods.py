@@ -71,6 +71,8 @@ def _wald(trained: Trained, level: float) -> pd.DataFrame:
 
 
 def _describe_wald(model: Model) -> str:
+    if model.pooled:
+        return _ignoring_search(model, "t, with Barnard and Rubin's degrees of freedom")
     if model.options.cluster or model.options.is_survey:
         return f"t, with {counted(Estimates.of(model).least_df, 'degree')} of freedom"
     return _ignoring_search(model, "t" if model.family.n_dispersions else "Wald")

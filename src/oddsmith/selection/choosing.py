@@ -11,8 +11,10 @@ from oddsmith.design.formula import Formula, term_label
 from oddsmith.design.tables import Table
 from oddsmith.engine.data.threads import available_cores, steady_arithmetic
 from oddsmith.errors import OddsmithError
+from oddsmith.inference.estimates import Estimates
 from oddsmith.model.census import take_census
 from oddsmith.model.fitting import fit_table
+from oddsmith.model.imputation.filled_fits import fit_again, fit_pooled
 from oddsmith.model.model import Model
 from oddsmith.model.options import require_choice
 from oddsmith.model.rows import Rows
@@ -65,11 +67,10 @@ def space_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Search
             f"The model has {count:,} coefficients; a search takes at most "
             f"{_MOST_COEFFICIENTS:,}. Merge rare levels, or use a lasso penalty."
         )
-    source = rows.source
     if scope.coding is not scope.schema:
-        source = rows.table.source(replace(rows.encoder, schema=scope.coding))
+        rows = rows.coded_as(scope.coding)
     return SearchSpace(
-        source,
+        rows.stacked.source,
         model.family,
         scope.formula.intercept,
         scope.columns,
@@ -78,7 +79,20 @@ def space_of(model: Model, rows: Rows, scope: Scope, request: Request) -> Search
         request.criterion,
         model.response.n_for_criteria(model.census),
         model.census.log_weight_sum,
+        _surcharges(model, rows, scope),
     )
+
+
+def _surcharges(model: Model, rows: Rows, scope: Scope) -> list[float]:
+    """A stack takes imputed values as observed, which multiplies a noise term's chi-square by its
+    total variance over that within completions. Its penalty is multiplied by as much."""
+    if model.pooled is None:
+        return []
+    with steady_arithmetic():
+        full = model if scope.coding is model.schema else fit_pooled(rows, model.census)
+    estimates = Estimates.of(full)
+    assert full.pooled is not None and full.root is not None
+    return [full.pooled.inflation(full.root, estimates.positions(at)) for at in scope.columns]
 
 
 def default_threads(rows: Rows) -> int:
@@ -105,7 +119,7 @@ def search(space: SearchSpace, request: Request, threads: int) -> SearchResult:
 def choose(model: Model, rows: Rows, request: Request, threads: int) -> Choice:
     scope = Scope(model.schema)
     space = space_of(model, rows, scope, request)
-    if scope.coding is model.schema:
+    if scope.coding is model.schema and not model.pooled:
         space.remember(space.everything, model.solution)
     with steady_arithmetic():
         result = search(space, request, threads)
@@ -154,9 +168,7 @@ def fit_on_same_rows(model: Model, rows: Rows, formula: Formula) -> tuple[Model,
     """Fit a sub-model to the rows that the model used, remembering those that it dropped."""
     if formula == model.schema.formula:
         return replace(model, selected=None), rows
-    smaller, its_rows = fit_table(formula, rows.table, model.options)
-    smaller, its_rows = replace(smaller, census=model.census), replace(its_rows, given=rows.given)
-    return smaller, its_rows
+    return fit_again(model, rows, formula, model.options)
 
 
 def _recoverable_rows(best: Model, rows: Rows) -> int:

@@ -72,6 +72,12 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     if fixed.size:
         free = free - fixed @ pinvh(fixed.T @ here.hessian @ fixed) @ fixed.T @ here.hessian @ free
     hessian, scores = free.T @ here.hessian @ free, -here.gradient @ free
+    # A pooled term's information is discounted as it was in the search: by its pooled variance.
+    sizes = m * np.diff(region.starts)
+    kept = np.repeat(
+        sizes / np.maximum(sizes + space.extra_parameters[list(region.units)], 1), sizes
+    )
+    hessian, scores = hessian * np.sqrt(np.outer(kept, kept)), scores * kept
     n_residuals = space.n if model.family.n_dispersions else np.inf
     variance = model.family.dispersion(fit.loss, space.n) or 1.0
 

@@ -34,7 +34,7 @@ class Fitted(NamedTuple):
 def comparison(fits: Sequence[Fitted], criterion: str) -> pd.DataFrame:
     models = [fit.model for fit in fits]
     for number, fit in enumerate(fits, 1):
-        if reason := fit.model.options.why_no_criteria:
+        if reason := fit.model.why_no_criteria:
             raise OddsmithError(
                 f"Model {number} has no AIC, BIC or likelihood-ratio test: {reason}. "
                 "Compare plain fits, or use term_tests()."

@@ -9,7 +9,7 @@ import pandas as pd
 from oddsmith.design.expressions import Call, Expression, label
 from oddsmith.design.formula import term_label
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.model.fitting import prepare
+from oddsmith.model.imputation.filled_fits import prepare_again
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.selection.choosing import space_of
@@ -26,12 +26,10 @@ def search_again(model: Model, rows: Rows) -> tuple[Scope, SearchSpace, Subset, 
     """The scope and space that a selected model came from, its place in them, and their rows."""
     selected = model.selected
     assert selected is not None
-    # A refit has forgotten the gaps in the variables that it does not use.
-    gaps = selected.scope.predictors if selected.is_refitted else list(model.census.missing)
-    wide, census = prepare(selected.scope, rows.table, model.options, gaps)
+    wide, census = prepare_again(model, rows, selected.scope)
     scope = Scope(wide.encoder.schema)
     space = space_of(replace(model, census=census), wide, scope, selected.request)
-    return scope, space, scope.model_of(selected.contenders[0].terms), wide
+    return scope, space, scope.model_of(selected.contenders[0].terms), wide.stacked
 
 
 def _record(model: Model, scope: Scope, fit: SubsetFit) -> dict[str, object]:

@@ -14,6 +14,7 @@ from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
 from oddsmith.errors import OddsmithError
 from oddsmith.model.fitting import fit_table
+from oddsmith.model.imputation.filled_fits import fit_again
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
 from oddsmith.model.rows import Rows
@@ -101,7 +102,9 @@ def cross_validate(
 
 def _outcomes(rows: Rows) -> tuple[Frame, np.ndarray, np.ndarray]:
     """A frame in which each row has one outcome, with the outcomes and their weights."""
-    frame, y, weights = rows.encoder.outcomes(rows.table.in_memory("Cross-validation"))
+    frame, y, weights = rows.encoder.outcomes(
+        rows.to_refit("Cross-validation").in_memory("Cross-validation")
+    )
     response, trials = rows.encoder.schema.formula.response, rows.encoder.options.trials
     if trials:
         used = rows.encoder.schema.formula.predictors
@@ -147,7 +150,7 @@ class _Fold:
         if response.has_classes and not options.trials:
             options = replace(options, baseline=response.classes.coded[y[is_used].min()])
         training = table.changed(lambda _: frame)
-        formula = _fittable(recipe.schema.formula if selected is None else selected.scope, frame)
+        formula = fittable(recipe.schema.formula if selected is None else selected.scope, frame)
         if selected is None:
             return cls(recipe, *fit_table(formula, training, options))
         asked = replace(recipe, options=options, selected=replace(selected, scope=formula))
@@ -163,7 +166,7 @@ class _Fold:
         scores = predicted_scores(model, predict_frame(model, frame, "nan"))
         if self.recipe.solution.separation is None and np.isinf(scores).any():
             is_settled, options = np.isinf(scores).any(axis=0), replace(model.options, firth=True)
-            firth, _ = fit_table(model.schema.formula, self.rows.table, options)
+            firth, _ = fit_again(model, self.rows, model.schema.formula, options)
             prediction = predict_frame(firth, frame.rows(is_settled), "nan")
             scores[:, is_settled] = predicted_scores(firth, prediction)
         return self._for_every_class(scores), is_settled
@@ -178,7 +181,7 @@ class _Fold:
         )
 
 
-def _fittable(formula: Formula, frame: Frame) -> Formula:
+def fittable(formula: Formula, frame: Frame) -> Formula:
     """Leave out the terms of a factor that has only one level in these rows."""
 
     def has_one_level(part: Expression) -> bool:
@@ -187,7 +190,7 @@ def _fittable(formula: Formula, frame: Frame) -> Formula:
         column = frame.columns.get(inner.name) if isinstance(inner, Name) else None
         if column is None or not (is_declared or isinstance(column, Labels)):
             return False
-        return bool(np.ptp(column.as_labels.codes) == 0)
+        return len(np.unique(column.as_labels.codes[~column.missing()])) <= 1
 
     lost = set(filter(has_one_level, formula.parts))
     return replace(formula, terms=tuple(term for term in formula.terms if lost.isdisjoint(term)))

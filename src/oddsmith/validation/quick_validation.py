@@ -15,6 +15,7 @@ from oddsmith.validation.cross_validation import cross_validate
 _MOST_ROWS = 100_000
 _PRODUCTS_PER_FOLD = 1e9
 _SEARCH_COST = 20  # how many fits a search, or a penalty's path, is taken to cost
+_IMPUTATION_COST = 10  # the same, for drawing and fitting one completion
 _FEW_TERMS = 16  # a search among these is quick enough to repeat ten times
 _ROWS_PER_COEFFICIENT = 50  # in a smaller sample, a model would look worse than it is
 _FEWEST_OF_A_CLASS = 100
@@ -31,7 +32,7 @@ class QuickValidation:
 
 def validate_quickly(model: Model, rows: Rows, threshold: float, seed: int) -> QuickValidation:
     share = _affordable_share(model, rows)
-    if share == 0:
+    if share == 0 or (model.pooled and not model.options.impute):
         return QuickValidation()
     selected = model.selected
     is_tuned = model.options.penalty and model.options.penalty.criterion
@@ -71,6 +72,7 @@ def _affordable_share(model: Model, rows: Rows) -> float:
         cost = per_pass * min(size, n_rows, 200)
     cost *= _SEARCH_COST if selected or (penalty and penalty.criterion) else 1
     cost *= 5 if penalty and penalty.criterion == "cv" else 1
+    cost *= _IMPUTATION_COST * model.pooled.count if model.pooled else 1
     share = min(_MOST_ROWS, _PRODUCTS_PER_FOLD / max(cost, 1)) / n_rows
     if share >= 1:
         return 1.0

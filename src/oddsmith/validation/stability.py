@@ -6,17 +6,21 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
+from oddsmith.design.columns import Numbers
 from oddsmith.engine.data.arrays import like, to_host
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.progress import quietly, report_progress
 from oddsmith.errors import OddsmithError, warn
+from oddsmith.model.census import repeats_of
+from oddsmith.model.fitting import fit_table
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.model.selected import Selected
 from oddsmith.selection.choosing import search, space_of
 from oddsmith.selection.scope import Scope
+from oddsmith.validation.cross_validation import fittable
 
 
 def inclusion_rates(
@@ -32,15 +36,20 @@ def inclusion_rates(
     whole, winners, n_cut_short = problem.source.sample(problem.source.n_rows), [], 0
     for repeat in range(repeats):
         report_progress(f"Bootstrap sample {repeat + 1:,} of {repeats:,}", repeat / repeats)
-        sample = _resampled(whole, rng, weights_repeat=full.options.weight_kind == "frequency")
         with steady_arithmetic(), quietly():
-            outcome = search(
-                replace(problem, source=MemorySource(sample, threads)), request, threads
-            )
+            if full.pooled is None:
+                is_repeats = full.options.weight_kind == "frequency"
+                sample = MemorySource(_resampled(whole, rng, weights_repeat=is_repeats), threads)
+                own_scope, space = scope, replace(problem, source=sample)
+            else:
+                model, own_rows = _imputed_anew(full, rows, rng)
+                space = space_of(model, own_rows, own_scope := Scope(model.schema), request)
+            outcome = search(space, request, threads)
         if outcome.stopped_by == "interrupt":
             raise KeyboardInterrupt
         n_cut_short += outcome.stopped_by is not None
-        winners.append(outcome.best[0].subset)
+        won = {own_scope.labels[unit] for unit in outcome.best[0].subset}
+        winners.append(frozenset(unit for unit, name in enumerate(scope.labels) if name in won))
     if n_cut_short:
         warn(
             f"{n_cut_short:,} of the {repeats:,} searches reached the time limit, so their models "
@@ -51,6 +60,19 @@ def inclusion_rates(
     table = pd.DataFrame({"term": scope.labels, "rate": rates, "selected": is_selected})
     table.attrs["winner_rate"] = winners.count(winner) / repeats
     return table.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
+
+
+def _imputed_anew(full: Model, rows: Rows, rng: np.random.Generator) -> tuple[Model, Rows]:
+    """The full model, fitted to a bootstrap sample of the incomplete rows."""
+    table, options = rows.to_refit("The bootstrap"), replace(full.options, subset=None)
+    frame = table.in_memory("The bootstrap")
+    held = repeats_of(replace(options, trials=None), frame)
+    if held is None:
+        frame = frame.rows(rng.integers(frame.n_rows, size=frame.n_rows))
+    else:
+        drawn = rng.multinomial(round(held.sum()), held / held.sum())
+        frame = frame.with_columns({str(options.weights): Numbers(drawn.astype(float))})
+    return fit_table(fittable(full.schema.formula, frame), table.changed(lambda _: frame), options)
 
 
 def _resampled(block: Block, rng: np.random.Generator, *, weights_repeat: bool) -> Block:

@@ -6,7 +6,7 @@ missing input, an unseen label, the logarithm of a negative number. Users' names
 only in quotes, in the innermost and the outermost query.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise, product
 
 import numpy as np
@@ -17,6 +17,7 @@ from oddsmith.design.variables import Levels, Range
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.contributions import coef_and_thresholds, require_plain_sum
 from oddsmith.model.encoder import offset_terms
+from oddsmith.model.imputation.filling import MISSING_LEVEL, POOLED_LEVEL, Filling
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import DEPENDENCY_TOLERANCE, needed_columns
 from oddsmith.report.compiled_parts import Compiler, Node
@@ -39,7 +40,7 @@ def sql_query(model: Model, table: str | Sequence[str], keep: str | Sequence[str
     kept = [keep] if isinstance(keep, str) else list(keep)
     copied = {f"k{at}": f"k{at}" for at in range(len(kept))}
     inputs = {f"k{at}": f"t.{_name(name)}" for at, name in enumerate(kept)}
-    inputs |= {f"x{at}": _input(schema, name) for at, name in enumerate(names)}
+    inputs |= {f"x{at}": _filled_input(model, name) for at, name in enumerate(names)}
 
     compiler = Compiler(schema, {name: at for at, name in enumerate(names)})
     parts = {part: compiler.part(part) for part in schema.formula.parts}
@@ -100,7 +101,24 @@ def _literal(level: Level) -> str:
     return _quoted(level, "'") if isinstance(level, str) else repr(level)
 
 
-def _input(schema: Schema, name: str) -> str:
+def _filled_input(model: Model, name: str) -> str:
+    """With rare levels pooled, and constants in the gaps. Regressions are too large to write."""
+    filling, found = model.filling or Filling(), model.schema.variables.get(name)
+    if source := filling.indicators.get(name):
+        return _truth(f"NULLIF(CAST(t.{_name(source)} AS VARCHAR), '') IS NULL")
+    added = [POOLED_LEVEL] * (name in filling.rare) + [MISSING_LEVEL] * bool(filling.constants)
+    value, column = _input(model.schema, name, added), f"t.{_name(name)}"
+    if isinstance(found, Levels) and name in filling.rare:
+        rare, pool = ", ".join(map(_literal, filling.rare[name])), found.levels.index(POOLED_LEVEL)
+        value = f"CASE WHEN {column} IN ({rare}) THEN {pool} ELSE {value} END"
+    if (constant := filling.constants.get(name)) is None:
+        return value
+    code = found.levels.index(constant) if isinstance(found, Levels) else float(constant)
+    is_gap = f"NULLIF(CAST({column} AS VARCHAR), '') IS NULL"
+    return f"CASE WHEN {is_gap} THEN {_number(code)} ELSE {value} END"
+
+
+def _input(schema: Schema, name: str, added: Collection[Level]) -> str:
     column, found = f"t.{_name(name)}", schema.variables.get(name)
     as_text = f"LOWER(CAST({column} AS VARCHAR))"
     truth = (
@@ -109,7 +127,9 @@ def _input(schema: Schema, name: str) -> str:
     )
     if isinstance(found, Levels):
         subject = truth if all(isinstance(level, bool) for level in found.levels) else column
-        cases = (f"WHEN {_literal(level)} THEN {at}" for at, level in enumerate(found.levels))
+        # A database may refuse to compare the names of our own levels with a column of numbers.
+        own = [(at, level) for at, level in enumerate(found.levels) if level not in added]
+        cases = (f"WHEN {_literal(level)} THEN {at}" for at, level in own)
         return f"CASE {subject} {' '.join(cases)} END"
     if isinstance(found, Range) and found.is_boolean:
         return truth

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.expressions import Name
+from oddsmith.model.imputation.simple_fill import without_indicators
 from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.pictures import LOCAL_PREFIX
@@ -75,13 +76,16 @@ def _image_call(model: Model) -> Iterator[str]:
 def _table_call(model: Model) -> Iterator[str]:
     options, selected = model.options, model.selected
     formula = model.schema.formula if selected is None else selected.scope
+    formula = without_indicators(formula) if options.impute == "fill" else formula
     keywords = _changed_options(options)
     data = [repr(str(formula)), "data"]
     is_plain = all(len(term) == 1 and isinstance(term[0], Name) for term in formula.terms)
     if options.array_width or (is_plain and len(data[0]) > _LONGEST_FORMULA):
         data, keywords = ["X", "y"], keywords | ({} if formula.intercept else {"intercept": False})
     yield "import oddsmith as om\n"
-    yield f"fit = om.{options.kind}({_arguments(data, keywords)})"
+    call = f"om.{options.kind}({_arguments(data, keywords)})"
+    is_supplied = model.pooled and not options.impute
+    yield f"fit = om.pool([{call} for data in completions])" if is_supplied else f"fit = {call}"
     if selected is not None:
         request = selected.request
         usual = {"method": "exact", "top": 5, "keep": (), "time_limit": 60}

@@ -12,7 +12,7 @@ from oddsmith.design.expressions import columns_in
 from oddsmith.design.names import folded
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.predictors import held_values, inputs_of
-from oddsmith.model.fitting import prepare
+from oddsmith.model.imputation.filled_fits import prepare_again
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.report.analysis import Analysis
@@ -60,7 +60,7 @@ def _ladder(model: Model, rows: Rows, by_degree: pd.DataFrame, variable: str | N
     if name is None:
         raise OddsmithError(f"The search chose a degree for {listing(names.values())} only.")
     table = by_degree[by_degree["variable"] == name].set_index("degree")
-    wide, census = prepare(model.selected.scope, rows.table, model.options, [*model.census.missing])
+    wide, census = prepare_again(model, rows, model.selected.scope)
     misfit = table[model.response.misfit_name.lower()]
     loglik = misfit.map(
         lambda value: model.family.loglik(value / 2, census.n, census.log_weight_sum)

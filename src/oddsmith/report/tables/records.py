@@ -9,6 +9,7 @@ import pandas as pd
 
 from oddsmith.inference.coefficients import by_column, thresholds_of
 from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.missing_information import missing_information_table
 from oddsmith.inference.shrinkage import penalty_strengths
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
@@ -36,6 +37,12 @@ def model_record(model: Model) -> dict[str, Any]:
         record |= {"adj_r_squared": model.adj_r_squared}
     else:
         record |= {"mcfadden_r_squared": model.r_squared}
+    if model.filling is not None:
+        record |= {"filled": model.filling.gaps, "pooled_levels": model.filling.rare}
+    if model.pooled is not None:
+        record["completions"] = model.pooled.count
+        if model.root is not None:
+            record["missing_information"] = missing_information_table(model)
     return record | {
         "n": int(census.n) if census.n.is_integer() else census.n,
         "dropped_rows": census.dropped_rows,

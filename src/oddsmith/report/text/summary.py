@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.design.expressions import label
 from oddsmith.inference.coefficients import threshold_table
+from oddsmith.inference.missing_information import missing_information_table
 from oddsmith.inference.variable_effects import unitless_groups
 from oddsmith.model.cautions import cautions
 from oddsmith.model.model import Model
@@ -16,6 +17,7 @@ from oddsmith.report.analysis import Analysis
 from oddsmith.report.document import Content, Grid, Heading, Paragraph
 from oddsmith.report.figures import count, counted, effect_texts, figure, interval, p_value
 from oddsmith.report.interval_methods import INTERVALS
+from oddsmith.report.text.gap_notes import about_gaps
 from oddsmith.report.text.image_summary import picture_summary
 from oddsmith.report.text.variable_summaries import curves_summary
 
@@ -58,6 +60,7 @@ def about_rows(model: Model) -> Iterator[str]:
     if census.dropped_rows:
         dropped = counted(census.dropped_rows, "row")
         yield f"Dropped {dropped} for missing values in {census.describe_missing()}."
+    yield from about_gaps(model)
     if census.weightless_rows:
         yield f"Left out {counted(census.weightless_rows, 'row')} of weight zero."
     yield from census.notes
@@ -74,6 +77,9 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
     header = ["Term", name, "Std. error", analysis.interval_header, "p"]
     if response.has_ratios:
         header = ["Term", name, analysis.interval_header, "p", "Log-odds", "Std. error"]
+    if model.pooled and model.root is not None:
+        header.append("Info lost")
+        table = table.join(missing_information_table(model)["missing_information"])
     always = ("Term", name, "Log-odds")
     shown = [at for at, text in enumerate(header) if model.root is not None or text in always]
     lines, m = list(layout(model)), model.family.n_predictors
@@ -95,6 +101,10 @@ def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
                 if at is None
                 else [_per(text, records[at]), *_cells(model, records[at], at, at in curved)]
             )
+            if at is not None and "missing_information" in table:
+                cells.append(
+                    "" if isnan(lost := records[at]["missing_information"]) else f"{lost:.0%}"
+                )
             rows.append([cells[column] for column in shown] if cells else [text])
         yield Grid([header[at] for at in shown], rows)
     if n_classes < m:
@@ -165,6 +175,11 @@ def how_to_read(analysis: Analysis) -> Iterator[str]:
     if model.root is not None:
         method = INTERVALS[analysis.interval].describe(model)
         yield f"Standard errors: {kind_of_errors(model)}. Intervals and p-values: {method}."
+        if model.pooled:
+            yield (
+                "Estimates and errors are pooled by Rubin's rules. Info lost is the share of the "
+                "information that is missing."
+            )
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
 
@@ -185,8 +200,9 @@ def kind_of_errors(model: Model) -> str:
 
 
 def quality(model: Model) -> Iterator[str]:
-    fit = f"Log-likelihood {model.loglik:,.2f} with {counted(model.k, 'parameter')}."
-    if reason := model.options.why_no_criteria:
+    name = "Mean log-likelihood" if model.pooled else "Log-likelihood"
+    fit = f"{name} {model.loglik:,.2f} with {counted(model.k, 'parameter')}."
+    if reason := model.why_no_criteria:
         yield f"{fit} No AIC or BIC: {reason}."
     else:
         yield f"{fit} AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
