@@ -28,8 +28,8 @@ from oddsmith.inference.influence import influence_table, residual_table
 from oddsmith.inference.missing_information import missing_information_table
 from oddsmith.inference.prediction_intervals import IntervalKind
 from oddsmith.inference.shrinkage import path_table, penalty_strengths
-from oddsmith.inference.steps import Per, numeric_steps
 from oddsmith.inference.term_tests import term_tests
+from oddsmith.inference.unit_steps import Per, numeric_steps
 from oddsmith.io.training_files import protect
 from oddsmith.model.cautions import warn_of_faults
 from oddsmith.model.model import Model

@@ -15,7 +15,7 @@ import pandas as pd
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.coefficients import as_reported, per_units
 from oddsmith.inference.estimates import Estimates
-from oddsmith.inference.steps import Per
+from oddsmith.inference.unit_steps import Per
 from oddsmith.inference.wald import quantile_for
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows

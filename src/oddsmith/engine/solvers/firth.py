@@ -110,7 +110,7 @@ def _prior_sums(block: Block, coef: np.ndarray, axes: np.ndarray) -> tuple[np.nd
 
 
 @dataclass(frozen=True)
-class Minima:
+class LocalMinima:
     """Where some descents ended. The loss is infinite for one that failed."""
 
     points: np.ndarray  # (count, r)
@@ -121,7 +121,7 @@ class Minima:
 
 def descend(
     space: Subspace, starts: np.ndarray, held: np.ndarray | None = None, tolerance: float = ROUGH
-) -> Minima:
+) -> LocalMinima:
     """Go from each start to a minimum, keeping its value of `held @ u`; all are rows.
 
     A unit of u should be about a standard error.
@@ -130,7 +130,9 @@ def descend(
     assert isinstance(firth, FirthObjective)
     held = np.zeros_like(starts) if held is None else held
     numbers = max(len(space.origin) ** 2, firth.likelihood.probe.n_rows * firth.likelihood.shape[0])
-    found = Minima(starts.copy(), np.full(count, np.inf), np.zeros(count), np.zeros((count, r)))
+    found = LocalMinima(
+        starts.copy(), np.full(count, np.inf), np.zeros(count), np.zeros((count, r))
+    )
     batch = max(1, _BATCH_NUMBERS // numbers)
     for some in (slice(start, start + batch) for start in range(0, count, batch)):
         _descend_together(space, firth, found, np.arange(count)[some], held[some], tolerance)
@@ -140,7 +142,7 @@ def descend(
 def _descend_together(
     space: Subspace,
     firth: FirthObjective,
-    found: Minima,
+    found: LocalMinima,
     active: np.ndarray,
     held: np.ndarray,
     tolerance: float,
@@ -252,7 +254,7 @@ def other_starts(space: Subspace, u: np.ndarray, held: np.ndarray, most: int) ->
     return u + np.array(steps[:most]) @ (to_u @ root).T
 
 
-def minima_near(space: Subspace, starts: np.ndarray) -> Minima:
+def minima_near(space: Subspace, starts: np.ndarray) -> LocalMinima:
     """All the minima that are found, the lowest first. Each new one gives further starts."""
     firth, nothing = space.objective, np.zeros(starts.shape[1])
     assert isinstance(firth, FirthObjective)
@@ -271,7 +273,9 @@ def minima_near(space: Subspace, starts: np.ndarray) -> Minima:
         starts = np.vstack(further)
     order = np.argsort(losses)
     points_found = np.reshape(points, (len(order), len(nothing)))[order]
-    return Minima(points_found, np.array(losses)[order], np.zeros(len(order)), 0 * points_found)
+    return LocalMinima(
+        points_found, np.array(losses)[order], np.zeros(len(order)), 0 * points_found
+    )
 
 
 def solve_firth(source: Source, family: Logit, *, intercept: bool) -> Solution:
