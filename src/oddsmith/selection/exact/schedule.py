@@ -28,7 +28,9 @@ _SECONDS_BEFORE_PASSES = 0.6
 _MEASURABLE_SECONDS = 0.05  # a shorter pass is mostly setting up, and forecasts nothing
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
-_AIMED_SHARE = 0.45  # of the time left, for the last pass, which has taken 1.6 times its forecast
+_CAUTION = (
+    0.75  # a forecast's error grows with its reach, so a leap is this power of what would fit
+)
 _LAST_LEAP = 15  # the last pass may take this many times as long as the one before
 _LAST_SHARES = 0.08, 0.04, 0.02, 0.01  # of a pass's time: with each left, its work is halved
 _DOUBT = 3.0  # how much too high an estimated score may be
@@ -177,8 +179,8 @@ class _ExactSearch:
                 return
             growth = np.log(max(tree.seconds / seconds, 1.2)) / step
             is_measured, seconds = _MEASURABLE_SECONDS < seconds < np.inf, tree.seconds
-            room = _AIMED_SHARE * self._left / seconds  # how many times longer the next may take
-            if room < 1.2 or tree.target < target or tree is proof:
+            room = (max(self._left, 0) / seconds) ** _CAUTION  # times as long, for the next pass
+            if room < 1.1 or tree.target < target or tree is proof:
                 self._improve(np.inf)
             elif is_measured and growth * (board.cutoff - target) < np.log(min(room, _LAST_LEAP)):
                 step = np.inf
