@@ -21,6 +21,7 @@ nav:
       - ordinal-and-matched.md
       - inference.md
       - effects.md
+      - missing-values.md
       - surveys.md
       - coverage.md
       - validation.md

@@ -15,6 +15,7 @@ TIMINGS = {
     "designs": "Ordered outcomes and matched sets",
     "selection": "Choosing a model",
     "inference": "Inference",
+    "imputation": "Imputation",
     "files": "Files",
     "penalties": "Penalties",
     "wide_softmax": "Wide softmax",
@@ -29,6 +30,7 @@ TIMINGS = {
 SIMULATIONS = {
     "coverage": "A model that was fixed in advance",
     "after_search": "A model that a search chose",
+    "missing_at_random": "Values missing at random: 500 rows, 20 completions",
 }
 TOPICS = TIMINGS | SIMULATIONS
 

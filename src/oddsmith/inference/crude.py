@@ -61,6 +61,7 @@ def level_counts(model: Model, rows: Rows, parts: list[Expression | None]) -> tu
             column = None if part is None else evaluate(part, frame, transforms).as_labels
             cells = classes if column is None else column.codes.astype(int) * n_classes + classes
             levels, totals = column.levels if column else (None,), np.bincount(cells, repeats)
+            totals = totals.round() if rows.completions else totals  # means over the completions
             found = ((divmod(int(at), n_classes), totals[at]) for at in np.flatnonzero(totals))
             return Counter({(levels[level], code): total for (level, code), total in found})
 

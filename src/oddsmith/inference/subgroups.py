@@ -59,4 +59,6 @@ def subgroup_counts(model: Model, rows: Rows, by: Categories | None) -> dict[str
         return np.array([np.bincount(codes, w, size) for w in (weights, weights * (y == 1))])
 
     n, events = rows.stack.map_reduce(in_frame, add)
+    if rows.completions:  # these are means over them
+        n, events = n.round().astype(int), events.round().astype(int)
     return {"n": n} | ({"events": events} if response.has_event else {})

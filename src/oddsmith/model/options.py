@@ -94,6 +94,10 @@ class Options:
             "Firth's correction is for logistic models. Leave out firth.": (
                 self.firth and self.kind != "logistic"
             ),
+            "impute would ignore the matched sets, and so weaken the odds ratios. Impute with the "
+            "matching variables elsewhere, and combine the fits with pool.": (
+                self.matched and self.impute
+            ),
             "auxiliary columns serve multiple imputation. Ask for it too, as with impute=20.": (
                 self.auxiliary and not is_imputed
             ),

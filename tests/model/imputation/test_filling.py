@@ -48,6 +48,7 @@ def test_fill_is_medians_with_indicators_and_a_level(gapped):
     by_hand = gapped.fillna({"x": gapped.x.median(), "g": "z", "k": 9}).assign(m=gapped.x.isna())
     truth = om.logistic("y ~ x + g + C(k) + m", by_hand)
     assert_allclose(fit.coef, truth.coef)
+    assert f"A missing x is {float(gapped.x.median())!r}." in fit.equation()
     assert {"missing(x)", "g[T.(missing)]", "C(k)[T.(missing)]"} <= set(fit.coef.index)
     assert_allclose(fit.predict_proba(gapped), truth.predict_proba(by_hand))
 

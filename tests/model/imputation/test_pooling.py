@@ -80,6 +80,15 @@ def test_a_term_of_one_column_is_tested_as_in_the_table(completions):
     assert_allclose(fit.term_tests().p, fit.table().p[1:])
 
 
+def test_a_papers_crude_estimates_are_pooled_too(completions):
+    full, alone = (
+        om.pool([om.logistic(formula, table) for table in completions])
+        for formula in ("disease" + TERMS, "disease ~ sex")
+    )
+    text, (_, ratio, low, high, _) = str(full.publication_table()), alone.odds_ratios().iloc[-1]
+    assert f"{ratio:.2f} ({low:.2f} to {high:.2f})" in text and "139/303 " in text
+
+
 def test_another_baseline_pools_alike(completions):
     def pooled(**options):
         return om.pool([om.logistic("st_slope" + TERMS, t, **options) for t in completions])

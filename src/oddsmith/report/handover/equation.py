@@ -24,6 +24,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.contributions import coef_and_thresholds, require_plain_sum
 from oddsmith.inference.derivatives import is_condition
 from oddsmith.model.encoder import offset_terms
+from oddsmith.model.imputation.filling import POOLED_LEVEL
 from oddsmith.model.model import Model
 from oddsmith.report.compiled_parts import spline_pieces
 from oddsmith.report.document import printable
@@ -53,6 +54,9 @@ def equation(model: Model, digits: int = 6) -> str:
     lines += _probabilities(model, names, digits)
     if any(factor.startswith("[") for key in sums for factor in key):
         lines.append("[...] is 1 where it is true, and 0 where it is not.")
+    if filling := model.filling:
+        lines += [f"In {n}, {POOLED_LEVEL} is any of {list(v)}." for n, v in filling.rare.items()]
+        lines += [f"A missing {name} is {value!r}." for name, value in filling.constants.items()]
     if model.aliased:
         lines.append(f"It holds only where {listing(model.aliased)} follow the others as they did.")
     return "\n".join(map(printable, lines)).rstrip()

@@ -322,6 +322,8 @@ def _method(analysis: Analysis, variables: list[_Variable], *, has_crude: bool) 
         yield "OR: odds ratio."
     if model.options.firth:
         yield "Estimates are bias-reduced (Firth)."
+    if model.pooled:
+        yield f"Estimates and counts are pooled over {model.pooled.count:,} imputations."
     if model.root is None:
         yield "Penalised estimates are shrunk, and have no intervals or p-values."
         if has_crude:
