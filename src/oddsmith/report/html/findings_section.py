@@ -129,7 +129,7 @@ def _preface(model: Model) -> Iterator[str]:
         event = model.response.event()
         yield f"The odds are the probability of {event}, divided by that of its opposite."
     elif model.response.threshold_names:
-        yield f"The odds are those of a higher {model.response}, wherever the line is drawn."
+        yield f"The odds are those of a higher class of {model.response}, at every threshold."
     elif model.response.predictor_labels:
         baseline = model.response.event(0)
         yield f"The odds of a class are its probability, divided by that of {baseline}."

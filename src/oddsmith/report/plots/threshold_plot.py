@@ -56,7 +56,7 @@ def thresholds(analysis: Analysis) -> Plot:
             ax.set_title(titles[number], fontsize=9)
 
     note = (
-        f"Odds ratios of a higher {model.response} ({analysis.interval_header}s), from a separate "
+        f"Odds ratios of a higher class ({analysis.interval_header}s), from a separate "
         "logit at each threshold. The dashed line is the ordinal model's one ratio."
     )
     if len(chosen) > len(shown):
