@@ -33,11 +33,11 @@ def diagnostics_section(analysis: Analysis) -> Section:
         return Section("diagnostics", "Diagnostics", [_ALL_SETTLED])
     blocks: list[Block] = [NO_ROWS if analysis.rows is None else TOO_FEW]
     if analysis.rows and (analysis.include_rows or model.census.n_rows >= 2 * SMALLEST_GROUP):
-        blocks = drawn(partial(residuals, analysis), partial(influence, analysis))
+        second = thresholds if model.response.threshold_names else influence
+        blocks = drawn(partial(residuals, analysis), partial(second, analysis))
     if model.response.why_no_predictions:
         blocks = []
     if model.response.threshold_names:
-        blocks += drawn(partial(thresholds, analysis))
         with suppress(OddsmithError):  # the plot has said why
             blocks += table_text(analysis, "proportional-odds")
     n_terms = 0 if model.root is None else len(model.schema.formula.terms)
