@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -118,6 +119,8 @@ def test_test_classes_are_matched_by_name_across_formats_and_sizes(tmp_path):
         ((PIXELS, LABELS), {"size": "big"}, "whole number"),
         ((PIXELS, LABELS), {"size": 8, "features": "net"}, "Leave size out"),
         ((PIXELS, LABELS), {"seed": -1}, "seed"),
+        ((PIXELS, LABELS), {"class_names": ["a", "b"]}, "a name of its own"),
+        ((PIXELS, LABELS), {"class_names": ["a", "b", "a"]}, "a name of its own"),
     ],
 )
 def test_impossible_requests_are_refused(data, options, message):
@@ -128,3 +131,69 @@ def test_impossible_requests_are_refused(data, options, message):
 def test_testing_on_training_files_is_refused(tmp_path):
     with pytest.raises(om.OddsmithError, match="both the training and the test"):
         images.fit(write_folders(tmp_path, PIXELS, LABELS), test=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factor", "white"),
+    [("uint16", 16, 4095), ("uint16", 257, 65535), ("uint32", 2**24, 2**32 - 1), ("f4", 1, 255)],
+)
+def test_a_deep_pictures_prediction_is_its_own(tmp_path, dtype, factor, white):
+    deep = PIXELS.astype(dtype) * factor
+    images.fit((deep, LABELS), ridge=0.1).save(tmp_path / "model.json")
+    fit, shallow = om.load(tmp_path / "model.json"), images.fit((PIXELS, LABELS), ridge=0.1)
+    assert fit.model.pictures.scale.white == white
+    assert_allclose(fit.predict_proba(deep), shallow.predict_proba(PIXELS), atol=0.01)
+    new = np.stack([PIXELS[0] > 110, PIXELS[0], deep[0]]).astype(dtype)
+    for model, given in (fit, new), (shallow, new[:2]):
+        alone = [model.predict_proba(picture).iloc[0] for picture in given]
+        assert_allclose(alone, model.predict_proba(given), atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "black"), [("uint16", 0), ("int32", -1000), ("float32", 0)])
+def test_deep_files_keep_their_contrast_and_agree_with_arrays(tmp_path, dtype, black):
+    deep = PIXELS.astype(dtype) * 16 + black
+    paths = [tmp_path / f"{at}.tif" for at in range(len(deep))]
+    for path, picture in zip(paths, deep, strict=True):
+        Image.fromarray(picture).save(path)
+    fit = images.fit((paths, LABELS), ridge=0.1)
+    assert_allclose(fit.coef, images.fit((deep, LABELS), ridge=0.1).coef)
+    assert np.asarray(fit.test_images.picture(0)).max() > 150
+    expected = fit.predict_proba(deep[:1])
+    assert_allclose(fit.predict_proba(paths[0]), expected)
+    assert_allclose(fit.predict_proba(Image.fromarray(deep[0])), expected)
+    with pytest.warns(om.OddsmithWarning, match="outside the range"):
+        fit.predict(deep[0] * 2)
+
+
+def test_pixels_from_0_to_1_and_from_0_to_255_serve_one_model():
+    for trained_on in PIXELS, PIXELS.astype(int), PIXELS / 255:
+        fit = images.fit((trained_on, LABELS), ridge=0.1)
+        assert_allclose(fit.predict_proba(PIXELS / 255), fit.predict_proba(PIXELS.astype(int)))
+
+
+def test_a_data_frame_of_pixels_is_matched_by_name_and_keeps_its_index():
+    table = pd.DataFrame(PIXELS.reshape(90, -1), range(100, 190)).add_prefix("pixel")
+    fit = images.fit(table.assign(kind=LABELS, age=1), label_column="kind", ridge=0.1)
+    assert_allclose(fit.coef, images.fit((PIXELS, LABELS), ridge=0.1).coef)
+    predicted = fit.predict_proba(table[sorted(table.columns)])
+    assert_allclose(predicted, fit.predict_proba(PIXELS))
+    assert predicted.index.equals(table.index)
+
+
+def test_a_tables_colours_must_stand_together():
+    colour = np.tile(np.array([200, 100, 0], np.uint8), (6, 4, 4, 1))
+    found = images.load(pd.DataFrame(colour.reshape(6, -1)))
+    assert_array_equal(found.train.stored, colour)
+    with pytest.raises(om.OddsmithError, match="red values first"):
+        images.load(pd.DataFrame(colour.transpose(0, 3, 1, 2).reshape(6, -1)))
+
+
+@pytest.mark.parametrize("names", [["z", "b", "c"], {3: "c", "2": "b", 1: "z"}, list("azbc")])
+def test_named_classes_and_test_results_survive_saving(tmp_path, names):
+    fit = images.fit((PIXELS, LABELS + 1), class_names=names, ridge=0.1)
+    fit.save(tmp_path / "model.json")
+    for loaded in om.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit)):
+        assert loaded.predict(PIXELS[:3]).tolist() == ["z", "b", "c"]
+        assert loaded.metrics((PIXELS, LABELS + 1))["accuracy"] == loaded.test_accuracy == 1
+        assert loaded.per_class().equals(fit.per_class())
+        assert loaded.test_confusion().equals(fit.test_confusion())

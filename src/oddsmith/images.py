@@ -1,89 +1,58 @@
 """Classify images with softmax regression, on their pixels or on a network's features."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.api.training_data import Resources, training_data
 from oddsmith.engine.data.threads import available_cores
-from oddsmith.errors import OddsmithError
-from oddsmith.fit.fit import Fit
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.fit.image_fit import ImageFit
 from oddsmith.io.images.image_columns import image_columns, usual_shape
-from oddsmith.io.images.image_reader import read_set, read_test_images
-from oddsmith.io.images.judging import Judged, judge
+from oddsmith.io.images.image_reader import read_set
+from oddsmith.io.images.image_tables import TableHints
+from oddsmith.io.images.judging import judge
 from oddsmith.io.images.network import extractor_of, named_network
 from oddsmith.io.images.sets import Images, ImageSet, labels_among, labels_of
 from oddsmith.io.training_files import protect
 from oddsmith.model.fitting import fit_table
-from oddsmith.model.model import Model
 from oddsmith.model.options import Options
 from oddsmith.model.penalty import Strength, requested_penalty
 from oddsmith.model.pictures import Pictures
-from oddsmith.model.rows import Rows
-from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.progress_line import showing_progress
-from oddsmith.report.text.image_summary import class_table
 
 __all__ = ["ImageFit", "ImageSet", "Images", "fit", "load"]
 
 _HELD_OUT_SHARE = 0.2
-_BINARY_FILES = ("*ubyte*", "*.bin")
+_SET_FILES = ("*ubyte*", "*_batch*", "batches.meta*", "*.npz", "*.csv", "*.tsv", "*.parquet")
 
 
-class ImageFit(Fit):
-    """A fit to images, with its test results. `predict` takes image files, folders and arrays."""
-
-    def __init__(self, model: Model, rows: Rows, judged: Judged, is_held_out: bool) -> None:
-        assert model.pictures is not None
-        self._judged, self._scores = judged, judged.scores(is_held_out)
-        super().__init__(replace(model, pictures=replace(model.pictures, test=self._scores)), rows)
-
-    def analysis(self, **options: Unpack[AnalysisOptions]) -> Analysis:
-        return replace(super().analysis(**options), test_images=self._judged)
-
-    @property
-    def test_accuracy(self) -> float:
-        """The share of the test images that get their own class."""
-        return self._scores.accuracy
-
-    @property
-    def test_images(self) -> Images:
-        """The images that the results come from."""
-        return self._judged.images
-
-    def per_class(self) -> pd.DataFrame:
-        """`class, images, recall, precision, mistaken_for, mistakes`, on the test images."""
-        return class_table(self.model)
-
-    def test_confusion(self) -> pd.DataFrame:
-        """Counts of test images: a row for each true class, a column for each predicted one."""
-        true, predicted = (pd.Index(self.classes, name=name) for name in ("true", "predicted"))
-        return pd.DataFrame(self._scores.confusion, true, predicted)
-
-
-def load(data: Any, *, test: Any = None) -> ImageSet:
-    """Read an image set. Arrays are kept as 8-bit pixels; image files are decoded when used.
+def load(data: Any, *, test: Any = None, label_column: str | None = None) -> ImageSet:
+    """Read an image set. Arrays are kept as they are; image files are decoded when used.
 
     Args:
-        data: A folder with a folder of image files for each class, a folder of IDX files or of
-            CIFAR-10 batches, or an .npz file; "mnist", "fashion-mnist" or "cifar10", which are
-            downloaded once; or a pair of arrays, `(images, labels)`.
+        data: A folder of image files, in class folders or named for their classes; a table of
+            pixels, or of paths and labels; a folder of IDX files or of CIFAR-10 batches, or an
+            .npz file; "mnist", "fashion-mnist" or "cifar10", which are downloaded once; or a pair,
+            `(images, labels)` or `(paths, labels)`.
         test: Any of those, in place of the set's own test images.
+        label_column: The column of a table that holds the classes, if its name does not say so.
     """
     with showing_progress():
-        found = read_set(data)
-        return found if test is None else replace(found, test=read_test_images(test))
+        return _read(data, test, TableHints(label_column))
 
 
 def fit(
     data: Any,
     *,
     test: Any = None,
+    label_column: str | None = None,
+    class_names: Sequence[str] | Mapping[Any, str] | None = None,
     features: str | os.PathLike[str] | None = None,
     size: int | tuple[int, int] | None = None,
     ridge: Strength = "validation",
@@ -95,10 +64,13 @@ def fit(
     Args:
         data: What `load` takes or returns.
         test: The test images. By default the set's own, or else a fifth of each class.
+        label_column: The column of a table that holds the classes, if its name does not say so.
+        class_names: Names that replace the labels: a list, for the labels 0, 1, 2 and so on, or
+            for all the labels in sorted order; or a dict from label to name.
         features: A pretrained network whose features replace the pixels: a hub name such as
             "timm/resnet18.a1_in1k", or a folder with its config.json and model.safetensors.
         size: The side, or the height and width, to which images are stretched. By default their
-            median size, reduced to at most 4,096 values.
+            median size, reduced to at most 4,096 values. Also the shape of a table's pixels.
         ridge: The penalty on the coefficients of pixels / 255, or of the features. By default it
             is chosen on a validation split of the training images; "cv" takes longer.
         seed: Decides which images are held out, if there is no test set.
@@ -111,29 +83,68 @@ def fit(
         raise OddsmithError("A network takes images at its own size. Leave size out.")
     sides, threads = _sides(size), threads or available_cores()
     with showing_progress():
-        found = load(data, test=test)
+        found = _read(data, test, TableHints(label_column, sides))
         train, tested = _parts(found, seed)
+        train, labels = replace(train, scale=train.fitted_scale()), labels_of(train)
+        renamed = _renamed(labels.categories.tolist(), class_names)
+        labels = labels.rename_categories(list(renamed.values())) if renamed else labels
         protect(_files_of(data, test, train, tested))
         network = None if features is None else extractor_of(named_network(features)).network
-        pictures = Pictures(usual_shape(train, sides), network, found.names)
+        shape, names = usual_shape(train, sides), () if renamed else found.names
+        pictures = Pictures(shape, network, names, None, train.scale, tuple(renamed.items()))
+        labels_among(tested, labels.categories.tolist(), pictures.aliases)
         X, kept = image_columns(train, pictures, threads)
-        y = pd.Series(labels_of(train)[kept], name="class")
+        y = pd.Series(labels[kept], name="class")
         given = training_data(X, y, {}, True, resources)
         penalty = penalty if network else replace(penalty, unit=255.0)
         options = Options("logistic", penalty=penalty, array_width=given.array_width)
         model, rows = fit_table(given.formula, given.table, options)
-        model = replace(model, pictures=pictures)
-        return ImageFit(model, rows, judge(model, tested, threads), found.test is None)
+        judged = judge(replace(model, pictures=pictures), tested, threads)
+        pictures = replace(pictures, test=judged.scores(found.test is None))
+        return ImageFit(replace(model, pictures=pictures), rows, judged)
+
+
+def _read(data: Any, test: Any, hints: TableHints) -> ImageSet:
+    found = read_set(data, hints)
+    if test is None:
+        return found
+    other = read_set(test, hints)
+    return replace(found, test=other.train if other.test is None else other.test)
+
+
+def _renamed(classes: list[Any], names: Sequence[str] | Mapping[Any, str] | None) -> dict[str, str]:
+    """The name of each class, by its label as text."""
+    if names is None:
+        return {}
+    labels = list(map(str, classes))
+    names = names.split(",") if isinstance(names, str) else names
+    if isinstance(names, Mapping):
+        given = {str(label): str(name) for label, name in names.items()}
+    else:
+        keys = labels if len(names) == len(labels) else map(str, range(len(names)))
+        given = dict(zip(keys, map(str, names), strict=True))
+    renamed = {label: given.get(label, "").strip() for label in labels}
+    if len(set(renamed.values()) - {""}) < len(labels):
+        raise OddsmithError(
+            f"The class names are {listing(given.values())}, but the {len(labels):,} classes are "
+            f"{listing(classes)}. Give each class a name of its own."
+        )
+    if taken := [name for label, name in renamed.items() if name != label and name in renamed]:
+        raise OddsmithError(
+            f"The name {taken[0]!r} is the label of another class. Give the names in the order of "
+            f"{listing(classes)}."
+        )
+    return renamed
 
 
 def _files_of(*sources: Any) -> Iterator[str | os.PathLike[str]]:
-    """The image files, archives and binary batches that were read."""
+    """The image files, archives, batches and tables that were read."""
     for source in sources:
         if isinstance(source, Images) and source.is_files:
             yield from source.stored
         elif isinstance(source, str | os.PathLike):
             yield source
-            yield from (file for kind in _BINARY_FILES for file in Path(source).glob(kind))
+            yield from (file for kind in _SET_FILES for file in Path(source).glob(kind))
 
 
 def _sides(size: Any) -> tuple[int, int] | None:
@@ -159,7 +170,6 @@ def _parts(found: ImageSet, seed: int) -> tuple[Images, Images]:
     if test is None:
         is_held_out = _held_out(labels.codes, seed)
         return train[~is_held_out], train[is_held_out]
-    labels_among(test, classes, found.names)
     if train.is_files and test.is_files:
         trained_on = set(map(os.path.abspath, train.stored))
         if shared := next((p for p in test.stored if os.path.abspath(p) in trained_on), None):

@@ -80,3 +80,24 @@ def test_a_model_file_cannot_name_anything_but_a_network(tmp_path):
 def test_bad_input_gets_one_message(arguments, message):
     result = run("images", *arguments)
     assert result.exit_code and message in result.stderr and not result.stdout
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")
+@pytest.mark.parametrize("header", ["named", "numbered", "none"])
+def test_a_table_of_pixels_is_fitted_and_scored(header):
+    pixels, labels = striped(45)
+    table = pd.DataFrame(pixels.reshape(45, -1), pd.Index(labels, name="label"))
+    table = table.add_prefix("pixel") if header == "named" else table
+    os.mkdir("digits")
+    table.to_csv("digits/train.csv", header=header != "none")
+    table[:3].to_csv("digits/test.csv", header=header != "none", index=False)
+
+    fitted = run("images", "digits", "--class-names", "0=a,1=b,2=c", "--save", "m.json", "--json")
+
+    assert json.loads(fitted.stdout)["test_accuracy"] == 1, fitted.stderr
+    scored = pd.read_csv(io.StringIO(run("predict", "m.json", "digits/test.csv").stdout))
+    assert list(scored) == ["image", "predicted", "p_a", "p_b", "p_c"]
+    assert scored["predicted"].tolist() == ["a", "b", "c"]
+    assert run("predict", "m.json", "digits/train.csv").stdout.startswith("label,predicted,")
+    kept = run("predict", "m.json", "digits/train.csv", "--keep", "image")
+    assert kept.stdout.startswith("image,predicted,")

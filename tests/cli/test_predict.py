@@ -253,3 +253,19 @@ def test_lines_passed_on_whole_equal_those_written_cell_by_cell(run, monkeypatch
 def test_explain_adds_each_variables_contribution(run, fit):
     scored = table(run("model.json", HEART, "--explain"))
     np.testing.assert_allclose(scored["from_age"], fit.explain(HEART)["age"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [(["Sex,age"], ["sex", "age"]), (["sex", "--keep", "age"], ["sex", "age"]), (["none"], [])],
+)
+def test_keep_chooses_the_columns_that_pass_through(run, flags, kept):
+    whole = table(run("model.json", HEART))
+    expected = whole[[*kept, *whole.columns[-3:]]]
+    pd.testing.assert_frame_equal(table(run("model.json", HEART, "--keep", *flags)), expected)
+    run("model.json", HEART, "--keep", *flags, "-o", "out.parquet")
+    assert list(pd.read_parquet("out.parquet")) == list(expected)
+
+
+def test_keep_names_a_column_that_is_not_there(run):
+    assert "Did you mean 'age'" in run("model.json", HEART, "--keep", "agee", ok=False).stderr

@@ -20,6 +20,11 @@ from oddsmith.model.prediction import Unseen, warn_of_rows
 from oddsmith.report.document import printable
 
 _SCORING_FLAGS: dict[str, dict[str, Any]] = {
+    "--keep": {
+        "metavar": "A,B,C",
+        "multiple": True,
+        "help": "The columns to pass through, or 'none'. By default, all. May be repeated.",
+    },
     "--threshold": {
         "type": click.FloatRange(0, 1),
         "default": 0.5,
@@ -67,12 +72,13 @@ def predict(
 
     MODEL is a file from --save. DATA is a table file, or - for standard input; its columns are
     matched by name. Each row comes back in order, followed by its prediction. A model of images
-    takes any number of image files and folders instead.
+    takes any number of image files and folders instead, or one table of pixels or paths.
 
     \b
     Examples:
       oddsmith predict heart.json new_patients.csv
       oddsmith predict heart.json new_patients.xlsx -o scored.xlsx
+      oddsmith predict heart.json new_patients.csv --keep id
       oddsmith predict digits.json photos/*.png
     """
     output = None if output == "-" else output
@@ -82,7 +88,7 @@ def predict(
     if model.pictures is not None:
         from oddsmith.cli.image_command import predict_images
 
-        _write([predict_images(scorer, [str(data.path), *more])], output, Dialect())
+        _write([predict_images(scorer, data, more)], output, Dialect())
         return
     if more:
         raise OddsmithError(f"Only one table is scored at a time. Score {more[0]} separately.")

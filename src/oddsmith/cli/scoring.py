@@ -1,7 +1,7 @@
 """Adding predictions to the rows of a file, one batch at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from oddsmith.design.columns import Numbers
 from oddsmith.design.frame import Frame
+from oddsmith.design.names import match_names
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.inference.contributions import contribution_table, require_plain_sum
 from oddsmith.inference.prediction_intervals import IntervalKind, prediction_bounds
@@ -76,6 +77,7 @@ class BatchScorer:
     interval: IntervalKind | None
     level: float | None  # given alone, it asks for a confidence interval
     explain: bool = False
+    keep: Sequence[str] = ()  # the columns to pass through, as typed; all, if it is empty
     counts: ScoringCounts = field(default_factory=ScoringCounts)
     findings: Findings = field(default_factory=Findings)
 
@@ -97,7 +99,12 @@ class BatchScorer:
         wanted = wanted_by(self.model, columns_to_read(self.model), file.names)
         header = file.format.header
         kept: list[int] = []
-        as_lines &= all(header) and file.format.dialect.read_with == file.format.dialect.sep
+        chosen = [header.index(name) for name in chosen_columns(self.keep, file.names)]
+        as_lines &= (
+            not self.keep
+            and all(header)
+            and file.format.dialect.read_with == file.format.dialect.sep
+        )
         for frame, chunk in FileScan(file, wanted, self.findings, {}, True, as_lines):
             start = self.counts.rows
             frame = self.findings.settled(wanted, file.options)(frame)
@@ -110,12 +117,13 @@ class BatchScorer:
                     at = header.index(wanted.spellings[name])
                     own[at] = pa.array(column.values, from_pandas=True)
             kept = kept or [at for at, n in enumerate(header) if n or filled_cells(own[at]).any()]
+            kept = chosen if self.keep else kept
             names = [file.format.written_name(at) for at in kept]
             added = dict(self.results(prediction)) | self._contributions(prediction)
             if self.model.options.impute or self.model.pooled or self.unseen in ("pool", "average"):
                 added["filled"] = _fills(prediction)
             for name in added:
-                names.append(_unused(name, names))
+                names.append(unused_name(name, names))
             if chunk.lines is None:
                 yield pa.table([*(own[at] for at in kept), *added.values()], names)
                 continue
@@ -167,7 +175,14 @@ def _fills(prediction: Prediction) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def _unused(name: str, taken: list[str]) -> str:
+def chosen_columns(typed: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Read the values of --keep. A column's own name wins, even if it is 'none' or has a comma."""
+    asked = [name for text in typed for name in ([text] if text in names else text.split(","))]
+    asked = [name for name in asked if name in names or name.strip() not in ("none", "")]
+    return list(dict.fromkeys(match_names(asked, names).values()))
+
+
+def unused_name(name: str, taken: list[str]) -> str:
     """Number a name that the file already has, as it does when it was scored before."""
     numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
     return next(candidate for candidate in numbered if candidate not in taken)

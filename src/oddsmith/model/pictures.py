@@ -59,6 +59,19 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class PixelScale:
+    """The values that stand for black and white in pictures that are not 8-bit."""
+
+    black: float
+    white: float
+    is_whole: bool  # whether the training pixels were all whole numbers
+
+    def __post_init__(self) -> None:
+        if not -np.inf < self.black < self.white < np.inf:
+            raise OddsmithError(f"Pixels cannot run from {self.black:g} to {self.white:g}.")
+
+
+@dataclass(frozen=True)
 class Pictures:
     """Without a network, the columns are an image of `shape`, flattened row by row."""
 
@@ -66,6 +79,8 @@ class Pictures:
     network: Network | None = None
     names: tuple[str, ...] = ()  # what the classes 0, 1, 2... stand for, if that is known
     test: Scores | None = None
+    scale: PixelScale | None = None
+    renamed: tuple[tuple[str, str], ...] = ()  # each label in the data, and the name it was given
 
     def __post_init__(self) -> None:
         height, width, channels = self.shape
@@ -75,6 +90,11 @@ class Pictures:
                 f"Images cannot be fitted at {height:,} × {width:,} × {channels:,}: they need 1 or "
                 f"3 channels and from 1 to {MOST_PIXEL_COLUMNS:,} values. Choose another size."
             )
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Other labels that images may come with, and the class that each means, as text."""
+        return {name: str(at) for at, name in enumerate(self.names)} | dict(self.renamed)
 
     def title(self, label: Level) -> str:
         """A class as a reader knows it."""

@@ -1,5 +1,6 @@
 import gzip
 import io
+import os
 import pickle
 import struct
 import tarfile
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 from oddsmith.errors import OddsmithError, OddsmithWarning
 from oddsmith.io.images import image_limits
 from oddsmith.io.images.image_reader import read_new_images, read_set, read_test_images
+from oddsmith.io.images.pixel_scale import eight_bit
 from tests.io.images.samples import cifar_bytes, idx_bytes, striped, write_folders, write_idx
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -22,8 +24,8 @@ COLOUR, COLOUR_LABELS = striped(20, (32, 32, 3), 10)
 
 
 def assert_holds(images, pixels, labels):
-    assert images.stored.dtype == np.uint8
-    assert_array_equal(images.stored, pixels if pixels.ndim == 4 else pixels[..., None])
+    stored = eight_bit(images.stored, images.fitted_scale())
+    assert_array_equal(stored, pixels if pixels.ndim == 4 else pixels[..., None])
     assert list(images.labels) == list(labels)
 
 
@@ -132,13 +134,64 @@ def test_a_cut_or_oversized_archive_is_refused(cifar, monkeypatch):
         read_set(path)
 
 
-@pytest.mark.parametrize("locate", [lambda folder: folder, archived])
-def test_pickled_cifar_points_to_the_binary_version(tmp_path, locate):
-    folder = tmp_path / "cifar-10-batches-py"
-    folder.mkdir()
-    (folder / "data_batch_1").write_bytes(pickle.dumps({"data": COLOUR}))
-    with pytest.raises(OddsmithError, match=r"cifar-10-binary\.tar\.gz"):
-        read_set(locate(folder))
+def python_2_batch(pixels, labels):
+    """As the published batches are: written by Python 2, whose text is bytes."""
+    content = pixels.tobytes()
+    return b"".join(
+        [
+            b"\x80\x02}(U\x04datacnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\n",
+            b"K\x00\x85U\x01b\x87R(K\x01" + struct.pack("<cBcH", b"K", len(pixels), b"M", 3072),
+            b"\x86cnumpy\ndtype\nU\x02u1K\x00K\x01\x87R(K\x03U\x01|NNN",
+            b"J\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89T",
+            struct.pack("<I", len(content)) + content + b"tbU\x06labels](",
+            b"".join(b"K" + bytes([label]) for label in labels) + b"eu.",
+        ]
+    )
+
+
+@pytest.mark.parametrize("protocol", ["Python 2", 2, 4, 5])
+@pytest.mark.parametrize("locate", [lambda folder: folder.parent, archived])
+def test_cifars_python_batches_give_the_same_images(tmp_path, locate, protocol):
+    (folder := tmp_path / "cifar-10-batches-py").mkdir()
+    planes = COLOUR.transpose(0, 3, 1, 2).reshape(20, -1)
+    for name, rows in [("data_batch_1", slice(10)), ("test_batch", slice(10, 20))]:
+        if protocol == "Python 2":
+            content = python_2_batch(planes[rows], COLOUR_LABELS[rows])
+        else:
+            content = pickle.dumps(
+                {b"data": planes[rows], b"labels": [*COLOUR_LABELS[rows]]}, protocol
+            )
+        (folder / name).write_bytes(content)
+    (folder / "batches.meta").write_bytes(
+        pickle.dumps({b"label_names": CIFAR_NAMES.encode().split()})
+    )
+    found = read_set(locate(folder))
+    assert_holds(found.train, COLOUR[:10], CIFAR_NAMES.split())
+    assert_holds(found.test, COLOUR[10:], CIFAR_NAMES.split())
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("made",)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pickle.dumps({"data": MakesAFolder()}), "mkdir.*could run code"),
+        (pickle.dumps({"data": np.array([1, "a"], object)}), "other than numbers"),
+        (pickle.dumps({"data": COLOUR})[:-20], "not loaded"),
+        (b"}r\xff\xff\xff\x7f.", "damaged"),
+        (pickle.dumps({"data": COLOUR, "labels": [0] * 20}), "not a CIFAR-10 batch"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_pickle_of_anything_else_is_refused(tmp_path, monkeypatch, content, message):
+    monkeypatch.chdir(tmp_path)
+    Path("data_batch_1").write_bytes(content)
+    with pytest.raises(OddsmithError, match=message):
+        read_set(tmp_path)
+    assert not Path("made").exists()
 
 
 @pytest.mark.parametrize(
@@ -223,14 +276,14 @@ def test_train_and_test_folders_are_parts_and_numbers_sort_as_numbers(tmp_path):
     write_folders(tmp_path / "train", PIXELS, LABELS, ["2", "10", "1"])
     write_folders(tmp_path / "val", PIXELS[:3], LABELS[:3], ["2", "10", "1"])
     write_folders(tmp_path, PIXELS[:1], [0], ["test"])
-    with pytest.warns(OddsmithWarning, match="not in class folders"):
+    with pytest.warns(OddsmithWarning, match="not labelled"):
         found = read_set(tmp_path)
     assert (list(found.train.labels.categories), len(found.test)) == ([1, 2, 10], 3)
 
 
 def test_a_folder_of_trains_is_a_class(tmp_path):
-    found = read_set(write_folders(tmp_path, PIXELS, LABELS, ["bus", "test", "train"]))
-    assert (list(found.train.labels.categories), found.test) == (["bus", "test", "train"], None)
+    found = read_set(write_folders(tmp_path, PIXELS, LABELS, ["bus", "car", "train"]))
+    assert (list(found.train.labels.categories), found.test) == (["bus", "car", "train"], None)
 
 
 @pytest.mark.parametrize(
@@ -258,4 +311,5 @@ def test_a_misspelt_set_gets_a_suggestion():
     [(PIXELS, 12), (PIXELS[0], 1), (PIXELS[0].ravel(), 1), (PIXELS.reshape(12, -1) / 255, 12)],
 )
 def test_new_arrays_may_be_one_image_or_flattened(array, n):
-    assert_array_equal(read_new_images(array, (6, 9, 1)).stored[..., 0], PIXELS[:n])
+    stored = read_new_images(array, (6, 9, 1)).stored
+    assert_array_equal(eight_bit(stored, None)[..., 0], PIXELS[:n])

@@ -1,1 +1,1 @@
-"""Image sets and image files. Start at `reading.py`."""
+"""Image sets and image files. Start at `image_reader.py`."""

@@ -1,4 +1,4 @@
-"""CIFAR-10's binary batches, in a folder or still in their archive."""
+"""CIFAR-10's batches, binary or pickled, in a folder or still in their archive."""
 
 import re
 import tarfile
@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.errors import OddsmithError
+from oddsmith.io.images.array_pickles import unpickled_arrays
 from oddsmith.io.images.image_limits import require_within_limit
 from oddsmith.io.images.sets import Images, ImageSet
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")
-_NAMES_FILE = "batches.meta.txt"
+_NAMES_FILE, _PICKLED_NAMES_FILE = "batches.meta.txt", "batches.meta"
 _SIDE, _N_CLASSES = 32, 10
 _RECORD = 1 + 3 * _SIDE * _SIDE  # a label, then the red, green and blue planes
 
@@ -27,11 +28,9 @@ def read_cifar_files(paths: Iterable[Path]) -> ImageSet:
     """Read batches that lie in one folder."""
     paths = sorted(paths)
     folder = paths[0].parent
-    binary = [path for path in paths if path.suffix]
-    if not binary:
-        raise _pickled(folder)
-    require_within_limit(sum(path.stat().st_size for path in binary), folder)
-    wanted = [*binary, *folder.glob(_NAMES_FILE)]
+    paths = [path for path in paths if path.suffix] or paths
+    require_within_limit(sum(path.stat().st_size for path in paths), folder)
+    wanted = [*paths, *folder.glob(_NAMES_FILE), *folder.glob(_PICKLED_NAMES_FILE)]
     return _assembled(((path.name, path.read_bytes()) for path in wanted), folder)
 
 
@@ -45,10 +44,8 @@ def read_cifar_archive(path: Path) -> ImageSet:
                 total += tarfile.BLOCKSIZE + member.size
                 require_within_limit(total, f"Unpacked, {path}")
                 name = PurePosixPath(member.name).name
-                if (batch := _BATCH.fullmatch(name)) and not batch[2]:
-                    raise _pickled(path)
-                is_wanted = member.isfile() and (batch or name == _NAMES_FILE)
-                if is_wanted and (file := archive.extractfile(member)):
+                is_wanted = _BATCH.fullmatch(name) or name in (_NAMES_FILE, _PICKLED_NAMES_FILE)
+                if is_wanted and member.isfile() and (file := archive.extractfile(member)):
                     yield name, file.read()
 
     try:
@@ -57,19 +54,9 @@ def read_cifar_archive(path: Path) -> ImageSet:
         raise OddsmithError(f"{path} is damaged or cut short. Download it again.") from None
 
 
-def _pickled(where: Path) -> OddsmithError:
-    return OddsmithError(
-        f"{where} is the Python version of CIFAR-10. Its files are pickles, which can run code, "
-        "so they are not loaded. Use the binary version, cifar-10-binary.tar.gz, which "
-        '"oddsmith images cifar10" downloads.'
-    )
-
-
 def _assembled(files: Iterable[tuple[str, bytes]], where: Path) -> ImageSet:
     contents = dict(files)
-    names: list[str] | range = contents.pop(_NAMES_FILE, b"").decode(errors="replace").split()
-    if not len(names) == len(set(names)) == _N_CLASSES:
-        names = range(_N_CLASSES)
+    names = _class_names(contents, where)
     if not contents:
         raise OddsmithError(f"{where} holds no CIFAR-10 batches. Unpack it, and give the folder.")
     records = {name: _records(content, where / name) for name, content in sorted(contents.items())}
@@ -78,7 +65,35 @@ def _assembled(files: Iterable[tuple[str, bytes]], where: Path) -> ImageSet:
     return ImageSet(first, rest[0] if rest else None)
 
 
+def _class_names(contents: dict[str, bytes], where: Path) -> list[str] | range:
+    """Take the files of names out of `contents`."""
+    names = contents.pop(_NAMES_FILE, b"").decode(errors="replace").split()
+    if pickled := contents.pop(_PICKLED_NAMES_FILE, b""):
+        listed = unpickled_arrays(pickled, where / _PICKLED_NAMES_FILE).get("label_names")
+        names = [n for n in listed if isinstance(n, str)] if isinstance(listed, list) else names
+    return names if len(names) == len(set(names)) == _N_CLASSES else range(_N_CLASSES)
+
+
+def _pickled_records(content: bytes, path: Path) -> np.ndarray:
+    batch = unpickled_arrays(content, path)
+    pixels, labels = batch.get("data"), batch.get("labels")
+    labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    if not (
+        isinstance(pixels, np.ndarray)
+        and isinstance(labels, list)
+        and (pixels.dtype, pixels.shape) == (np.uint8, (len(labels), _RECORD - 1))
+        and all(isinstance(label, int) and 0 <= label < _N_CLASSES for label in labels)
+    ):
+        raise OddsmithError(
+            f"{path} is not a CIFAR-10 batch, which has 'data' with {_RECORD - 1:,} bytes for "
+            "each image, and 'labels' from 0 to 9. Download it again."
+        )
+    return np.column_stack([np.array(labels, np.uint8), pixels])
+
+
 def _records(content: bytes, path: Path) -> np.ndarray:
+    if not path.suffix:
+        return _pickled_records(content, path)
     values = np.frombuffer(content, np.uint8)
     if not content or len(content) % _RECORD or values[::_RECORD].max() >= _N_CLASSES:
         raise OddsmithError(

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from math import prod
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from oddsmith.errors import OddsmithError, warn
 from oddsmith.io.images.image_limits import require_within_limit
 from oddsmith.io.images.image_reader import read_new_images, read_test_images
 from oddsmith.io.images.network import extractor_of
+from oddsmith.io.images.pixel_scale import eight_bit
 from oddsmith.io.images.pixels import UnreadableImageError, file_shape, has_colour, resized
 from oddsmith.io.images.sets import Images, labels_among
 from oddsmith.model.model import Model
@@ -66,11 +68,11 @@ def image_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a row for each image that can be read, and the positions of those images.
 
-    Pixels stay 8-bit, and are not copied if they already have the model's shape.
+    Pixels become 8-bit, and are not copied if they are so already and have the model's shape.
     """
-    n, shape = len(images), pictures.shape
+    images, n, shape = replace(images, scale=pictures.scale), len(images), pictures.shape
     if pictures.network is None and images.stored.shape[1:] == shape:
-        return images.stored.reshape(n, -1), np.arange(n)
+        return eight_bit(images.stored, images.scale).reshape(n, -1), np.arange(n)
     kept: list[int] = []
     failures: list[UnreadableImageError] = []
 
@@ -106,10 +108,10 @@ def image_frame(model: Model, data: Any, *, with_outcome: bool = False) -> Frame
     """A row for every image in `data`; that of an unreadable file is missing."""
     pictures, classes = model.pictures, model.response.classes
     assert pictures is not None
-    images = read_test_images(data) if with_outcome else read_new_images(data, pictures.shape)
+    images = (read_test_images if with_outcome else read_new_images)(data, pictures.shape)
     outcome = {}
     if with_outcome:
-        labels = labels_among(images, classes.labels, pictures.names)
+        labels = labels_among(images, classes.labels, pictures.aliases)
         outcome[model.response.name] = to_column(labels, model.response.name)
     X, kept = image_columns(images, pictures, available_cores())
     if len(kept) < len(images):

@@ -1,6 +1,6 @@
 """What a model says of images whose classes are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,8 @@ def judge(model: Model, data: Any, threads: int | None = None) -> Judged:
     """`data` is what `read_set` takes; of a set with two parts, the test part is used."""
     pictures, classes = model.pictures, model.response.classes
     assert pictures is not None
-    images = read_test_images(data)
-    truth = labels_among(images, classes.labels, pictures.names).codes.astype(np.intp)
+    images = replace(read_test_images(data, pictures.shape), scale=pictures.scale)
+    truth = labels_among(images, classes.labels, pictures.aliases).codes.astype(np.intp)
     X, kept = image_columns(images, pictures, threads or available_cores())
     images = images if len(kept) == len(images) else images[kept]
     eta = with_baseline(predict_frame(model, columns_frame(model, X, images)).eta)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,8 @@ from PIL import Image, ImageChops, ImageOps
 
 from oddsmith.errors import OddsmithError
 from oddsmith.io.images import image_limits
-from oddsmith.model.pictures import Shape
+from oddsmith.io.images.pixel_scale import eight_bit, require_intensities
+from oddsmith.model.pictures import PixelScale, Shape
 
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -18,8 +19,9 @@ SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 )
 
-_DEEP_MODES = ("I;16", "I;16L", "I;16B", "I")
-_GREY_MODES = ("1", "L", "LA", "F", *_DEEP_MODES)
+_DEEP_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
+_GREY_MODES = ("1", "L", "LA", *_DEEP_MODES)
+_SIXTEEN_BITS = PixelScale(0.0, 65535.0, True)
 _CODEC_TINT = 2  # levels of 255 by which lossy compression can colour a grey pixel
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 # What Pillow's decoders raise for a damaged file.
@@ -30,37 +32,35 @@ class UnreadableImageError(OddsmithError):
     """One file is not an image that can be decoded."""
 
 
-def eight_bit(values: np.ndarray, what: str) -> np.ndarray:
-    """Take intensities from 0 to 1, from 0 to 255, or of 16 bits."""
-    if values.dtype == np.uint8:
-        return values
-    if values.dtype.kind not in "biuf":
-        raise OddsmithError(f"{what} holds {values.dtype} values, but pixels must be numbers.")
-    low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    is_deep = values.dtype.kind == "u" and values.dtype.itemsize == 2
-    if not (low >= 0 and (high < 255.5 or is_deep)):
-        raise OddsmithError(
-            f"{what} has values from {low:g} to {high:g}, but pixels run from 0 to 1 or from 0 to "
-            "255. Undo any normalisation, or fit the numbers as they are with oddsmith.logistic."
-        )
-    scale = 255 if high < 1.001 else 1 if high < 255.5 else 1 / 257
-    converted = np.empty(values.shape, np.uint8)
-    step = max(1, 2**20 // max(1, values[:1].size))
-    for start in range(0, len(values), step):
-        converted[start : start + step] = np.rint(values[start : start + step] * float(scale))
-    return converted
-
-
-def flattened(image: Image.Image) -> Image.Image:
+def flattened(image: Image.Image, scale: PixelScale | None = None) -> Image.Image:
     """Return the image in mode L or RGB, with what is transparent laid on white."""
     if image.mode in _DEEP_MODES:  # `convert` would clip these at 255
-        return Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
-    if image.mode == "F":
-        return Image.fromarray(eight_bit(np.asarray(image), "it"))
+        values = _deep_values(image)
+        is_16_bit = image.mode != "F" and scale is None
+        return Image.fromarray(eight_bit(values[None], _SIXTEEN_BITS if is_16_bit else scale)[0])
     mode = "L" if image.mode in _GREY_MODES else "RGB"
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert(mode)
+
+
+def upright_pixels(image: Image.Image) -> np.ndarray:
+    """The values of a picture in memory, at their own depth."""
+    image = ImageOps.exif_transpose(image)
+    return np.asarray(image if image.mode in _DEEP_MODES else flattened(image))
+
+
+def _deep_values(image: Image.Image) -> np.ndarray:
+    require_intensities(values := np.asarray(image), "it")
+    return values
+
+
+def deep_pixels(path: Path) -> np.ndarray | None:
+    """The values in a file of over 8 bits. Of any other file, only the header is read."""
+    with suppress(UnreadableImageError), _opened(path) as image:
+        if image.mode in _DEEP_MODES:
+            return _deep_values(image)
+    return None
 
 
 def resized(image: Image.Image, shape: Shape) -> np.ndarray:
@@ -87,12 +87,12 @@ def has_colour(image: Image.Image) -> bool:
     return bool(np.max(ImageChops.difference(image, grey).getextrema()) > _CODEC_TINT)
 
 
-def decoded(path: Path, least_side: int) -> Image.Image:
+def decoded(path: Path, least_side: int, scale: PixelScale | None) -> Image.Image:
     """The upright picture in a file. A large JPEG is decoded only as finely as is needed."""
     with _opened(path) as image:
         image.draft(None, (2 * least_side, 2 * least_side))
         ImageOps.exif_transpose(image, in_place=True)
-        return flattened(image)
+        return flattened(image, scale)
 
 
 @contextmanager
