@@ -113,6 +113,7 @@ def test_test_classes_are_matched_by_name_across_formats_and_sizes(tmp_path):
         (PIXELS, {}, "as a pair"),
         ((PIXELS[:3], LABELS[:3]), {}, "Add images"),
         ((PIXELS, LABELS), {"test": (PIXELS, LABELS + 1)}, "classes 3, which the training"),
+        ((["a.png", "b.png", "a.png"], [0, 1, 1]), {}, "a.png is listed twice"),
         ((PIXELS, LABELS), {"ridge": 0}, "above 0"),
         ((PIXELS, LABELS), {"size": 5_000}, "another size"),
         ((PIXELS, LABELS), {"size": 0}, "another size"),

@@ -168,6 +168,12 @@ def _parts(found: ImageSet, seed: int) -> tuple[Images, Images]:
             "Give the folder that holds one folder for each class."
         )
     if test is None:
+        paths = pd.Index(map(os.path.abspath, train.stored) if train.is_files else [])
+        if paths.has_duplicates:
+            raise OddsmithError(
+                f"{paths[paths.duplicated()][0]} is listed twice, so it could be both trained and "
+                "tested on. List each image once, with one class, or give a test set."
+            )
         is_held_out = _held_out(labels.codes, seed)
         return train[~is_held_out], train[is_held_out]
     if train.is_files and test.is_files:

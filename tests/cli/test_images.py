@@ -99,5 +99,6 @@ def test_a_table_of_pixels_is_fitted_and_scored(header):
     assert list(scored) == ["image", "predicted", "p_a", "p_b", "p_c"]
     assert scored["predicted"].tolist() == ["a", "b", "c"]
     assert run("predict", "m.json", "digits/train.csv").stdout.startswith("label,predicted,")
+    assert len(run("predict", "m.json", "digits").stdout.splitlines()) == 1 + 3
     kept = run("predict", "m.json", "digits/train.csv", "--keep", "image")
     assert kept.stdout.startswith("image,predicted,")

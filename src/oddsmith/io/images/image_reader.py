@@ -102,6 +102,9 @@ def read_new_images(data: Any, shape: Shape) -> Images:
             files = image_files(folder) if (folder := Path(data).expanduser()).is_dir() else []
             # A stray picture may lie beside a set's own files.
             is_set = bool(files) and any(map(_is_packed, entries(folder)[0]))
+            tables = tables_by_part(entries(folder)[0])["test"] if folder.is_dir() else []
+        if len(tables) == 1 and not files:  # a competition's, without the labels of a test part
+            return read_new_images(tables[0], shape)
         return file_images(files) if files and not is_set else read_test_images(data)
     if _are_paths(data):
         with _naming_failures():
