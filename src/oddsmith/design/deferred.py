@@ -15,16 +15,9 @@ class CompleteNumbers(Numbers):
 
     fetch: Callable[[slice], np.ndarray]
     n_rows: int
-    tally: Tally | None  # without weights, if it is known and the numbers are finite
 
-    def __init__(
-        self,
-        fetch: Callable[[slice], np.ndarray],
-        n_rows: int,
-        is_boolean: bool,
-        tally: Tally | None = None,
-    ) -> None:
-        vars(self).update(fetch=fetch, n_rows=n_rows, is_boolean=is_boolean, tally=tally)
+    def __init__(self, fetch: Callable[[slice], np.ndarray], n_rows: int, is_boolean: bool) -> None:
+        vars(self).update(fetch=fetch, n_rows=n_rows, is_boolean=is_boolean)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -41,6 +34,25 @@ class CompleteNumbers(Numbers):
             return Numbers(values, self.is_boolean)
         which = np.flatnonzero(which) if which.dtype == bool else which
         return CompleteNumbers(lambda run: self.values[which[run]], len(which), self.is_boolean)
+
+
+class StoredNumbers(CompleteNumbers):
+    """Finite numbers on a disk. `read(start, out)` fills an array with those from a row on."""
+
+    read: Callable[[int, np.ndarray], np.ndarray]
+    tally: Tally  # without weights
+
+    def __init__(
+        self,
+        read: Callable[[int, np.ndarray], np.ndarray],
+        n_rows: int,
+        is_boolean: bool,
+        tally: Tally,
+    ) -> None:
+        super().__init__(
+            lambda run: read(run.start, np.empty(run.stop - run.start)), n_rows, is_boolean
+        )
+        vars(self).update(read=read, tally=tally)
 
 
 class _DeviceNumbers(CompleteNumbers):

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from oddsmith.design.frame import Frame
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.device import DeviceSource, move_block
-from oddsmith.engine.data.partitions import PartitionedSource, Partitions
+from oddsmith.engine.data.partitions import PartitionedSource, Partitions, Shape
 from oddsmith.engine.data.sources import MemorySource, Source
 from oddsmith.errors import OddsmithError
 
@@ -34,7 +34,10 @@ class Table(Protocol):
     def changed(self, change: Callable[[Frame], Frame]) -> "Table":
         """The table of the changed frames, for example with some rows left out."""
 
-    def source(self, encode: Callable[[Frame], Block]) -> Source:
+    def own_columns(self) -> frozenset[str]:
+        """The names of the separate columns; any others lie in one array."""
+
+    def source(self, encode: Callable[[Frame], Block], shape: Shape | None = None) -> Source:
         """The blocks of the frames, ready for many passes."""
 
     def in_memory(self, purpose: str) -> Frame:
@@ -57,7 +60,10 @@ class MemoryTable:
     def changed(self, change: Callable[[Frame], Frame]) -> "MemoryTable":
         return replace(self, frame=change(self.frame))
 
-    def source(self, encode: Callable[[Frame], Block]) -> Source:
+    def own_columns(self) -> frozenset[str]:
+        return frozenset(self.frame.columns)
+
+    def source(self, encode: Callable[[Frame], Block], shape: Shape | None = None) -> Source:
         return MemorySource(encode(self.frame), self.threads)
 
     def in_memory(self, purpose: str) -> Frame:
@@ -78,7 +84,10 @@ class DeviceTable:
     def changed(self, change: Callable[[Frame], Frame]) -> "DeviceTable":
         return replace(self, frame=change(self.frame))
 
-    def source(self, encode: Callable[[Frame], Block]) -> Source:
+    def own_columns(self) -> frozenset[str]:
+        return frozenset(self.frame.columns)
+
+    def source(self, encode: Callable[[Frame], Block], shape: Shape | None = None) -> Source:
         return DeviceSource(move_block(encode(self.frame), self.device))
 
     def in_memory(self, purpose: str) -> Frame:
@@ -93,15 +102,20 @@ class PartitionedTable:
     whereabouts: str  # completes "the rows are ...", and says what to do instead
     change: Callable[[Frame], Frame] = lambda frame: frame  # made at every visit, never kept
     origin: Origin = Origin()
+    names: frozenset[str] | None = None  # of its own columns, if they are known without a pass
 
     def map_reduce(self, function: Callable[[Frame], T], combine: Callable[[T, T], T]) -> T:
         return self.frames.map_reduce(self._after_change(function), combine)
 
     def changed(self, change: Callable[[Frame], Frame]) -> "PartitionedTable":
-        return replace(self, change=self._after_change(change))
+        return replace(self, change=self._after_change(change), names=None)
 
-    def source(self, encode: Callable[[Frame], Block]) -> Source:
-        return PartitionedSource(self.frames.mapped(self._after_change(encode)))
+    def own_columns(self) -> frozenset[str]:
+        return self.names or self.map_reduce(lambda frame: frozenset(frame.columns), max)
+
+    def source(self, encode: Callable[[Frame], Block], shape: Shape | None = None) -> Source:
+        as_part = self._after_change(lambda frame: encode(replace(frame, is_part=True)))
+        return PartitionedSource(self.frames.mapped(as_part), shape)
 
     def in_memory(self, purpose: str) -> Frame:
         raise OddsmithError(f"{purpose} needs all rows in memory, but they are {self.whereabouts}.")

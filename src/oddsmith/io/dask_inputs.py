@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import dask
 import distributed
+import numpy as np
 import pandas as pd
 from dask.sizeof import sizeof
 
@@ -65,7 +67,11 @@ def spread_frames(
         parts = _file_frames(data, wanted, findings, client)
     else:
         parts = _main_frames(data, wanted)
-    (main, *others), seen = _measure([parts, *lazy.values()], client)
+    collections, given = [parts, *lazy.values()], [data, *(beside[name] for name in lazy)]
+    if client is not None and all(map(_is_measured, given)):
+        (main, *others), seen = map(_array_pieces, collections, given), KindsSeen()
+    else:
+        (main, *others), seen = _measure(collections, client)
     mixed = seen.mixed(wanted.may_be_mixed if wanted else ())
     if mixed:
         main = replace(main, frames=_each(main.frames, partial(with_text_levels, mixed)))
@@ -158,6 +164,28 @@ def _column_frame(name: str, values: Any) -> Frame:
 
 def _describe(frame: Frame) -> tuple[int, int, dict[str, str]]:
     return frame.n_rows, sizeof(frame), kinds_in(frame)
+
+
+def _is_measured(data: Any) -> bool:
+    """Whether it is an array of plain numbers that knows the lengths of its parts."""
+    is_dense = isinstance(getattr(data, "_meta", None), np.ndarray)
+    return is_dense and data.dtype.kind in "biuf" and not np.isnan(data.size)
+
+
+def _array_pieces(frames: list[Any], array: Any) -> _Pieces:
+    lengths, row_bytes = array.chunks[0], array.itemsize * prod(array.shape[1:])
+    checked = list(map(dask.delayed(_of_length), frames, lengths))
+    return _Pieces(checked, [0, *accumulate(lengths)], [row_bytes * count for count in lengths])
+
+
+def _of_length(frame: Frame, n_rows: int) -> Frame:
+    """Dask takes an array's chunks on trust; wrong ones would pair X with other rows of y."""
+    if frame.n_rows != n_rows:
+        raise OddsmithError(
+            f"A part of a Dask array has {frame.n_rows:,} rows, but its chunks say {n_rows:,}. "
+            "Call compute_chunk_sizes() on the array first."
+        )
+    return frame
 
 
 def _measure(collections: list[list[Any]], client: Any) -> tuple[list[_Pieces], KindsSeen]:

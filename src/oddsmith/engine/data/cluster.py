@@ -16,7 +16,7 @@ from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
 
-_FAN_IN = 8
+_FAN_IN = 16
 _ROUND_NUMBERS = 5e7  # what one thread could have summed in the time that a round takes
 
 
@@ -44,6 +44,9 @@ class ClusterPartitions:
 
     def mapped(self, change: Callable[[Any], Any]) -> "ClusterPartitions":
         return replace(self, futures=self._submit(_apply, self.futures, change))
+
+    def thinned(self, share: float) -> None:
+        """Any rows cost a round."""
 
     def _submit(self, task: Callable[..., Any], inputs: Sequence[Any], function: Any) -> list[Any]:
         if self.client.status != "running":

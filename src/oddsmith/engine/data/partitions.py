@@ -1,10 +1,12 @@
 """Rows that lie in many parts, on disk or on other machines, where every pass is dear."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import add
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from oddsmith.engine.data.block import Block, stack
 from oddsmith.engine.data.sampling import class_counts, draw, sampling_rates
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 _RESERVE_NUMBERS = 4_000_000  # 32 MB
 _MOST_RESERVE_ROWS = 100_000
+_RARE_SHARE = 0.05  # a rarer class is worth the pass that draws it more often than the others
 
 
 class RowsGoneError(OddsmithError):
@@ -36,12 +39,24 @@ class Partitions(Protocol):
     def mapped(self, change: Callable[[Any], Any]) -> "Partitions":
         """The changed parts, for many visits. They may be kept, or changed at every visit."""
 
+    def thinned(self, share: float) -> "Partitions | None":
+        """Random rows of each part, at least half this share, if they cost far less than a pass."""
+
+
+class Shape(NamedTuple):
+    """Of all the blocks together, where each row of the parts became one of theirs."""
+
+    n_rows: int
+    n_columns: int
+    n_classes: int  # 1 for a numeric response
+
 
 @dataclass(frozen=True)
 class PartitionedSource:
-    """Partitions that are blocks. One pass counts their rows and draws a reserve for samples."""
+    """Partitions that are blocks, with a reserve of their rows from which samples are drawn."""
 
     blocks: Partitions
+    shape: Shape | None = None  # if it is known, the reserve may need no pass
 
     @property
     def n_rows(self) -> int:
@@ -60,12 +75,25 @@ class PartitionedSource:
 
     @cached_property
     def _reserve(self) -> tuple[int, Block]:
+        if self.shape and (ready := self._ready_reserve(*self.shape)):
+            return self.shape.n_rows, ready
         total = max(self.blocks.n_rows, 1)
 
         def share(block: Block) -> float:
-            return min(_RESERVE_NUMBERS / block.matrix.row_cost, _MOST_RESERVE_ROWS) / total
+            return _reserve_size(block.matrix.row_cost) / total
 
         return self._draw(share)
+
+    def _ready_reserve(self, total: int, n_columns: int, n_classes: int) -> Block | None:
+        """Random rows that the partitions have at hand, if every class is common among them."""
+        parts = self.blocks.thinned(_reserve_size(n_columns + 1) / total)
+        if parts is None:
+            return None
+        drawn = stack(parts.map_reduce(lambda block: [block], add))
+        counts = class_counts(drawn) if drawn.n_rows else np.zeros(0)
+        if len(counts) < n_classes or counts.min() < _RARE_SHARE * drawn.n_rows:
+            return None
+        return replace(drawn, weights=drawn.weighted(np.full(drawn.n_rows, total / drawn.n_rows)))
 
     def _draw(self, share: Callable[[Block], float]) -> tuple[int, Block]:
         """Count the rows, and sample each part by itself, which needs no pass to count classes."""
@@ -77,6 +105,10 @@ class PartitionedSource:
             return block.n_rows, draw(block, rates)
 
         return self.blocks.map_reduce(in_part, lambda a, b: (a[0] + b[0], stack([a[1], b[1]])))
+
+
+def _reserve_size(row_cost: int) -> float:
+    return min(_RESERVE_NUMBERS / row_cost, _MOST_RESERVE_ROWS)
 
 
 def pass_overhead(source: Source, row_cost: int) -> float:
