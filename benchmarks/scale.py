@@ -13,6 +13,7 @@ from benchmarks import workloads
 from benchmarks.harness import Row, installed, timed
 
 N_ROWS, N_COLUMNS, N_PARTS, N_WORKERS = 2_000_000, 100, 16, 2
+TARGET = 10.0
 AGREEMENT = 1e-3  # of a standard error: what a peer must reach, where we reach about 1e-8
 
 
@@ -71,21 +72,7 @@ def race(client: Any, X: np.ndarray, y: Any, seconds: float, fit: om.Fit) -> Ite
         assert error < 1, (name, error)
         job = f"Binary, {len(X):,} × {N_COLUMNS}, {N_WORKERS} workers"
         note = f"the peer's estimates are within {error:.0e} of a standard error of ours"
-        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, threads=N_WORKERS, note=note)
-
-
-def projection(client: Any, seconds: float, rounds: int) -> Row:
-    """Each worker has five times the rows of one here; the one scheduler has all their tasks."""
-    n_rows, n_workers = 10**9, 100
-    count, n_tasks = 1_000, rounds * N_PARTS * n_rows / N_ROWS * 8 / 7  # with those that merge
-    per_task = timed(lambda: client.gather(client.map(abs, range(count), pure=False)))[0] / count
-    sums = seconds * (n_rows / n_workers) / (N_ROWS / N_WORKERS)
-    note = (
-        f"a projection, not a measurement: {sums:.0f} s if each worker keeps the pace above, plus "
-        f"{n_tasks:,.0f} tasks at the {per_task * 1e3:.1f} ms measured for an empty one"
-    )
-    job = f"Projected: binary, {n_rows:,} × {N_COLUMNS}, {n_workers} workers"
-    return Row(job, sums + n_tasks * per_task, threads=n_workers, note=note)
+        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, TARGET, N_WORKERS, note=note)
 
 
 def run(n_rows: int = N_ROWS) -> Iterator[Row]:
@@ -119,4 +106,3 @@ def run(n_rows: int = N_ROWS) -> Iterator[Row]:
         yield Row(
             "The same, and its traffic", seconds, "oddsmith in memory", local_seconds, note=note
         )
-        yield projection(client, seconds, traffic.rounds)

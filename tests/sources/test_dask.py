@@ -11,6 +11,8 @@ import oddsmith as om
 from oddsmith.cli.main import main
 from oddsmith.engine.data import partitions
 from oddsmith.engine.data.cluster import ClusterPartitions
+from oddsmith.engine.data.partitions import PartitionedSource
+from oddsmith.engine.objective import Likelihood
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -66,6 +68,31 @@ def test_arrays_cut_in_different_places(client, arrays, assert_same_fit):
     assert_same_fit(fit, om.logistic(X, y, weights=weights))
     with pytest.raises(om.OddsmithError, match="y has 3,999 values, but the data has 4,000"):
         om.logistic(da.from_array(X), da.from_array(y[1:]))
+
+
+def test_an_array_whose_chunks_are_misstated_is_refused(client, arrays):
+    X, y = arrays
+    blocks = [
+        da.from_delayed(dask.delayed(part), (2_000, X.shape[1]), float)
+        for part in np.split(X, [1_900])
+    ]
+
+    with pytest.raises(om.OddsmithError, match=r"has [12],[19]00 rows, but its chunks say 2,000"):
+        om.logistic(da.concatenate(blocks), y)
+
+
+def test_large_and_small_parts_give_one_sample(client, assert_same_fit):
+    """Only the large part could share its numbers with a design, which has another layout."""
+
+    def part(n_rows):
+        data = pd.DataFrame(np.random.default_rng(n_rows).normal(size=(n_rows, 22)))
+        return data.add_prefix("x").copy().assign(half=np.arange(n_rows) % 2)
+
+    sizes, formula = [200_000, 900], "x0 ~ . - half + C(half)"
+
+    fit = om.linear(formula, dd.from_map(part, sizes, meta=part(0)))
+
+    assert_same_fit(fit, om.linear(formula, pd.concat(map(part, sizes))))
 
 
 def test_a_table_and_a_series_of_unknown_lengths(client, patients, assert_same_fit):
@@ -158,20 +185,24 @@ def test_without_a_client_the_rows_are_spooled(patients, monkeypatch, assert_sam
 def test_killing_a_worker_in_mid_fit_changes_nothing(
     client, patients, monkeypatch, assert_same_fit
 ):
-    rounds, map_reduce = [], ClusterPartitions.map_reduce
+    passes, sums = [], Likelihood.sums
 
-    def interrupted(parts, function, combine):
-        rounds.append(function)
-        if len(rounds) == 4:
+    def interrupted(likelihood, *arguments):
+        if isinstance(source := getattr(likelihood.source, "parent", None), PartitionedSource):
+            passes.append(source)
+        if source and len(passes) == 2:
+            parts = source.blocks
             (holder, *_), *_ = client.who_has(parts.futures).values()
             nannies = client.cluster.workers.values()
             (nanny,) = (each for each in nannies if each.worker_address == holder)
             client.sync(nanny.process.process.kill)
-        return map_reduce(parts, function, combine)
+        return sums(likelihood, *arguments)
 
-    monkeypatch.setattr(ClusterPartitions, "map_reduce", interrupted)
+    data = pd.concat([patients] * 4, ignore_index=True)  # fewer rows would be fitted on the client
+    expected = om.logistic(FORMULA, data)
+    monkeypatch.setattr(Likelihood, "sums", interrupted)
 
-    fit = om.logistic(FORMULA, dd.from_pandas(patients, npartitions=4))
+    fit = om.logistic(FORMULA, dd.from_pandas(data, npartitions=4))
 
-    assert len(rounds) > 5
-    assert_same_fit(fit, om.logistic(FORMULA, patients))
+    assert len(passes) > 2
+    assert_same_fit(fit, expected)

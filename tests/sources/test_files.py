@@ -219,3 +219,33 @@ def test_samples_stand_for_all_rows(reserve, patients, tmp_path, monkeypatch):
     assert some.weights.sum() == pytest.approx(1_500, rel=0.15)
     assert whole.weights is None
     np.testing.assert_array_equal(whole.matrix.dense()[:, 1], patients.age)
+
+
+@pytest.mark.parametrize(("intercept", "passes"), [(0.0, 3), (-4.5, 4)], ids=["common", "rare"])
+def test_a_fit_reads_its_rows_few_times(intercept, passes, tmp_path, monkeypatch, assert_same_fit):
+    """A rare class costs the pass that draws it. The rows are sorted, which must not matter."""
+    rng, n = np.random.default_rng(0), 200_000
+    data = pd.DataFrame(rng.normal(size=(n, 8))).add_prefix("x").sort_values("x0")
+    data["y"] = intercept + data.x0 - data.x1 / 2 + rng.logistic(size=n) > 0
+    data["ward"] = np.arange(n) % 3
+    weights, formula = rng.integers(1, 3, n), "y ~ . - ward + C(ward)"
+    data.to_parquet(tmp_path / "rows.parquet")
+    read, numbers = [], spool._Store._numbers
+
+    def counted(store, stored, start, out):
+        read.append(len(out) * (out.dtype == stored.dtype))
+        return numbers(store, stored, start, out)
+
+    monkeypatch.setattr(spool._Store, "_numbers", counted)
+    monkeypatch.setattr(partitions, "_MOST_RESERVE_ROWS", 10_000)
+
+    fit = om.logistic(formula, tmp_path / "rows.parquet", memory="50MB")
+
+    assert sum(read) / (8 * n) == pytest.approx(passes, abs=0.1)
+    assert_same_fit(fit, om.logistic(formula, data))
+    sample = fit.trained.rows.source.sample(4_000)
+    assert sample.weights @ sample.y == pytest.approx(data.y.sum(), rel=0.1)
+    data.iloc[::7, 2] = np.nan
+    data.to_parquet(tmp_path / "rows.parquet")
+    fit = om.logistic(formula, tmp_path / "rows.parquet", weights=weights, memory="50MB")
+    assert_same_fit(fit, om.logistic(formula, data, weights=weights))

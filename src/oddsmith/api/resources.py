@@ -86,9 +86,9 @@ class Resources:
         given = _with(Frame({}, range(rows.n_rows)), beside)
 
         def completed(frame: Frame) -> Frame:
-            assert isinstance(frame.positions, range)
-            run = slice(frame.positions.start, frame.positions.stop)
-            return frame.with_columns(given.rows(run).columns)
+            at = frame.positions
+            run = slice(at.start, at.stop) if isinstance(at, range) else at
+            return frame.with_columns({n: column.rows(run) for n, column in given.columns.items()})
 
         return PartitionedTable(rows, _ON_DISK, completed)
 
@@ -102,9 +102,9 @@ class Resources:
             )
         from oddsmith.io.dask_inputs import spread_frames
 
-        return PartitionedTable(
-            spread_frames(data, wanted, beside, findings, self._threads()), _ON_DASK
-        )
+        frames = spread_frames(data, wanted, beside, findings, self._threads())
+        names = frozenset([*(wanted.spellings if wanted else ()), *beside])
+        return PartitionedTable(frames, _ON_DASK, names=names)
 
     def _refuse_device(self, reason: str) -> None:
         if self._torch_device() is not None:

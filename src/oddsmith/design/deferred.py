@@ -49,10 +49,10 @@ class StoredNumbers(CompleteNumbers):
         is_boolean: bool,
         tally: Tally,
     ) -> None:
-        super().__init__(
-            lambda run: read(run.start, np.empty(run.stop - run.start)), n_rows, is_boolean
-        )
-        vars(self).update(read=read, tally=tally)
+        vars(self).update(read=read, n_rows=n_rows, is_boolean=is_boolean, tally=tally)
+
+    def fetch(self, run: slice) -> np.ndarray:  # type: ignore[override]
+        return self.read(run.start, np.empty(run.stop - run.start))
 
 
 class _DeviceNumbers(CompleteNumbers):

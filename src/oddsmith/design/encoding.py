@@ -1,6 +1,6 @@
 """Build the design matrix of a frame: integer codes for all but the smallest factors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, product
 from math import prod
 from operator import mul
@@ -8,8 +8,9 @@ from operator import mul
 import numpy as np
 
 from oddsmith.design.columns import Labels, Level, find_levels
+from oddsmith.design.deferred import StoredNumbers
 from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_numbers, require_finite
-from oddsmith.design.expressions import Call, Expression, columns_in
+from oddsmith.design.expressions import Call, Expression, Name, columns_in
 from oddsmith.design.frame import Frame
 from oddsmith.design.schema import Group, Part, Schema
 from oddsmith.engine.data.matrix import Coded, DesignMatrix, Matrix
@@ -27,8 +28,27 @@ def encode(schema: Schema, frame: Frame) -> Matrix:
     """The frame must have no missing values. Any other value that is no good is an error."""
     if frame.matrix is not None and (columns := _columns_of_array(schema, frame)) is not None:
         return frame.matrix.columns(columns)
-    values = {part: part_values(schema, part, frame) for part in schema.formula.parts}
+    stored = _stored_terms(schema, frame)
+    parts = schema.formula.parts
+    if stored:
+        others = (group for group in schema.groups if group.start not in stored)
+        needed = {part.expression for group in others for part in group.parts}
+        parts = [part for part in parts if part in needed]
+    values = {part: part_values(schema, part, frame) for part in parts}
+    if frame.is_part or stored:
+        return _filled(schema, values, frame.n_rows, stored)
     return assemble(schema, values, frame.n_rows)
+
+
+def _stored_terms(schema: Schema, frame: Frame) -> dict[int, StoredNumbers]:
+    """The terms that can be read from a disk straight into the design, by their columns in it."""
+    return {
+        group.start: column
+        for group in schema.groups
+        if len(group.parts) == 1 and not (part := group.parts[0]).factor
+        if isinstance(part.expression, Name)
+        if isinstance(column := frame.columns.get(part.expression.name), StoredNumbers)
+    }
 
 
 def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) -> Matrix:
@@ -36,11 +56,23 @@ def assemble(schema: Schema, values: dict[Expression, np.ndarray], n_rows: int) 
     is_large = n_rows * schema.n_columns > _COSTLY_COPY
     if is_large and (shared := _without_copy(schema, values, n_rows)):
         return shared
+    return _filled(schema, values, n_rows, {})
+
+
+def _filled(
+    schema: Schema,
+    values: dict[Expression, np.ndarray],
+    n_rows: int,
+    stored: Mapping[int, StoredNumbers],
+) -> DesignMatrix:
     dense = filter(_is_dense, schema.groups)
     numeric_at = [at for group in dense for at in range(group.start, group.start + group.width)]
     numeric, coded = np.empty((len(numeric_at), n_rows)), []
     place = dict(zip(numeric_at, numeric, strict=True))
     for group in schema.groups:
+        if group.start in stored:
+            stored[group.start].read(0, place[group.start])
+            continue
         if not any(part.factor for part in group.parts):
             for first, column in _products(group, values):
                 place[first][:] = column

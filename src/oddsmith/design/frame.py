@@ -20,6 +20,7 @@ class Frame:
     # Columns given as one array stay in it, after an intercept, and are never copied.
     matrix: Matrix | None = None
     matrix_at: Mapping[str, int] = field(default_factory=dict)
+    is_part: bool = False  # if so, its design is laid out as those of the other parts, to stack
 
     @property
     def n_rows(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.design.columns import Numbers, as_number, find_levels, plain_level
-from oddsmith.design.deferred import CompleteNumbers
+from oddsmith.design.deferred import StoredNumbers
 from oddsmith.design.evaluation import Transforms, evaluate, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Chain, Constant, Expression, Name, label, spell, walk
 from oddsmith.design.formula import Formula
@@ -68,7 +68,7 @@ def survey(
 
     def tallied(part: Expression, frame: Frame, frame_weights: np.ndarray | None) -> Tally:
         column = frame.columns.get(part.name) if isinstance(part, Name) else None
-        if isinstance(column, CompleteNumbers) and column.tally and frame_weights is None:
+        if isinstance(column, StoredNumbers) and frame_weights is None:
             return column.tally
         is_factor = isinstance(part, Call) and part.function in FACTORS
         inner = part.arguments[0] if isinstance(part, Call) and is_factor else part

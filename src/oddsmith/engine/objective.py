@@ -40,7 +40,7 @@ class Objective(Protocol):
     def hessian_cost(self) -> float:
         """About how many gradients one Hessian costs.
 
-        0 if it is too cheap to avoid; exactly 1 if fetching the rows costs more than it does.
+        0 if it is too cheap to avoid; exactly 1 if passes are too dear to take one without it.
         """
 
     @property
@@ -72,11 +72,13 @@ class Likelihood:
         # In multiplications that take as long, as the kernels were measured on AVX2.
         gradient = 13 * ((2 + m / 4) * width + 8 * (m + 1))
         extra, overhead = (products + factoring) / gradient, pass_overhead(source, m * width)
-        if extra < overhead:
+        # Three passes with Hessians do the work of about six without, and one more Hessian.
+        is_always_exact = extra < (1.7 * (1 + overhead) if overhead > 1 else overhead)
+        if is_always_exact:
             self.hessian_cost = 1.0
         else:
             self.hessian_cost = 1 + extra / (1 + overhead)
-        if extra >= overhead and family.kernel is not None:  # others' Hessians are not all Grams
+        if not is_always_exact and family.kernel is not None:  # others' Hessians are not all Grams
             self.sketch_share = _best_share(products / gradient / (1 + overhead), p / n_rows)
 
     def sums(self, coef: np.ndarray, order: Order, share: float = 1.0) -> RowSums:

@@ -15,6 +15,7 @@ from oddsmith.design.frame import Frame
 from oddsmith.design.learning import learn_schema
 from oddsmith.design.schema import Schema
 from oddsmith.design.tables import Table
+from oddsmith.engine.data.partitions import Shape
 from oddsmith.engine.data.sources import with_columns
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.logit import Logit
@@ -86,7 +87,7 @@ def prepare(
     formula: Formula, given: Table, options: Options, suspects: Sequence[str] = ()
 ) -> tuple[Rows, Census]:
     """Do all that comes before the solver. `suspects` are other columns that may have gaps."""
-    own = given.map_reduce(lambda frame: frozenset(frame.columns), max)
+    own = given.own_columns()
     used = [*columns_in(formula.response), *formula.predictors, *columns_in(*formula.offsets)]
     checked = own.union(suspects)
     columns = [
@@ -109,7 +110,10 @@ def rows_coded(
         census = replace(census, notes=census.notes + notes)
     groups, census = find_groups(given, table, options, census)
     encoder = Encoder(schema, classes, options, census.mean_weight, groups)
-    return Rows(given, table, encoder, table.source(encoder)), census
+    shape = None
+    if not (options.trials or options.matched):  # they split rows, and leave sets out
+        shape = Shape(census.n_rows, schema.n_columns, len(classes.labels) if classes else 1)
+    return Rows(given, table, encoder, table.source(encoder, shape)), census
 
 
 def estimate(rows: Rows, census: Census) -> tuple[Model, Rows]:

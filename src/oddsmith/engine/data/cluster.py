@@ -17,7 +17,7 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 
 _FAN_IN = 16
-_ROUND_NUMBERS = 5e7  # what one thread could have summed in the time that a round takes
+_ROUND_NUMBERS = 1.5e8  # what one thread could have summed in a round of about 0.1 s
 
 
 @dataclass(frozen=True)

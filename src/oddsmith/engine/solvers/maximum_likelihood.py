@@ -15,11 +15,12 @@ from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.partitions import pass_overhead, reserve_rows
 from oddsmith.engine.data.sources import MemorySource, Source, View, view, with_columns
 from oddsmith.engine.families.family import Family
-from oddsmith.engine.objective import PROBE_ROWS, Likelihood
+from oddsmith.engine.objective import PROBE_ROWS, Curvature, Likelihood
 from oddsmith.engine.progress import quietly
 from oddsmith.engine.solution import Separation, Solution, root_to_original
 from oddsmith.engine.solvers.basis import Basis, choose_shift, condition_limit
 from oddsmith.engine.solvers.newton import (
+    TOLERANCE,
     Minimum,
     factor_of,
     minimise,
@@ -157,10 +158,33 @@ def _first_attempt(
                 objective, coef, here=here, factor=factor, stall=stall, tolerance=tolerance
             )
         coef, factor = rough.coef, rough.factor
-    objective = fitting.objective(source)
+    on_sample, objective = objective, fitting.objective(source)
+    if objective.hessian_cost == 1:
+        coef, here = _third_order_step(objective, on_sample, coef)
+        return fitting, minimise(objective, coef, here=here, stall=_STALL)
     # From so near the answer, a sketch taken in the very first pass serves to the end.
     is_near = size >= _NEAR_ROWS_PER_COEFFICIENT * coef.size and objective.sketch_share < 1
     return fitting, minimise(objective, coef, factor=None if is_near else factor, stall=_STALL)
+
+
+def _third_order_step(
+    objective: Likelihood, on_sample: Likelihood, start: np.ndarray
+) -> tuple[np.ndarray, Curvature]:
+    """Newton's step d, and another for the gradient that it leaves. That often spares a pass.
+
+    The gradient left is `g(start + d) - g(start) - H d`, which a sample estimates well.
+    Returns the point reached, or the start if that is no better, with the derivatives there.
+    """
+    here = objective(start, 1.0)
+    factor = factor_of(here)
+    step = -factor.solve(here.gradient)
+    if factor.is_damped or not TOLERANCE < objective.movement(start, step).relative < 1:
+        return start, here
+    before, after = on_sample(start, 1.0), on_sample(start + step, 0.0)
+    assert before.hessian is not None
+    step -= factor.solve(after.gradient - before.gradient - before.hessian @ step)
+    there = objective(start + step, 1.0)
+    return (start + step, there) if there.loss <= here.loss * (1 + 1e-12) else (start, here)
 
 
 def _sample_size(source: Source, n_columns: int, n_classes: int) -> int:
