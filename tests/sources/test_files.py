@@ -242,10 +242,12 @@ def test_a_fit_reads_its_rows_few_times(intercept, passes, tmp_path, monkeypatch
     fit = om.logistic(formula, tmp_path / "rows.parquet", memory="50MB")
 
     assert sum(read) / (8 * n) == pytest.approx(passes, abs=0.1)
-    assert_same_fit(fit, om.logistic(formula, data))
+    # On this many rows, each fit's errors are from a Hessian that may be 1e-6 from the estimates.
+    assert_same_fit(fit, expected := om.logistic(formula, data), rtol=1e-6)
+    np.testing.assert_allclose(fit.coef, expected.coef, rtol=1e-8)
     sample = fit.trained.rows.source.sample(4_000)
     assert sample.weights @ sample.y == pytest.approx(data.y.sum(), rel=0.1)
     data.iloc[::7, 2] = np.nan
     data.to_parquet(tmp_path / "rows.parquet")
     fit = om.logistic(formula, tmp_path / "rows.parquet", weights=weights, memory="50MB")
-    assert_same_fit(fit, om.logistic(formula, data, weights=weights))
+    assert_same_fit(fit, om.logistic(formula, data, weights=weights), rtol=1e-6)

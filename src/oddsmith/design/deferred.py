@@ -51,7 +51,7 @@ class StoredNumbers(CompleteNumbers):
     ) -> None:
         vars(self).update(read=read, n_rows=n_rows, is_boolean=is_boolean, tally=tally)
 
-    def fetch(self, run: slice) -> np.ndarray:  # type: ignore[override]
+    def fetch(self, run: slice) -> np.ndarray:
         return self.read(run.start, np.empty(run.stop - run.start))
 
 

@@ -80,13 +80,13 @@ class PartitionedSource:
         total = max(self.blocks.n_rows, 1)
 
         def share(block: Block) -> float:
-            return _reserve_size(block.matrix.row_cost) / total
+            return min(_RESERVE_NUMBERS / block.matrix.row_cost, _MOST_RESERVE_ROWS) / total
 
         return self._draw(share)
 
     def _ready_reserve(self, total: int, n_columns: int, n_classes: int) -> Block | None:
         """Random rows that the partitions have at hand, if every class is common among them."""
-        parts = self.blocks.thinned(_reserve_size(n_columns + 1) / total)
+        parts = self.blocks.thinned(min(_RESERVE_NUMBERS / n_columns, _MOST_RESERVE_ROWS) / total)
         if parts is None:
             return None
         drawn = stack(parts.map_reduce(lambda block: [block], add))
@@ -105,10 +105,6 @@ class PartitionedSource:
             return block.n_rows, draw(block, rates)
 
         return self.blocks.map_reduce(in_part, lambda a, b: (a[0] + b[0], stack([a[1], b[1]])))
-
-
-def _reserve_size(row_cost: int) -> float:
-    return min(_RESERVE_NUMBERS / row_cost, _MOST_RESERVE_ROWS)
 
 
 def pass_overhead(source: Source, row_cost: int) -> float:
