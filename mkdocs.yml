@@ -25,6 +25,7 @@ nav:
       - surveys.md
       - coverage.md
       - validation.md
+      - prediction-model.md
       - tables.md
       - plots.md
       - report.md

@@ -16,6 +16,7 @@ TIMINGS = {
     "selection": "Choosing a model",
     "inference": "Inference",
     "imputation": "Imputation",
+    "validation": "Validation",
     "files": "Files",
     "penalties": "Penalties",
     "wide_softmax": "Wide softmax",

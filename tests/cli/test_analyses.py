@@ -80,7 +80,7 @@ def test_tables_are_exported_by_name(heart_path, tmp_path):
         ("--export odds=x.csv", "no table 'odds'"),
         ("--export x.doc", ".tex"),
         ("--export rows.csv", "overwrite the input"),
-        ("--seed 1", "--cross-validate or --stability"),
+        ("--seed 1", "--seed needs --cross-validate"),
         ("--ci profile --cov hc1", "wald"),
     ],
 )

@@ -85,7 +85,7 @@ def test_a_level_that_training_lacks_is_survived(heart, column, selects):
 def test_a_class_that_training_lacks_is_survived(heart):
     data = heart.assign(k=heart.disease.where(heart.age != heart.age.median(), "no"))
     data.loc[data.index[data.age == 56][0], "k"] = "absent"
-    found = om.logistic("k ~ age", data).cross_validate(3)
+    found = om.logistic("C(k) ~ age", data).cross_validate(3)
     assert found["n"] == 303 and np.isfinite(found["log_loss"])
     assert "absent from the training rows of 1" in found.attrs["notes"][0]
 
@@ -107,6 +107,13 @@ def test_ctrl_c_in_a_folds_search_stops_it_all(heart, monkeypatch):
     best = om.select(om.logistic("disease ~ age + sex", heart), "aic").best
     interrupted = replace(best.model, selected=replace(best.model.selected, stopped_by="interrupt"))
     found = interrupted, best.trained.rows
-    monkeypatch.setattr("oddsmith.validation.cross_validation.reselect", lambda *_: found)
+    monkeypatch.setattr("oddsmith.validation.refitting.reselect", lambda *_: found)
     with pytest.raises(KeyboardInterrupt):
         best.cross_validate()
+
+
+def test_a_separated_ordinal_fold_is_scored_finitely():
+    data = pd.DataFrame({"x": range(12), "y": [0, 0, 0, 1, 0, 1, 1, 1, 2, 2, 2, 2]})
+    found = om.ordinal("y ~ x", data).cross_validate(12)
+    (note,) = found.attrs["notes"]
+    assert np.isfinite(found["log_loss"]) and "one more observation" in note

@@ -1,7 +1,7 @@
 """The flags that make an `Analysis`, and export its tables."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.interval_methods import INTERVALS
 from oddsmith.report.tables.catalogue import TABLES, named_table
 from oddsmith.report.tables.export import EXTENSIONS, FOR_READING, checked_extension, export
+from oddsmith.validation.optimism import MOST_SAMPLES
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class AnalysisFlags:
         bootstrap may take a seed.
         """
         asked, tables = self.options, {name for name, _ in self.exports}
-        is_scored = asked["test"] or asked["folds"] or "metrics" in asked["tables"]
+        is_split = asked["folds"] or asked["holdout"]
+        has_draws |= bool(is_split or asked["validate"] or tables & {"optimism", "repeats"})
+        is_scored = asked["test"] or is_split or "metrics" in asked["tables"]
         takes_threshold = is_scored or has_pictures or tables & {"metrics", "confusion"}
         for flag, is_idle, remedy in [
             ("--export contrasts", "contrasts" in tables and not asked["contrasts"], "--contrast"),
@@ -50,8 +53,8 @@ class AnalysisFlags:
             ),
             (
                 "--seed",
-                "seed" in asked and not (asked["folds"] or has_draws),
-                "--cross-validate, --stability or --impute",
+                "seed" in asked and not has_draws,
+                "--cross-validate, --validate, --holdout, --stability or --impute",
             ),
         ]:
             if is_idle:
@@ -78,15 +81,22 @@ class AnalysisFlags:
         return fit.analysis(**asked | {"per": per, "include_rows": include_rows})
 
     def write(self, analysis: Analysis) -> None:
-        """Every table is computed before any is written."""
-        for table, path in [(named_table(analysis, name), path) for name, path in self.exports]:
-            export(table, path)
+        write_exports(analysis, self.exports)
+
+
+def write_exports(analysis: Analysis, exports: Iterable[tuple[str | None, str]]) -> None:
+    """Every table is computed before any is written."""
+    for table, path in [(named_table(analysis, name), path) for name, path in exports]:
+        export(table, path)
 
 
 def _gathered(**flags: Any) -> AnalysisFlags:
     quantile_for(flags["level"])
-    if flags["folds"] and not flags["cross_validate"]:
-        raise click.UsageError("--folds needs --cross-validate.")
+    for name in ("folds", "repeats"):
+        if flags[name] and not flags["cross_validate"]:
+            raise click.UsageError(f"--{name} needs --cross-validate.")
+    if flags["holdout"] and flags["test"]:
+        raise click.UsageError("Give --test or --holdout, not both.")
     for _, path in flags["export"]:
         checked_extension(path)
     options = AnalysisOptions(
@@ -96,6 +106,9 @@ def _gathered(**flags: Any) -> AnalysisFlags:
         threshold=flags["threshold"],
         test=flags["test"],
         folds=(flags["folds"] or 10) if flags["cross_validate"] else None,
+        repeats=flags["repeats"],
+        holdout=flags["holdout"],
+        validate=flags["validate"],
         tables=[name for name in TABLES if TABLES[name].help and flags[name.replace("-", "_")]],
         contrasts=flags["contrast"] or None,
         labels=dict(flags["label"]) or None,
@@ -123,7 +136,7 @@ def _step(text: str) -> tuple[str, float | str]:
         raise click.BadParameter(f"{text!r} is not a term and a step, as age=10 is.") from None
 
 
-def _destination(text: str) -> tuple[str | None, str]:
+def destination(text: str) -> tuple[str | None, str]:
     name, is_named, path = text.partition("=")
     if not is_named or "/" in name:
         return "publication" if text.lower().endswith(FOR_READING) else None, text
@@ -179,6 +192,21 @@ analysis_flags = bundle(
         "--test": {"metavar": "FILE", "help": "Show the performance on the rows of this file."},
         "--cross-validate": _switch("Show cross-validated performance, repeating any search."),
         "--folds": {"type": click.IntRange(2), "metavar": "N", "help": "Use N folds (10)."},
+        "--repeats": {
+            "type": click.IntRange(2, 1_000),
+            "metavar": "N",
+            "help": "Cross-validate N times, and show the spread.",
+        },
+        "--holdout": {
+            "type": click.FloatRange(0.01, 0.9),
+            "metavar": "SHARE",
+            "help": "Show the performance on this share of the rows, by a fit without them.",
+        },
+        "--validate": {
+            "type": click.IntRange(2, MOST_SAMPLES),
+            "metavar": "N",
+            "help": "Correct the performance for optimism, by N bootstrap samples.",
+        },
         "--seed": {
             "type": click.IntRange(0),
             "metavar": "N",
@@ -187,7 +215,7 @@ analysis_flags = bundle(
         "--threshold": {"type": float, "help": "Predict the event above this probability (0.5)."},
         "--label": LABEL_FLAG,
         "--export": {
-            "type": _destination,
+            "type": destination,
             "multiple": True,
             "metavar": "[TABLE=]FILE",
             "help": f"Write a table as {', '.join(EXTENSIONS)}. The first three get the odds "

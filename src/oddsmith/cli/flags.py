@@ -17,6 +17,7 @@ _SECTIONS = {
     "choosing": "Choosing terms",
     "analyses": "Analyses",
     "showing": "Reports and plots",
+    "saving": "Saving the model",
     "reading": "Reading the file",
     "workers": "On a cluster",
 }

@@ -22,6 +22,7 @@ _MODULES = {
     "ordinal": "regression",
     "linear": "regression",
     "describe": "describe",
+    "evaluate": "evaluate",
     "predict": "predict",
     "images": "image_command",
 }

@@ -27,8 +27,7 @@ _SCORING_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--threshold": {
         "type": click.FloatRange(0, 1),
-        "default": 0.5,
-        "help": "Of two classes, the probability above which the event is predicted.",
+        "help": "Predict the event above this probability; by default the model's own, or 0.5.",
     },
     "--unseen": {
         "type": click.Choice(get_args(Unseen)),

@@ -14,6 +14,7 @@ from oddsmith.cli.model_flags import linear_flags, logistic_flags, ordinal_flags
 from oddsmith.cli.outputs import check_outputs
 from oddsmith.cli.reading_flags import reading_options
 from oddsmith.cli.report_flags import ReportFlags, report_flags
+from oddsmith.cli.saving_flags import Saving, saving_flags
 from oddsmith.cli.scheduler_flag import Cluster, cluster_flags
 from oddsmith.cli.selection_flags import Choosing, choosing_flags
 from oddsmith.errors import AliasWarning, SeparationWarning
@@ -33,7 +34,7 @@ def _regression_command(model_flags: Callable[[Command], Command]) -> Callable[[
         choosing_flags,
         analysis_flags,
         report_flags,
-        click.option("--save", metavar="FILE", help="Save the model as JSON, to predict with."),
+        saving_flags,
         click.option("--json", "wants_json", is_flag=True, help="Print one JSON object instead."),
         reading_options,
         click.argument("formula"),
@@ -57,15 +58,17 @@ def _run(
     analyses: AnalysisFlags,
     showing: ReportFlags,
     workers: Cluster,
-    save: str | None,
+    saving: Saving,
     wants_json: bool,
 ) -> None:
     inputs = [*paths_in(data.path), analyses.options["test"]]
-    has_draws = bool(choosing.stability or showing.report or options["impute"])
+    has_draws = bool(choosing.stability or showing.report or saving.shrink or options["impute"])
     analyses.check(has_pictures=any(showing.files), has_draws=has_draws)
     showing.check()
+    saving.check()
     check_outputs(
-        [save, *showing.files, *showing.text_files, *(path for _, path in analyses.exports)], inputs
+        [saving.save, *showing.files, *showing.text_files, *(path for _, path in analyses.exports)],
+        inputs,
     )
     with workers.holding(data) as held:
         with warnings.catch_warnings():
@@ -76,14 +79,15 @@ def _run(
         analyses.try_on(fit)
         fit, search, search_record = choosing.apply(fit, analyses.options.get("seed", 0))
         analysis = analyses.analysis_of(fit, include_rows=showing.include_rows)
+        ready, changes = saving.prepared(fit, analysis)
         if wants_json:
             printed = as_json(analysis_record(analysis) | search_record)
         else:
             tables = (table_text(analysis, name) for name in shown_tables(analysis))
-            printed = as_text([*search, *summary(analysis), *chain.from_iterable(tables)])
+            printed = as_text([*search, *summary(analysis), *chain.from_iterable(tables), *changes])
         analyses.write(analysis)
-        if save:
-            fit.save(save)
+        if saving.save:
+            ready.save(saving.save)
         showing.write(analysis)
     click.echo(printed)
 

@@ -72,7 +72,7 @@ class ScoringCounts:
 @dataclass(frozen=True)
 class BatchScorer:
     model: Model
-    threshold: float
+    threshold: float | None
     unseen: Unseen
     interval: IntervalKind | None
     level: float | None  # given alone, it asks for a confidence interval

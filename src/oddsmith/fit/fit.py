@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -54,11 +55,14 @@ from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text.summary import summary
 from oddsmith.selection.choosing import refit
 from oddsmith.validation.assessment import Assessment
-from oddsmith.validation.cross_validation import cross_validate
+from oddsmith.validation.cross_validation import cross_validate, repeated_metrics
+from oddsmith.validation.decisions import ThresholdRule
 from oddsmith.validation.new_data import (
     assess,
     warn_of_unscored,
 )
+from oddsmith.validation.optimism import optimism_table
+from oddsmith.validation.recalibration import recalibrated, shrunk
 
 if TYPE_CHECKING:
     from oddsmith.fit.plots import FitPlots
@@ -83,7 +87,7 @@ class Fit:
             asked["test"] = asked["test"].assessment
         if asked.get("threshold") is None:
             is_made = isinstance(asked.get("test"), Assessment)
-            asked["threshold"] = asked["test"].threshold if is_made else 0.5
+            asked["threshold"] = asked["test"].threshold if is_made else self.model.threshold(None)
         asked["per"] = numeric_steps(self.trained, asked.get("per"))
         return Analysis(self.trained, **asked)
 
@@ -203,6 +207,13 @@ class Fit:
     def dropped_rows(self) -> int:
         """How many rows were left out for missing values."""
         return self.model.census.dropped_rows
+
+    @property
+    def threshold(self) -> float:
+        """The event is predicted above this probability: 0.5, or that of `with_threshold`."""
+        if not self.model.response.has_event:
+            raise AttributeError("Only a model of two classes has a threshold.")
+        return self.model.decision_threshold
 
     @property
     def penalty(self) -> dict[str, float]:
@@ -424,7 +435,7 @@ class Fit:
         self,
         data: Any = None,
         *,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         offset: Any = None,
         unseen: Unseen = "error",
     ) -> pd.Series:
@@ -433,7 +444,7 @@ class Fit:
         Args:
             data: A path, a table, an array, a dict, a list of dicts, or one row of a data frame.
                 By default, the training rows. Dask data gives a lazy Dask result.
-            threshold: Of two classes, the probability above which the event is predicted.
+            threshold: Of two classes, the event is predicted above it; by default the fit's own.
             offset: The new rows' offsets, if the fit's were an array.
             unseen: "nan" leaves a row with a new label unpredicted, in place of an error.
                 "average" scores the label as the mean of the known ones, and "pool" as the rare
@@ -501,7 +512,7 @@ class Fit:
         data: Any = None,
         y: Any = None,
         *,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         offset: Any = None,
         weights: Any = None,
     ) -> Evaluation:
@@ -510,7 +521,7 @@ class Fit:
         Args:
             data: New rows, with the response. By default the training rows, which flatter.
             y: The new rows' response, if `data` lacks it.
-            threshold: Of two classes, the probability above which the event is predicted.
+            threshold: Of two classes, the event is predicted above it; by default the fit's own.
             offset: The new rows' offsets, if the fit's were an array.
             weights: The new rows' weights. By default, their column of the fit's weights, if any.
         """
@@ -523,12 +534,12 @@ class Fit:
         data: Any = None,
         y: Any = None,
         *,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         level: float = 0.95,
         offset: Any = None,
         weights: Any = None,
     ) -> pd.Series:
-        """Accuracy, log loss, Brier score, AUC, calibration and more; or `rmse, mae, r_squared`.
+        """AUC, calibration, Brier score, log loss, accuracy and more; or `rmse, mae, r_squared`.
 
         The arguments are those of `evaluate`. The series is named for the rows that it describes.
         """
@@ -536,7 +547,7 @@ class Fit:
         return found.metrics(level)
 
     def confusion_matrix(
-        self, data: Any = None, y: Any = None, *, threshold: float = 0.5
+        self, data: Any = None, y: Any = None, *, threshold: float | None = None
     ) -> pd.DataFrame:
         """Observations by observed class (rows) and predicted class (columns)."""
         return self.evaluate(data, y, threshold=threshold).confusion_matrix()
@@ -546,7 +557,7 @@ class Fit:
         folds: int = 10,
         *,
         seed: int = 0,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         time_limit: float | None = None,
     ) -> Evaluation:
         """Evaluate each row's prediction by a fit that has not seen it.
@@ -556,7 +567,7 @@ class Fit:
         Args:
             folds: How many parts to deal the rows into, stratified by class, with clusters whole.
             seed: The same seed deals the same folds.
-            threshold: Of two classes, the probability above which the event is predicted.
+            threshold: Of two classes, the event is predicted above it; by default the fit's own.
             time_limit: Seconds for each fold's search; by default, those of the original one.
         """
         with showing_progress():
@@ -576,14 +587,57 @@ class Fit:
         self,
         folds: int = 10,
         *,
+        repeats: int = 1,
         seed: int = 0,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         level: float = 0.95,
         time_limit: float | None = None,
     ) -> pd.Series:
-        """The `metrics` of the pooled predictions of `out_of_fold`, whose arguments it takes."""
-        found = self.out_of_fold(folds, seed=seed, threshold=threshold, time_limit=time_limit)
-        return found.metrics(level)
+        """The `metrics` of the pooled predictions of `out_of_fold`, whose arguments it takes.
+
+        With `repeats`, they are means over that many consecutive seeds, and the chief ones also
+        have their spread, as `auc_sd, auc_min, auc_max`.
+        """
+        once = partial(self.out_of_fold, folds, threshold=threshold, time_limit=time_limit)
+        with showing_progress():
+            found = repeated_metrics(lambda seed: once(seed=seed).assessment, repeats, seed, level)
+        return self.model.response.labelled(found)
+
+    def holdout(
+        self, share: float = 0.2, *, seed: int = 0, threshold: float | None = None
+    ) -> Evaluation:
+        """Evaluate a share of the rows by repeating the whole fit without them, as a fold does."""
+        analysis = self.analysis(holdout=share, seed=seed, threshold=threshold)
+        return Evaluation(analysis.fairest)
+
+    def validate(
+        self, samples: int = 200, seed: int = 0, *, time_limit: float | None = None
+    ) -> pd.DataFrame:
+        """Correct the performance on the training rows for its optimism, by the bootstrap.
+
+        Each sample repeats any imputation, transforms, choice of a penalty and search.
+
+        Args:
+            samples: How many to draw.
+            seed: The same seed gives the same result, on any number of threads.
+            time_limit: Seconds for each sample's search; by default, those of the original one.
+
+        Returns:
+            A row for each metric: `apparent, optimism, corrected`, and the Monte Carlo `error`.
+            `attrs` has the number of `separated` samples, and `notes`.
+        """
+        with showing_progress():
+            rows = self.trained.rows_for("The bootstrap")
+            found = optimism_table(
+                self.model, rows, samples=samples, seed=seed, time_limit=time_limit
+            )
+        return self.model.response.labelled(found)
+
+    def best_threshold(
+        self, by: ThresholdRule | None = None, *, cost_ratio: float | None = None
+    ) -> float:
+        """`Evaluation.best_threshold` on the training rows."""
+        return self.evaluate().best_threshold(by, cost_ratio=cost_ratio)
 
     def residuals(self) -> pd.DataFrame:
         """`observed, fitted, residual, pearson, deviance` for each row used, with its index."""
@@ -604,6 +658,37 @@ class Fit:
         model = with_baseline(self.model, baseline)
         rows = self.trained.rows and self.trained.rows_for("Changing the baseline")
         return Fit(model, rows and recoded(model, rows))
+
+    def with_threshold(self, threshold: float) -> "Fit":
+        """The same model, predicting the event above this probability, also once it is saved."""
+        model = replace(self.model, decision_threshold=float(self.model.threshold(threshold)))
+        return Fit(model, self.trained.rows and self.trained.rows_for("Setting a threshold"))
+
+    def shrink(self, factor: float | None = None, *, samples: int = 200, seed: int = 0) -> "Fit":
+        """Multiply the slopes by a factor, and estimate the intercept again.
+
+        By default the factor is the corrected calibration slope of `validate(samples, seed)`.
+        The result predicts and saves, but has no standard errors and no training rows.
+        """
+        with showing_progress():
+            return Fit(shrunk(self.trained, factor, samples, seed))
+
+    def recalibrate(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        slope: bool = True,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> "Fit":
+        """Fit a new intercept, and one factor for all the slopes, to new rows.
+
+        Without `slope`, only the intercept changes. The other arguments are those of `evaluate`.
+        The result is like that of `shrink`.
+        """
+        with showing_progress():
+            return Fit(recalibrated(self.trained, data, y, offset, weights, fits_slope=slope))
 
     def refit(self) -> "Fit":
         """Fit the same formula to every row that has values for it.

@@ -10,6 +10,7 @@ from oddsmith.report.analysis import Analysis, AnalysisOptions
 from oddsmith.report.plots import (
     boundary_plot,
     class_plots,
+    decision_plots,
     degree_plot,
     effect_plots,
     forest,
@@ -135,8 +136,20 @@ class FitPlots:
         ax: Target = None,
         **options: Unpack[AnalysisOptions],
     ) -> Figure:
-        """Observed shares against predicted risk, in groups. See `roc` for `data`."""
+        """Observed against predicted risk, in groups and as a curve. See `roc` for `data`."""
         return class_plots.calibration(self._analysis(options, data), groups).figure(ax)
+
+    def decision(
+        self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
+        """The net benefit at each threshold, beside treating all or none. See `roc` for `data`."""
+        return decision_plots.decision(self._analysis(options, data)).figure(ax)
+
+    def precision_recall(
+        self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]
+    ) -> Figure:
+        """Precision against recall, with the average precision. See `roc` for `data`."""
+        return decision_plots.precision_recall(self._analysis(options, data)).figure(ax)
 
     def confusion(
         self, data: Any = None, *, ax: Target = None, **options: Unpack[AnalysisOptions]

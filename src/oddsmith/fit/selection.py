@@ -119,7 +119,7 @@ class Selection:
         self,
         data: Any = None,
         *,
-        threshold: float = 0.5,
+        threshold: float | None = None,
         offset: Any = None,
         unseen: Unseen = "error",
     ) -> pd.Series:

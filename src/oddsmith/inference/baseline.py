@@ -50,6 +50,7 @@ def with_baseline(model: Model, baseline: Level) -> Model:
         model,
         options=replace(model.options, baseline=old.labels[at], event=None),
         classes=new,
+        decision_threshold=1 - model.decision_threshold,
         solution=replace(
             solution,
             coef=change @ solution.coef,

@@ -25,7 +25,10 @@ def by_column(estimates: Estimates, flat: np.ndarray) -> pd.Series | pd.DataFram
 
 def covariance_table(estimates: Estimates) -> pd.DataFrame:
     if estimates.root is None:
-        raise OddsmithError("A penalised fit has no covariance. Fit without ridge and lasso.")
+        raise OddsmithError(
+            "A penalised fit has no covariance, nor has a shrunk or recalibrated one. "
+            "Use the plain fit."
+        )
     root = np.where(np.isfinite(estimates.values)[:, None], estimates.root, np.nan)
     keys, response = estimates.keys, estimates.response
     if names := response.threshold_names:

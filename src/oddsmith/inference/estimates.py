@@ -89,7 +89,7 @@ class Estimates:
         if self.root is None:
             raise OddsmithError(
                 f"{purpose} needs standard errors, and a penalised fit has none, since shrinkage "
-                "biases its estimates. Fit without ridge and lasso."
+                "biases its estimates; nor has a shrunk or recalibrated one. Use the plain fit."
             )
         return self.root
 

@@ -30,6 +30,8 @@ def check_model(model: Model) -> None:
     _check_counts(model)
     _check_schema(model.schema)
     _check_solution(model)
+    threshold = model.decision_threshold
+    _require(0 <= threshold <= 1 and (model.response.has_event or threshold == 0.5), "threshold")
     if model.penalised is not None:
         _check_penalised(model.penalised, *model.solution.coef.shape)
     if model.selected is not None:

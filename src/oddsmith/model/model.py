@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.design.schema import Schema
 from oddsmith.engine.families.family import Family
 from oddsmith.engine.solution import Solution
+from oddsmith.model.adjustment import Adjustment
 from oddsmith.model.census import Census
 from oddsmith.model.imputation.filling import Filling
 from oddsmith.model.imputation.pooled import Pooled
@@ -40,6 +41,8 @@ class Model:
     profile: np.ndarray | None = None  # a stored Firth fit's `statistic, p, low, high`, at 95%
     filling: Filling | None = None
     pooled: Pooled | None = None  # then the solution has the completions' means
+    decision_threshold: float = 0.5  # the event is predicted above this probability
+    adjustments: tuple[Adjustment, ...] = ()  # then the solution has no covariance
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -58,6 +61,17 @@ class Model:
         """With any thresholds at their estimates."""
         thresholds = self.solution.thresholds
         return self.response.family.at(() if thresholds is None else thresholds)
+
+    def threshold(self, asked: float | None) -> float:
+        """The decision threshold that was asked for, or else the model's own."""
+        threshold = self.decision_threshold if asked is None else asked
+        self.response.check_threshold(threshold)
+        return threshold
+
+    @property
+    def shrinkage(self) -> str:
+        """Why a model without a covariance has none; completes "a ... fit"."""
+        return self.adjustments[-1].kind if self.adjustments else "penalised"
 
     @property
     def n_coefficients(self) -> float:
@@ -91,12 +105,16 @@ class Model:
     @property
     def residual_deviance(self) -> tuple[float, float]:
         """With its degrees of freedom. Rows of trials are compared with a risk for each."""
+        if self.adjustments:
+            return nan, nan
         if (best := self.saturated) is None:
             return (nan, nan) if self.options.trials else (2 * self.solution.loss, self.df_residual)
         return max(2 * (self.solution.loss - best.loss), 0.0), best.n_groups - self.n_coefficients
 
     @property
     def loglik(self) -> float:
+        if self.adjustments:
+            return nan
         return self.family.loglik(self.solution.loss, self.census.n, self.census.log_weight_sum)
 
     @property
@@ -105,6 +123,8 @@ class Model:
 
     @property
     def why_no_criteria(self) -> str | None:
+        if self.adjustments:
+            return f"the estimates were {self.adjustments[-1].kind} after the fit"
         pooled = "pooled estimates maximise no single likelihood" if self.pooled else None
         return self.options.why_no_criteria or pooled
 
@@ -133,7 +153,11 @@ class Model:
     @property
     def r_squared(self) -> float:
         """The share of the null model's loss that is explained: McFadden's, for classes."""
-        return 1 - self.solution.loss / self.null_loss if self.null_loss else nan
+        return (
+            1 - self.solution.loss / self.null_loss
+            if self.null_loss and not self.adjustments
+            else nan
+        )
 
     @property
     def adj_r_squared(self) -> float:

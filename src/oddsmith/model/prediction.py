@@ -18,6 +18,7 @@ from oddsmith.engine.data.block import row_slices
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.threads import steady_arithmetic
 from oddsmith.engine.families.family import Family
+from oddsmith.engine.solution import Solution
 from oddsmith.errors import AliasWarning, OddsmithError, SeparationWarning, listing, warn
 from oddsmith.model.census import missing_cells, suspect_array_columns
 from oddsmith.model.encoder import offset_of, offset_terms
@@ -96,7 +97,7 @@ def predict_frame(model: Model, frame: Frame, unseen: Unseen = "error") -> Predi
         }:
             matrix = averaged_design(model.schema, complete, averaged)
         eta = _times(matrix, model.solution.coef) + (0 if offset is None else offset)
-        eta[:, _is_undetermined(model, matrix)] = np.nan
+        eta[:, is_undetermined(model.solution, matrix)] = np.nan
         return Prediction(
             model.family,
             frame.labels(),
@@ -245,17 +246,17 @@ def _is_usable(model: Model, frame: Frame, unseen: Unseen) -> np.ndarray:
     return is_usable
 
 
-def _is_undetermined(model: Model, matrix: Matrix) -> np.ndarray:
-    dependencies = model.solution.dependencies
-    is_undetermined = np.zeros(matrix.n_rows, bool)
+def is_undetermined(solution: Solution, matrix: Matrix) -> np.ndarray:
+    dependencies = solution.dependencies
+    breaks = np.zeros(matrix.n_rows, bool)
     (involved,) = np.nonzero(dependencies.any(axis=0))
     if len(involved):
         dependencies, matrix = dependencies[:, involved], matrix.columns(involved)
         for rows in row_slices(matrix.n_rows, max(64, 2_000_000 // len(involved))):
             values = to_host(matrix.rows(rows).dense()).T
             allowance = DEPENDENCY_TOLERANCE * (np.abs(dependencies) @ np.abs(values))
-            is_undetermined[rows] = (np.abs(dependencies @ values) > allowance).any(axis=0)
-    return is_undetermined
+            breaks[rows] = (np.abs(dependencies @ values) > allowance).any(axis=0)
+    return breaks
 
 
 def probability_table(model: Model, prediction: Prediction) -> pd.DataFrame:
@@ -266,10 +267,12 @@ def probability_table(model: Model, prediction: Prediction) -> pd.DataFrame:
     return _noting_fills(table, prediction)
 
 
-def predicted_values(model: Model, prediction: Prediction, threshold: float = 0.5) -> pd.Series:
+def predicted_values(
+    model: Model, prediction: Prediction, threshold: float | None = None
+) -> pd.Series:
     """The expected value, or the likeliest class. A tie goes to the baseline."""
     response, mean = model.response, prediction.spread(prediction.mean())
-    response.check_threshold(threshold)
+    threshold = model.threshold(threshold)
     if not response.has_classes:
         return _noting_fills(pd.Series(mean[0], prediction.index, name=response.name), prediction)
     codes = (mean[1] > threshold).astype(int) if response.has_event else mean.argmax(axis=0)

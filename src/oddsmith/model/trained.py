@@ -56,6 +56,11 @@ class Trained:
     def rows_for(self, purpose: str) -> Rows:
         """The training rows, checked to be as they were fitted."""
         model, rows = self.model, self.rows
+        if model.adjustments:
+            raise OddsmithError(
+                f"{purpose} needs the training rows, which a {model.adjustments[-1].kind} model "
+                "does not hold. Use the fit that it was made from, or new rows."
+            )
         if rows is None:
             raise OddsmithError(
                 f"{purpose} needs the training rows, which a saved or pickled model does not "

@@ -29,7 +29,7 @@ from oddsmith.report.interval_methods import (
 )
 from oddsmith.report.progress_line import showing_progress
 from oddsmith.validation.assessment import Assessment, assess_training
-from oddsmith.validation.cross_validation import cross_validate
+from oddsmith.validation.cross_validation import cross_validate, hold_out
 from oddsmith.validation.new_data import assess, protect_files_of, warn_of_unscored
 
 if TYPE_CHECKING:
@@ -49,7 +49,10 @@ class AnalysisOptions(TypedDict, total=False):
         threshold: Of two classes, the probability above which the event is predicted.
         test: New rows with their response, or an `Evaluation`, to show the performance on.
         folds: Cross-validate on all the rows, in this many folds.
-        seed: The same seed deals the same folds.
+        repeats: Cross-validate this many times, for the spread of the metrics.
+        holdout: Show the performance on this share of the rows, by a fit without them.
+        validate: Correct the performance for optimism, by this many bootstrap samples.
+        seed: The same seed deals the same folds and draws the same samples.
         include_rows: Whether single rows may be shown. By default a plot does, and a report not.
         tables: Further tables, by the names of their flags, as in `["term-tests", "margins"]`.
         contrasts: Combinations of coefficients to test, as `Fit.contrast` takes them.
@@ -65,6 +68,9 @@ class AnalysisOptions(TypedDict, total=False):
     threshold: float | None
     test: Any
     folds: int | None
+    repeats: int | None
+    holdout: float | None
+    validate: int | None
     seed: int
     include_rows: bool
     tables: Sequence[str]
@@ -86,6 +92,9 @@ class Analysis:
     threshold: float = 0.5
     test: Any = None  # new rows, or an `Assessment` that was made already
     folds: int | None = None
+    repeats: int | None = None
+    holdout: float | None = None
+    validate: int | None = None
     seed: int = 0
     include_rows: bool = False
     tables: Sequence[str] = ()
@@ -110,6 +119,8 @@ class Analysis:
                 f"threshold is {self.threshold:g}, but the evaluation was made at "
                 f"{self.test.threshold:g}. Give the threshold to evaluate() or out_of_fold()."
             )
+        if self.holdout is not None and not isinstance(self.test, Assessment | None):
+            raise OddsmithError("Give test rows or a share to hold out, not both.")
         protect_files_of(self.test)
 
     def once(self, compute: Callable[["Analysis"], T]) -> T:
@@ -201,6 +212,14 @@ class Analysis:
 
     @cached_property
     def tested(self) -> Assessment | None:
+        if self.test is None and self.holdout is not None:
+            model, rows = self.trained.model, self.rows_for("Holding out rows")
+            with showing_progress():
+                found = hold_out(
+                    model, rows, self.holdout, seed=self.seed, threshold=self.threshold
+                )
+            warn_of_unscored(found)
+            return found
         if self.test is None or isinstance(self.test, Assessment):
             return self.test
         return assess(self.trained, self.test, threshold=self.threshold)

@@ -17,13 +17,14 @@ from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction
 from oddsmith.model.rows import Rows, limit_source
+from oddsmith.validation.scored_rows import ScoredRows
 
-Basis = Literal["training rows", "new data", "cross-validation"]
+Basis = Literal["training rows", "new data", "cross-validation", "held-out rows"]
 
 OWN_WEIGHTS = "(scoring weights)"  # a column that no data has
 
 _MOST_TESTED_CLASSES = 12  # for the Hosmer-Lemeshow test
-_FINE_STEP = 2.0**-32  # of log-odds: equal rows must tie, although BLAS may round them apart
+FINE_STEP = 2.0**-32  # of log-odds: equal rows must tie, although BLAS may round them apart
 _EXACT_SCORES = 2_000_000  # beyond this many, scores share bins, so that memory stays bounded
 _BINS_PER_LOG_ODDS = 2**16  # over all classes
 
@@ -40,6 +41,10 @@ class ClassSums:
     risks: tuple[KeyedSums, ...]
     # With several classes, by the log-odds against the baseline: observed, then expected, weights.
     outcomes: tuple[KeyedSums, ...]
+
+    @property
+    def weight(self) -> float:
+        return float(self.confusion.sum())
 
     def __add__(self, other: "ClassSums") -> "ClassSums":
         return ClassSums(
@@ -76,6 +81,7 @@ class Assessment:
     unscored: float = 0  # observations with a missing value, or that the model cannot predict
     threshold: float = 0.5
     notes: tuple[str, ...] = ()
+    rows: ScoredRows | None = None  # of two classes, for a paired test; never the training rows
 
 
 @dataclass(frozen=True)
@@ -85,10 +91,10 @@ class Assessor:
     counts_repeats: bool
 
     @classmethod
-    def of(cls, model: Model, n_rows: int, threshold: float) -> "Assessor":
+    def of(cls, model: Model, n_rows: int, threshold: float | None) -> "Assessor":
         m = model.family.n_predictors
-        model.response.check_threshold(threshold)
-        step = _FINE_STEP if n_rows * m <= _EXACT_SCORES else min(m / _BINS_PER_LOG_ODDS, 2**-8)
+        threshold = model.threshold(threshold)
+        step = FINE_STEP if n_rows * m <= _EXACT_SCORES else min(m / _BINS_PER_LOG_ODDS, 2**-8)
         return cls(threshold, step, model.options.weight_kind == "frequency")
 
     def __call__(
@@ -104,21 +110,21 @@ class Assessor:
         errors = np.array([gap @ weights, gap**2 @ weights])
         return ValueSums(weight, means, centred * weights @ centred.T, errors)
 
-    def assess(
-        self, model: Model, basis: Basis, y: np.ndarray, scores: np.ndarray, weights: np.ndarray
-    ) -> Assessment:
+    def assess(self, model: Model, basis: Basis, rows: ScoredRows) -> Assessment:
         """Score rows that are all at hand, and count those whose scores are NaN."""
+        y, scores, weights = rows.y, rows.scores, rows.weights
         (scored,) = np.nonzero(~np.isnan(scores[0]))
         if len(scored) == 0:
             raise OddsmithError(
                 "No row has both an outcome and a prediction, so there is nothing to score. "
                 "Check the data for missing values, and the model for factors of rare levels."
             )
-        tiles = (scored[rows] for rows in row_slices(len(scored), 500_000 // len(scores)))
+        tiles = (scored[some] for some in row_slices(len(scored), 500_000 // len(scores)))
         sums = tree_reduce((self(y[at], scores[:, at], weights[at]) for at in tiles), add)
         counts = weights if self.counts_repeats else np.ones(len(y))
         n, unscored = float(counts[scored].sum()), float(np.delete(counts, scored).sum())
-        return Assessment(model, basis, sums, n, unscored, self.threshold)
+        kept = rows.only(scored) if model.response.has_event else None
+        return Assessment(model, basis, sums, n, unscored, self.threshold, rows=kept)
 
     def _of_classes(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> ClassSums:
         n_classes, likeliest = len(scores), scores.argmax(axis=0)
@@ -151,7 +157,7 @@ class Assessor:
         )
 
 
-def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessment:
+def assess_training(model: Model, rows: Rows, threshold: float | None = None) -> Assessment:
     """Score the training rows, in one pass."""
     scorer = Assessor.of(model, rows.source.n_rows, threshold)
 
@@ -165,7 +171,7 @@ def assess_training(model: Model, rows: Rows, threshold: float = 0.5) -> Assessm
     with steady_arithmetic():
         source = view(limit_source(model, rows.source), width=8 * model.family.n_predictors)
         sums = source.map_reduce(in_block)
-    return Assessment(model, "training rows", sums, model.census.n, 0, threshold)
+    return Assessment(model, "training rows", sums, model.census.n, 0, scorer.threshold)
 
 
 def predicted_scores(model: Model, prediction: Prediction) -> np.ndarray:

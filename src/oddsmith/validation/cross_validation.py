@@ -1,26 +1,28 @@
 """Cross-validation of the whole procedure: transforms, the choice of terms or penalty, the fit."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
+import pandas as pd
 
-from oddsmith.design.columns import Labels, Numbers
-from oddsmith.design.expressions import Call, Expression, Name, label
-from oddsmith.design.formula import Formula
 from oddsmith.design.frame import Frame
-from oddsmith.design.tables import Table
 from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.progress import quietly, report_progress
 from oddsmith.errors import OddsmithError
-from oddsmith.model.fitting import fit_table
 from oddsmith.model.imputation.filled_fits import fit_again
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import predict_frame
 from oddsmith.model.rows import Rows
-from oddsmith.selection.choosing import reselect
-from oddsmith.validation.assessment import OWN_WEIGHTS, Assessment, Assessor, predicted_scores
-from oddsmith.validation.folds import held_out_weights
+from oddsmith.validation.assessment import Assessment, Assessor, predicted_scores
+from oddsmith.validation.folds import as_folds, check_count, held_out_weights
+from oddsmith.validation.metrics import CHIEF_METRICS, metric_series
+from oddsmith.validation.refitting import Procedure
+from oddsmith.validation.resampled_fits import made_finite
+from oddsmith.validation.scored_rows import ScoredRows
 
 _NOTES = {
     "unscored": (
@@ -31,12 +33,20 @@ _NOTES = {
         "Firth's estimates predict {:,.0f} of the observations: without them the rows are "
         "separated, which would give a probability of exactly 0 or 1."
     ),
+    "augmented": (
+        "For {:,.0f} of the observations the other rows are separated, which would give a "
+        "probability of exactly 0 or 1. Their fit was given one more observation."
+    ),
     "absent": (
         "A class was absent from the training rows of {:,.0f} of the folds; there it was given the "
         "probability of half an observation."
     ),
     "unproven": "The search met its time limit in {:,.0f} of the folds.",
 }
+_HELD_OUT = (
+    "These rows were predicted by repeating the whole fit without them. The model itself uses "
+    "every row."
+)
 
 
 @dataclass(frozen=True)
@@ -58,77 +68,95 @@ def cross_validate(
     *,
     folds: int = 10,
     seed: int = 0,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     time_limit: float | None = None,
+    held_out: int | None = None,
 ) -> CrossValidation:
-    """`time_limit` is for each fold's search; by default it is that of the original search."""
-    options, groups = model.options, rows.encoder.groups
+    """`time_limit` is for each fold's search; by default it is that of the original search.
+
+    With `held_out`, there is one split: so many of the folds are predicted from the others.
+    """
     with steady_arithmetic():
-        frame, y, weights = _outcomes(rows)
+        purpose = "Holding out rows" if held_out else "Cross-validation"
+        procedure = Procedure.of(model, rows, purpose, time_limit)
+        frame, y, weights = procedure.frame, procedure.y, procedure.weights
         scorer = Assessor.of(model, len(y), threshold)
-        clusters = groups.codes(frame) if groups and options.cluster else None
         strata = y if model.response.has_classes else np.zeros(len(y))
         dealt = held_out_weights(
-            strata, weights, clusters, counts_repeats=scorer.counts_repeats, folds=folds, seed=seed
+            strata,
+            weights,
+            procedure.clusters,
+            counts_repeats=scorer.counts_repeats,
+            folds=folds,
+            seed=seed,
         )
-        recipe, parts, formulas, events = _recipe(model, time_limit), [], [], Counter[str]()
+        if held_out:
+            dealt, folds = iter([sum(islice(dealt, held_out), np.zeros(len(y)))]), 1
+        parts, formulas, events = [], [], Counter[str]()
         for fold, held in enumerate(dealt):
             report_progress(f"Cross-validating: fold {fold + 1} of {folds}", fold / folds)
-            at = np.flatnonzero(held)
+            at, used = np.flatnonzero(held), np.flatnonzero(weights > held)
             try:
                 with quietly():
-                    trained = _Fold.train(recipe, rows.table, frame, y, weights - held)
+                    trained = _Fold(procedure.recipe, *procedure.fit(used, (weights - held)[used]))
                     scores, is_settled = trained.scores(frame.rows(at))
             except OddsmithError as error:
-                raise OddsmithError(
-                    f"Cross-validation cannot fit the rows outside fold {fold + 1} of {folds}. "
-                    f"{error}"
-                ) from error
+                rest = "that are left" if held_out else f"outside fold {fold + 1} of {folds}"
+                raise OddsmithError(f"{purpose} cannot fit the rows {rest}. {error}") from error
             if trained.model.selected and trained.model.selected.stopped_by == "interrupt":
                 raise KeyboardInterrupt  # a search takes Ctrl-C as a request for its best so far
-            events["settled"] += (held[at] if scorer.counts_repeats else at >= 0) @ is_settled
+            rule = "settled" if _has_firth(model) else "augmented"
+            events[rule] += (held[at] if scorer.counts_repeats else at >= 0) @ is_settled
             events["absent"] += trained.lacks_a_class
             events["unproven"] += bool(trained.model.selected and trained.model.selected.stopped_by)
             parts.append((at, np.full(len(at), fold), held[at], scores))
             formulas.append(str(trained.model.schema.formula))
         at, fold_of, held, scores = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
-        found = scorer.assess(model, "cross-validation", y[at], scores, held)
-    counts = {"unscored": found.unscored, **events}
+        positions = frame.position_array()[at]
+        scored = ScoredRows(positions, y[at], scores, held)
+        found = scorer.assess(model, "held-out rows" if held_out else "cross-validation", scored)
+    counts = dict.fromkeys(_NOTES, 0.0) | {"unscored": found.unscored, **events}
     notes = tuple(note.format(counts[name]) for name, note in _NOTES.items() if counts[name])
-    positions = frame.position_array()[at]
-    assessment = replace(found, notes=notes)
+    assessment = replace(found, notes=notes + (_HELD_OUT,) * bool(held_out))
     return CrossValidation(assessment, positions, fold_of, y[at], held, scores, tuple(formulas))
 
 
-def _outcomes(rows: Rows) -> tuple[Frame, np.ndarray, np.ndarray]:
-    """A frame in which each row has one outcome, with the outcomes and their weights."""
-    frame, y, weights = rows.encoder.outcomes(
-        rows.to_refit("Cross-validation").in_memory("Cross-validation")
-    )
-    response, trials = rows.encoder.schema.formula.response, rows.encoder.options.trials
-    if trials:
-        used = rows.encoder.schema.formula.predictors
-        if not isinstance(response, Name) or {trials, response.name}.intersection(used):
-            raise OddsmithError(
-                f"Cross-validation splits each row's trials, so {label(response)!r} and {trials!r} "
-                "must be columns of their own that no term uses. Copy them to new columns."
-            )
-        one_each = {response.name: Numbers(y.astype(float)), trials: Numbers(np.ones(len(y)))}
-        frame = frame.with_columns(one_each)
-    return frame, y, np.ones(len(y)) if weights is None else weights
+def hold_out(
+    model: Model, rows: Rows, share: float, *, seed: int, threshold: float | None
+) -> Assessment:
+    held, folds = as_folds(share)
+    found = cross_validate(model, rows, folds=folds, seed=seed, threshold=threshold, held_out=held)
+    return found.assessment
 
 
-def _recipe(model: Model, time_limit: float | None) -> Model:
-    """The model with what a fold needs of it; robust errors would not change a prediction."""
-    selected = model.selected
-    if time_limit is not None:
-        if selected is None or not time_limit > 0:
-            raise OddsmithError("time_limit is a positive number of seconds, for a selected model.")
-        selected = replace(selected, request=replace(selected.request, time_limit=time_limit))
-    options = replace(
-        model.options, cov="model", cluster=None, strata=None, subset=None, event=None
-    )
-    return replace(model, options=options, selected=selected)
+def repeated_metrics(
+    validate: Callable[[int], Assessment], repeats: int, seed: int, level: float
+) -> pd.Series:
+    """The mean of each metric over consecutive seeds; and the chief ones' `_sd, _min, _max`."""
+    check_count("repeats", repeats, 1, 1_000)
+    check_count("seed", seed, 0)
+    if repeats == 1:
+        return metric_series(validate(seed), level)
+    runs = []
+    for repeat in range(repeats):
+        report_progress(f"Cross-validating: repeat {repeat + 1} of {repeats}", repeat / repeats)
+        with quietly():
+            runs.append(metric_series(validate(seed + repeat), level))
+    table = pd.DataFrame([run.to_dict() for run in runs])
+    # A mean of p-values is no p-value.
+    found = table.loc[:, ~table.columns.str.startswith("hosmer")].mean().to_dict()
+    for name in filter(found.__contains__, CHIEF_METRICS):
+        with np.errstate(invalid="ignore"):
+            spread = {"sd": table[name].std(), "min": table[name].min(), "max": table[name].max()}
+        found |= {f"{name}_{key}": value for key, value in spread.items()}
+    series = pd.Series(found | {"repeats": repeats}, dtype=float, name=runs[0].name)
+    series.attrs["notes"] = list(dict.fromkeys(n for run in runs for n in run.attrs["notes"]))
+    return series
+
+
+def _has_firth(model: Model) -> bool:
+    """Whether this kind of model has Firth's estimates."""
+    return isinstance(model.family, Logit)
 
 
 @dataclass(frozen=True)
@@ -137,38 +165,23 @@ class _Fold:
     model: Model
     rows: Rows
 
-    @classmethod
-    def train(
-        cls, recipe: Model, table: Table, frame: Frame, y: np.ndarray, weights: np.ndarray
-    ) -> "_Fold":
-        options, response, selected = recipe.options, recipe.response, recipe.selected
-        is_used = weights > 0
-        frame = frame.rows(is_used)
-        if options.weights or options.trials:
-            frame = frame.with_columns({OWN_WEIGHTS: Numbers(weights[is_used])})
-            options = replace(options, weights=OWN_WEIGHTS)
-        if response.has_classes and not options.trials:
-            options = replace(options, baseline=response.classes.coded[y[is_used].min()])
-        training = table.changed(lambda _: frame)
-        formula = fittable(recipe.schema.formula if selected is None else selected.scope, frame)
-        if selected is None:
-            return cls(recipe, *fit_table(formula, training, options))
-        asked = replace(recipe, options=options, selected=replace(selected, scope=formula))
-        return cls(recipe, *reselect(asked, training))
-
     @property
     def lacks_a_class(self) -> bool:
-        return self.model.family != self.recipe.family
+        return self.model.response.family != self.recipe.response.family
 
     def scores(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-        """Also returns a mask of the rows that Firth's estimates had to predict."""
+        """Also returns a mask of the rows that finite estimates had to predict."""
         model, is_settled = self.model, np.zeros(frame.n_rows, bool)
         scores = predicted_scores(model, predict_frame(model, frame, "nan"))
         if self.recipe.solution.separation is None and np.isinf(scores).any():
-            is_settled, options = np.isinf(scores).any(axis=0), replace(model.options, firth=True)
-            firth, _ = fit_again(model, self.rows, model.schema.formula, options)
-            prediction = predict_frame(firth, frame.rows(is_settled), "nan")
-            scores[:, is_settled] = predicted_scores(firth, prediction)
+            is_settled = np.isinf(scores).any(axis=0)
+            if _has_firth(model):
+                options = replace(model.options, firth=True)
+                finite, _ = fit_again(model, self.rows, model.schema.formula, options)
+            else:
+                finite = made_finite(model, self.rows)
+            prediction = predict_frame(finite, frame.rows(is_settled), "nan")
+            scores[:, is_settled] = predicted_scores(finite, prediction)
         return self._for_every_class(scores), is_settled
 
     def _for_every_class(self, scores: np.ndarray) -> np.ndarray:
@@ -179,18 +192,3 @@ class _Fold:
         return np.stack(
             [scores[own.coded.index(name)] if name in own.coded else rare for name in every.coded]
         )
-
-
-def fittable(formula: Formula, frame: Frame) -> Formula:
-    """Leave out the terms of a factor that has only one level in these rows."""
-
-    def has_one_level(part: Expression) -> bool:
-        is_declared = isinstance(part, Call) and part.function == "C"
-        inner = part.arguments[0] if isinstance(part, Call) and is_declared else part
-        column = frame.columns.get(inner.name) if isinstance(inner, Name) else None
-        if column is None or not (is_declared or isinstance(column, Labels)):
-            return False
-        return len(np.unique(column.as_labels.codes[~column.missing()])) <= 1
-
-    lost = set(filter(has_one_level, formula.parts))
-    return replace(formula, terms=tuple(term for term in formula.terms if lost.isdisjoint(term)))

@@ -37,6 +37,11 @@ def confusion_table(assessment: Assessment) -> pd.DataFrame:
     return pd.DataFrame(counts, labels.rename("observed"), labels.rename("predicted"))
 
 
+def flagged_counts(risks: KeyedSums) -> np.ndarray:
+    """The false and the true positives, when none, one, two... of the highest risks are flagged."""
+    return np.vstack([np.zeros(2), np.cumsum(risks.sums[::-1, :2], axis=0)])
+
+
 def roc_table(assessment: Assessment) -> pd.DataFrame:
     """`threshold, sensitivity, specificity`, when probabilities from the threshold up are flagged.
 
@@ -44,13 +49,13 @@ def roc_table(assessment: Assessment) -> pd.DataFrame:
     """
     tables = {}
     for label, risks in risks_by_class(assessment, "ROC curve"):
-        flagged = np.vstack([np.zeros(2), np.cumsum(risks.sums[::-1, :2], axis=0)])
+        flagged = flagged_counts(risks)
         with np.errstate(invalid="ignore"):
             false_alarms, hits = (flagged / flagged[-1]).T
         threshold = np.concatenate([[np.inf], expit(risks.keys[::-1])])
         columns = {"threshold": threshold, "sensitivity": hits, "specificity": 1 - false_alarms}
         tables[label] = pd.DataFrame(columns)
-    return _joined(tables)
+    return joined_by_class(tables)
 
 
 def calibration_table(
@@ -74,7 +79,7 @@ def calibration_table(
         tables[label] = pd.DataFrame(
             {"n": n, "predicted": expected / n, "observed": share, "low": low, "high": high}
         )
-    return _joined(tables)
+    return joined_by_class(tables)
 
 
 def group_starts(assessment: Assessment, weights: np.ndarray, groups: int) -> np.ndarray:
@@ -90,7 +95,7 @@ def group_starts(assessment: Assessment, weights: np.ndarray, groups: int) -> np
     return starts[starts < len(weights)]
 
 
-def _joined(tables: dict[Level, pd.DataFrame]) -> pd.DataFrame:
+def joined_by_class(tables: dict[Level, pd.DataFrame]) -> pd.DataFrame:
     if len(tables) > 1:
         for label, table in tables.items():
             table.insert(0, "class", label)

@@ -1,6 +1,7 @@
 """Shuffle observations for the dealer: seeded, stratified by class, with clusters kept whole."""
 
 from collections.abc import Iterator
+from numbers import Real
 
 import numpy as np
 
@@ -25,8 +26,7 @@ def held_out_weights(
 
     The repeats of a row are separate observations, so they are dealt separately.
     """
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise OddsmithError(f"seed is {seed!r}, but it must be a whole number from 0 up.")
+    check_count("seed", seed, 0)
     has_repeats = counts_repeats and (weights == np.floor(weights)).all() and weights.max() > 1
     # A card is one observation, a whole row, or a cluster; `cards` says whose each is.
     owners = np.arange(len(strata)) if clusters is None else np.unique_inverse(clusters)[1]
@@ -47,6 +47,20 @@ def held_out_weights(
         return np.bincount(cards, dealt)[owners] * (weights / sizes[owners])
 
     return map(held_out, range(folds))
+
+
+def as_folds(share: float) -> tuple[int, int]:
+    """The smallest k and K for which k of K folds are about this share of the rows."""
+    if not isinstance(share, Real) or not 0.01 <= share <= 0.9:
+        raise OddsmithError(f"The share to hold out is {share!r}. Give one from 0.01 to 0.9.")
+    folds = next(n for n in range(2, 5_000) if abs(round(share * n) / n - share) <= share / 50)
+    return round(share * folds), folds
+
+
+def check_count(name: str, value: int, least: int, most: float = np.inf) -> None:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        span = f"from {least:,} up" if most == np.inf else f"from {least:,} to {most:,}"
+        raise OddsmithError(f"{name} is {value!r}, but it must be a whole number {span}.")
 
 
 def _check_folds(folds: int, most: int, units: str) -> None:

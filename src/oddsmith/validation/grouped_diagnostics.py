@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from oddsmith.engine.data.arrays import to_host
 from oddsmith.engine.data.threads import steady_arithmetic
@@ -19,7 +19,9 @@ from oddsmith.inference.row_groups import (
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 from oddsmith.validation.assessment import Assessment
-from oddsmith.validation.curves import calibration_table, roc_table
+from oddsmith.validation.calibration import smooth_table
+from oddsmith.validation.curves import calibration_table, flagged_counts, risks_by_class, roc_table
+from oddsmith.validation.decisions import decision_table
 from oddsmith.validation.metrics import class_metrics
 
 _CURVE_POINTS = 400
@@ -73,6 +75,32 @@ def risk_groups(
     groups = int(np.clip(assessment.n // (fewest + 1), 2, groups))
     tables = _by_class(calibration_table(assessment, groups, level))
     return [table[table["n"] >= fewest * (1 - 1e-9)] for table in tables]
+
+
+def smooth_curve(assessment: Assessment, include_rows: bool, level: float) -> pd.DataFrame:
+    """The event's calibration curve. Its ends are risks of single rows, so they may be cut off."""
+    table = smooth_table(assessment, 100, level)
+    if include_rows:
+        return table
+    return table[4:-4] if assessment.n >= 10 * _fewest_observations(assessment) else table[:0]
+
+
+def decision_curves(assessment: Assessment, include_rows: bool) -> list[pd.DataFrame]:
+    """For the event, or each class: the net benefit, as far as nearly all risks reach.
+
+    Between two close thresholds may lie a single row, so they may be taken further apart.
+    """
+    classes, tables = risks_by_class(assessment, "decision curve"), []
+    highest = max(risks.keys[int(0.99 * (len(risks.keys) - 1))] for _, risks in classes)
+    top = next((top for top in (0.05, 0.1, 0.2, 0.5) if logit(top) > highest), 1.0)
+    thresholds = np.arange(100) * top / 100
+    whole = _by_class(decision_table(assessment, thresholds))
+    for (_, risks), table in zip(classes, whole, strict=True):
+        flagged = flagged_counts(risks).sum(axis=1)[::-1]
+        below = 1 - flagged[np.searchsorted(risks.keys, logit(thresholds), "right")] / flagged[0]
+        ends = group_ends(below * assessment.n, _fewest_observations(assessment), 100)
+        tables.append(table if include_rows else table.iloc[[0, *ends, -1]])
+    return tables
 
 
 def linear_residuals(model: Model, rows: Rows, include_rows: bool) -> Residuals:

@@ -6,19 +6,27 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit
 
-from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.keyed import KeyedSums
-from oddsmith.engine.data.matrix import DesignMatrix
-from oddsmith.engine.data.sources import MemorySource
 from oddsmith.engine.data.threads import steady_arithmetic
-from oddsmith.engine.families.logit import Logit
-from oddsmith.engine.progress import quietly
-from oddsmith.engine.solvers.solve import solve
-from oddsmith.errors import ConvergenceError
 from oddsmith.inference.wald import quantile_for
 from oddsmith.validation.assessment import Assessment, ClassSums, ValueSums
+from oddsmith.validation.calibration import calibration_figures, with_bounds
 from oddsmith.validation.curves import class_sums, group_starts, risks_by_class
+from oddsmith.validation.decisions import average_precision
 
+# Those that depend on no threshold, and are not bounds or counts.
+CHIEF_METRICS = (
+    "auc",
+    "r_squared",
+    "calibration_slope",
+    "calibration_intercept",
+    "observed_over_expected",
+    "average_precision",
+    "brier",
+    "log_loss",
+    "rmse",
+    "mae",
+)
 _GROUPS = 10
 
 
@@ -27,7 +35,7 @@ def metric_series(assessment: Assessment, level: float = 0.95) -> pd.Series:
     quantile_for(level)
     with steady_arithmetic():
         sums = assessment.sums
-        found = _of_values(sums) if isinstance(sums, ValueSums) else _of_classes(assessment, level)
+        found = (_of_values if isinstance(sums, ValueSums) else _of_classes)(assessment, level)
     counts = {"n": assessment.n}
     if assessment.basis != "training rows":
         counts["unscored"] = assessment.unscored
@@ -48,35 +56,52 @@ def class_metrics(assessment: Assessment, level: float = 0.95) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def _of_values(sums: ValueSums) -> dict[str, float]:
+def _of_values(assessment: Assessment, level: float) -> dict[str, float]:
+    sums, options, n = assessment.sums, assessment.model.options, assessment.n
+    assert isinstance(sums, ValueSums)
     absolute, squared = sums.errors
     (total, shared), (_, predicted) = sums.products
     # A constant prediction varies by rounding alone.
     varies = predicted > 1e-28 * sums.weight * sums.means[1] ** 2
+    slope = shared / predicted if varies else nan
+    is_plain = not options.cluster and options.weight_kind != "sampling" and n > 2
+    of_slope, of_shift = nan, nan
+    if is_plain:
+        of_slope = np.sqrt(max(total - slope * shared, 0) / (n - 2) / predicted)
+        of_shift = np.sqrt(max(total - 2 * shared + predicted, 0) / (n - 1) / sums.weight)
+        of_slope, of_shift = (
+            of_slope * quantile_for(level, n - 2),
+            of_shift * quantile_for(level, n - 1),
+        )
     return {
         "rmse": np.sqrt(squared / sums.weight),
         "mae": absolute / sums.weight,
         "r_squared": 1 - squared / total if total else nan,
-        "calibration_slope": shared / predicted if varies else nan,
-        "calibration_intercept": sums.means[0] - sums.means[1],
+        **with_bounds("calibration_slope", slope, of_slope),
+        **with_bounds("calibration_intercept", sums.means[0] - sums.means[1], of_shift),
     }
 
 
 def _of_classes(assessment: Assessment, level: float) -> dict[str, float]:
     sums, _ = class_sums(assessment, "classes")
     confusion, weight = sums.confusion, sums.confusion.sum()
-    figures = {
+    losses = {"brier": sums.brier / weight, "log_loss": sums.log_loss / weight}
+    accuracies = {
         "accuracy": confusion.trace() / weight,
         "balanced_accuracy": _mean(confusion.diagonal() / confusion.sum(axis=1)),
-        "log_loss": sums.log_loss / weight,
-        "brier": sums.brier / weight,
     }
     if len(confusion) > 2:
-        figures["auc"] = _mean(np.array([area_under_curve(risks)[0] for risks in sums.risks]))
-        return figures | _hosmer_lemeshow(assessment, sums)
+        each = {
+            "auc": [area_under_curve(risks)[0] for risks in sums.risks],
+            "average_precision": list(map(average_precision, sums.risks)),
+            "f1": [_rates(confusion, at)["f1"] for at in range(len(confusion))],
+        }
+        means = {name: _mean(np.array(values)) for name, values in each.items()}
+        return means | losses | accuracies | _hosmer_lemeshow(assessment, sums)
     cells = ["true_negatives", "false_positives", "false_negatives", "true_positives"]
-    figures |= _of_risks(assessment, sums.risks[0], level) | _hosmer_lemeshow(assessment, sums)
-    figures |= {"threshold": assessment.threshold} | _rates(confusion, 1)
+    figures = _of_risks(assessment, sums.risks[0], level) | losses
+    figures |= _hosmer_lemeshow(assessment, sums)
+    figures |= {"threshold": assessment.threshold} | _rates(confusion, 1) | accuracies
     return figures | dict(zip(cells, confusion.ravel(), strict=True))
 
 
@@ -95,6 +120,7 @@ def _rates(confusion: np.ndarray, at: int) -> dict[str, float]:
         "specificity": rejections / (total - cases),
         "ppv": hits / flagged,
         "npv": rejections / (total - flagged),
+        "f1": 2 * hits / (cases + flagged),
     }
 
 
@@ -102,7 +128,9 @@ def _of_risks(assessment: Assessment, risks: KeyedSums, level: float) -> dict[st
     area, error = area_under_curve(risks)
     reach = nan if assessment.model.options.cluster else quantile_for(level) * error
     low, high = np.clip([area - reach, area + reach], 0, 1)
-    return {"auc": area, "auc_low": low, "auc_high": high} | _calibration(risks)
+    ranking = {"auc": area, "auc_low": low, "auc_high": high}
+    calibration = calibration_figures(assessment, risks, level)
+    return ranking | calibration | {"average_precision": average_precision(risks)}
 
 
 def area_under_curve(risks: KeyedSums) -> tuple[float, float]:
@@ -114,31 +142,6 @@ def area_under_curve(risks: KeyedSums) -> tuple[float, float]:
     placements = np.column_stack([1 - below[:, 1], below[:, 0]])
     variances = (squares * (placements - area) ** 2).sum(axis=0) / (totals**2 - squares.sum(axis=0))
     return float(area), float(np.sqrt(variances.sum()))
-
-
-def _calibration(risks: KeyedSums) -> dict[str, float]:
-    """Regress the outcome on the predicted log-odds; for the intercept, with a slope of 1."""
-    is_finite = np.isfinite(risks.keys)
-    at, y = np.nonzero(risks.sums[:, :2] * is_finite[:, None])
-    log_odds, weights = risks.keys[at], risks.sums[at, y]
-    # A certain prediction that came true says nothing; one that failed leaves no fit.
-    has_failed = (risks.sums[:, :2][risks.keys[:, None] == [np.inf, -np.inf]] > 0).any()
-    if has_failed or len(np.unique(y)) < 2:
-        return {"calibration_slope": nan, "calibration_intercept": nan}
-
-    def last_coefficient(columns: np.ndarray, offset: np.ndarray | None) -> float:
-        block = Block(DesignMatrix.of(columns, intercept=True), y.astype(np.int16), weights, offset)
-        try:
-            with quietly():
-                found = solve(MemorySource(block), Logit(2), intercept=True)
-        except ConvergenceError:
-            return nan
-        return nan if found.separation or len(found.aliased) else float(found.coef[0, -1])
-
-    return {
-        "calibration_slope": last_coefficient(log_odds[:, None], None),
-        "calibration_intercept": last_coefficient(np.zeros((len(y), 0)), log_odds),
-    }
 
 
 def _hosmer_lemeshow(assessment: Assessment, sums: ClassSums) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Assess a model on rows that it was not fitted to."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from oddsmith.io.training_files import protect
 from oddsmith.io.user_data import Wanted, aligned_column, named_columns, new_frame
 from oddsmith.model.encoder import Encoder
 from oddsmith.model.model import Model
-from oddsmith.model.prediction import outside_range, predict_frame
+from oddsmith.model.prediction import Prediction, outside_range, predict_frame
 from oddsmith.model.trained import Trained
 from oddsmith.validation.assessment import (
     OWN_WEIGHTS,
@@ -30,6 +30,7 @@ from oddsmith.validation.assessment import (
     assess_training,
     predicted_scores,
 )
+from oddsmith.validation.scored_rows import Predicted, ScoredRows
 
 _MANY_OUTSIDE = 0.05  # the share of new rows, beyond chance, that is worth a warning
 
@@ -38,7 +39,7 @@ def assess(
     trained: Trained,
     data: Any = None,
     y: Any = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     *,
     offset: Any = None,
     weights: Any = None,
@@ -57,11 +58,38 @@ def protect_files_of(data: Any) -> None:
 
 
 def _assess_new(
-    model: Model, data: Any, y: Any, threshold: float, *, offset: Any, weights: Any
+    model: Model, data: Any, y: Any, threshold: float | None, *, offset: Any, weights: Any
 ) -> Assessment:
     """Rows with a missing value, or a label that the model lacks, are counted as `unscored`."""
+    threshold = model.threshold(threshold)
+    new = _new_rows(model, data, y, offset, weights)
+    with steady_arithmetic():
+        scores = predicted_scores(model, new.prediction)
+        scored = ScoredRows(new.frame.position_array(), new.y, scores, new.weights)
+        found = Assessor.of(model, len(new.y), threshold).assess(model, "new data", scored)
+    return replace(found, unscored=found.unscored + new.lacking, notes=new.notes)
+
+
+def predicted_new(model: Model, data: Any, y: Any, offset: Any, weights: Any) -> Predicted:
+    """The new rows that have both an outcome and a prediction."""
+    protect_files_of(data)
+    new = _new_rows(model, data, y, offset, weights)
+    return Predicted.of(model, new.frame, new.prediction, new.y, new.weights).known()
+
+
+@dataclass(frozen=True)
+class _NewRows:
+    frame: Frame  # the rows with an outcome, one in each
+    y: np.ndarray
+    weights: np.ndarray
+    prediction: Prediction
+    lacking: float  # the other observations
+    notes: tuple[str, ...]
+
+
+def _new_rows(model: Model, data: Any, y: Any, offset: Any, weights: Any) -> _NewRows:
+    model.response.require_predictions()
     frame = _with_outcomes(model, data, y, offset)
-    scorer = Assessor.of(model, frame.n_rows, threshold)
     sizes = new_weights(model, data, frame, weights)
     is_known = ~np.isnan(sizes)
     for name in [*columns_in(model.schema.formula.response), *filter(None, [model.options.trials])]:
@@ -77,16 +105,15 @@ def _assess_new(
         except UnseenLevelError as error:
             prediction = predict_frame(model, known, "nan")
             notes.append(_unscored_for(error))
-        scores = predicted_scores(model, prediction)
-        if notes and np.isnan(scores[0]).all():
-            raise OddsmithError(f"No row can be scored. {notes[0]}")
-        assert used is not None
-        found = scorer.assess(model, "new data", outcomes, scores, used)
-    lacking = np.nan_to_num(sizes[~is_known], nan=1) if scorer.counts_repeats else ~is_known
+    if notes and np.isnan(prediction.eta).all():
+        raise OddsmithError(f"No row can be scored. {notes[0]}")
+    assert used is not None
+    counts_repeats = model.options.weight_kind == "frequency"
+    lacking = np.nan_to_num(sizes[~is_known], nan=1) if counts_repeats else ~is_known
     notes += _extrapolation(model, frame)
     for note in notes:
         warn(note)
-    return replace(found, unscored=found.unscored + float(lacking.sum()), notes=tuple(notes))
+    return _NewRows(known, outcomes, used, prediction, float(lacking.sum()), tuple(notes))
 
 
 def _has_known_class(model: Model, frame: Frame, is_used: np.ndarray, notes: list[str]) -> Any:

@@ -20,7 +20,7 @@ from oddsmith.model.rows import Rows
 from oddsmith.model.selected import Selected
 from oddsmith.selection.choosing import search, space_of
 from oddsmith.selection.scope import Scope
-from oddsmith.validation.cross_validation import fittable
+from oddsmith.validation.refitting import fittable
 
 
 def inclusion_rates(

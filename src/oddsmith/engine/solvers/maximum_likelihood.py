@@ -119,6 +119,17 @@ def maximise_likelihood(
     return _solution(fitting, coef, minimum, free)
 
 
+def maximise_unless_stalled(
+    source: Source, family: Family, *, intercept: bool, start: np.ndarray | None
+) -> Solution | None:
+    """For resampling: None where the rows look separated, which is then not proved."""
+    fitting, minimum = _first_attempt(source, family, source.sample(PROBE_ROWS), intercept, start)
+    if not minimum.converged or minimum.factor.is_damped:
+        return None
+    coef = fitting.basis.to_original(minimum.coef.reshape(family.n_predictors, -1))
+    return _solution(fitting, coef, minimum, None)
+
+
 def _first_attempt(
     source: Source, family: Family, probe: Block, intercept: bool, start: np.ndarray | None
 ) -> tuple[_Fitting, Minimum]:

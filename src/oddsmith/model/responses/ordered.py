@@ -72,7 +72,7 @@ class Ordered(Response):
 
     @property
     def effect_meaning(self) -> str:
-        return f"An odds ratio multiplies the odds of a higher class, at every threshold,"
+        return "An odds ratio multiplies the odds of a higher class, at every threshold,"
 
     @property
     def reported(self) -> list[int]:

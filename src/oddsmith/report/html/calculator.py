@@ -43,7 +43,7 @@ def _why_no_calculator(model: Model) -> str | None:
 
 def _why_no_interval(model: Model) -> str | None:
     if model.root is None:
-        return "A penalised fit has no standard errors, so there is no interval."
+        return f"A {model.shrinkage} fit has no standard errors, so there is no interval."
     if model.df_errors == 0:
         return "There are too few clusters for an interval."
     if model.root.size > _MOST_NUMBERS:

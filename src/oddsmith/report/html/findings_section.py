@@ -135,7 +135,11 @@ def _preface(model: Model) -> Iterator[str]:
         yield f"The odds of a class are its probability, divided by that of {baseline}."
     yield "Each comparison holds the other variables fixed, and shows an association, not a cause."
     if model.root is None:
-        yield "The penalty shrinks these effects, and they have no intervals."
+        yield (
+            f"These effects were {model.shrinkage}, and they have no intervals."
+            if model.adjustments
+            else "The penalty shrinks these effects, and they have no intervals."
+        )
     yield "Variables come in order of importance, each judged as a whole."
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import isnan
+from math import isfinite, isnan, nan
 
 import pandas as pd
 
@@ -20,8 +20,8 @@ from oddsmith.report.html.page_blocks import (
     Section,
 )
 from oddsmith.report.plots.class_plots import calibration, confusion, roc
+from oddsmith.report.plots.decision_plots import decision, precision_recall
 from oddsmith.validation.assessment import Assessment
-from oddsmith.validation.curves import confusion_table
 from oddsmith.validation.metrics import metric_series
 from oddsmith.validation.quick_validation import (
     SECONDS_PER_SEARCH,
@@ -31,24 +31,31 @@ from oddsmith.validation.quick_validation import (
 
 _BASES = {  # a column's heading, and the start of a sentence
     "new data": ("New data", "On new data"),
+    "held-out rows": ("Held-out rows", "On held-out rows"),
     "cross-validation": ("Cross-validated", "In cross-validation"),
     "training rows": ("Training rows", "On its training rows"),
 }
 _NAMES = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
     "auc_low": "  {interval}",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Accuracy, averaged over classes",
-    "sensitivity": "Sensitivity, at a threshold of {threshold:g}",
-    "specificity": "Specificity, at a threshold of {threshold:g}",
-    "brier": "Brier score (0 is perfect)",
-    "log_loss": "Log loss (0 is perfect)",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
     "r_squared": "R-squared",
     "calibration_slope": "Calibration slope (1 is ideal)",
+    "calibration_slope_low": "  {interval}",
     "calibration_intercept": "Calibration intercept (0 is ideal)",
+    "calibration_intercept_low": "  {interval}",
+    "observed_over_expected": "Observed over expected events (1 is ideal)",
+    "observed_over_expected_low": "  {interval}",
     "hosmer_lemeshow_p": "Hosmer-Lemeshow p (small means poor calibration)",
+    "average_precision": "Average precision",
+    "brier": "Brier score (0 is perfect)",
+    "log_loss": "Log loss (0 is perfect)",
+    "sensitivity": "Sensitivity, at a threshold of {threshold:g}",
+    "specificity": "Specificity, at a threshold of {threshold:g}",
+    "f1": "F1",
+    "balanced_accuracy": "Accuracy, averaged over classes",
+    "accuracy": "Accuracy",
 }
 
 
@@ -70,7 +77,13 @@ def performance_section(analysis: Analysis) -> Section:
         fewest = min(analysis.model.census.n_rows, fairest.n)
         if analysis.include_rows or fewest >= 2 * SMALLEST_GROUP:
             shown = replace(analysis, test=fairest)
-            blocks.append(Gallery([roc(shown), calibration(shown), confusion(shown)]))
+            plots = [
+                roc,
+                calibration,
+                precision_recall,
+                *[decision] * analysis.model.response.has_event,
+            ]
+            blocks.append(Gallery([plot(shown) for plot in (*plots, confusion)]))
         else:
             blocks.append(TOO_FEW)
     return Section("performance", "Performance", blocks)
@@ -81,17 +94,23 @@ def verdict(analysis: Analysis) -> str:
     if not (columns := analysis.once(_metrics)):
         return ""
     metrics = columns[0]
-    basis, assessment = _BASES[str(metrics.name)][1], analysis.once(_assessments)[0]
+    basis = _BASES[str(metrics.name)][1]
     if not analysis.model.response.has_classes:
         error, explained = (metric_text(metrics[key], False) for key in ("rmse", "r_squared"))
         share = f", and R-squared is {explained}" if explained else ""
         return f"{basis}, its root mean squared error is {error}{share}."
-    area = "" if isnan(metrics["auc"]) else f", with an AUC of {metrics['auc']:.3f}"
-    totals = confusion_table(assessment).sum(axis=1)
-    return (
-        f"{basis}, it classifies {metrics['accuracy']:.1%} correctly{area}; always naming the "
-        f"commonest class gets {totals.max() / totals.sum():.1%}."
+    if isnan(metrics["auc"]):
+        return f"{basis}, its Brier score is {metrics['brier']:.3f}."
+    slope, ratio = (
+        metrics.get(key, nan) for key in ("calibration_slope", "observed_over_expected")
     )
+    calibration = ""
+    if metrics.name != "training rows" and isfinite(slope + ratio):
+        calibration = (
+            f", its calibration slope is {slope:.2f}, and there are {ratio:.2f} events for each "
+            "one that it expects"
+        )
+    return f"{basis}, its AUC is {metrics['auc']:.3f}{calibration}."
 
 
 def _validation(analysis: Analysis) -> QuickValidation:
@@ -159,6 +178,7 @@ def _cell(key: str, metrics: pd.Series, has_classes: bool) -> str:
     value = metrics[key]
     if isnan(value):
         return ""
-    if key == "auc_low":
-        return interval(f"{value:.3f}", f"{metrics['auc_high']:.3f}")
+    if key.endswith("_low"):
+        high = metrics[key.removesuffix("low") + "high"]
+        return interval(metric_text(value, has_classes), metric_text(high, has_classes))
     return p_value(value) if key.endswith("_p") else metric_text(value, has_classes)

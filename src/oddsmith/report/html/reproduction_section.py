@@ -94,6 +94,7 @@ def _table_call(model: Model) -> Iterator[str]:
         asked |= {"time_limit": None} if request.time_limit == float("inf") else {}
         search = _arguments(["fit", repr(request.criterion)], asked)
         yield f"fit = om.select({search}).best{'.refit()' * selected.is_refitted}"
+    yield from (f"# {adjustment.describe()}" for adjustment in model.adjustments)
 
 
 def _changed_options(options: Options) -> dict[str, Any]:

@@ -12,13 +12,14 @@ from oddsmith.report.plots import style
 from oddsmith.report.plots.plot import Plot, naming_the_class
 from oddsmith.report.plots.style import GREY, INK, MOST_CLASSES, SMALL, colour, marker
 from oddsmith.validation.curves import confusion_table
-from oddsmith.validation.grouped_diagnostics import risk_groups, roc_curves
+from oddsmith.validation.grouped_diagnostics import risk_groups, roc_curves, smooth_curve
 
-_SOURCES = {
+SOURCES = {
     "training rows": "On the training rows, which flatter the model.",
     "test images": "On the test images.",
     "new data": "On new data.",
     "cross-validation": "Cross-validated.",
+    "held-out rows": "On held-out rows.",
 }
 _DASHES = ("-", "--", "-.")
 _MOST_NUMBERED = 15  # classes whose cells are printed
@@ -77,7 +78,7 @@ def roc(analysis: Analysis) -> Plot:
         ax.text(0.97, 0.04, text * int(area >= 0), ha="right", transform=ax.transAxes)
 
     size = (3.8 + class_key_width(model, " (0.000)"), 3.6)
-    return Plot("ROC curve", draw, size, _SOURCES[basis] + class_note(model))
+    return Plot("ROC curve", draw, size, SOURCES[basis] + class_note(model))
 
 
 def calibration(analysis: Analysis, groups: int = 10) -> Plot:
@@ -86,6 +87,11 @@ def calibration(analysis: Analysis, groups: int = 10) -> Plot:
     keys = class_keys(model)
     has_bars = len(keys) == 1 and any(table["low"].notna().any() for table in tables)
     reached = np.nan_to_num(pd.concat(tables)[["predicted", "observed", "high"]]).max(initial=0)
+    smooth = None
+    if model.response.has_event:
+        smooth = smooth_curve(analysis.fairest, analysis.include_rows, analysis.level)
+        reached = np.max(smooth[["predicted", "observed"]].to_numpy(), initial=reached)
+    is_smooth = smooth is not None and len(smooth) > 0
     top = 1.1 * reached if 0 < reached < 0.6 else 1.0
 
     def draw(axes: list[Axes]) -> None:
@@ -96,7 +102,11 @@ def calibration(analysis: Analysis, groups: int = 10) -> Plot:
             x, shade = table["predicted"], colour(number)
             if has_bars:
                 ax.vlines(x, table["low"], table["high"], color=shade, linewidth=1, alpha=0.55)
-            shape = f"{marker(number)}-"
+            shape = marker(number) + "-" * (not is_smooth)
+            if smooth is not None:
+                along, band = smooth["predicted"], (smooth["low"], smooth["high"])
+                ax.fill_between(along, *band, color=shade, alpha=0.13, linewidth=0)
+                ax.plot(along, smooth["observed"], color=shade)
             entries.append((ax.plot(x, table["observed"], shape, c=shade, ms=4.2, lw=1)[0], name))
         if len(keys) > 1:
             style.legend(ax, entries, model.response.name)
@@ -105,8 +115,8 @@ def calibration(analysis: Analysis, groups: int = 10) -> Plot:
 
     bars = f", with {analysis.interval_header}s" if has_bars else ""
     note = (
-        f"{_SOURCES[basis]} Rows are grouped by predicted risk{bars}; the dotted line is perfect."
-    )
+        f"{SOURCES[basis]} Rows are grouped by predicted risk{bars}; the dotted line is perfect."
+    ) + " The curve is a smooth fit to all of them." * is_smooth
     return Plot("Calibration", draw, (3.8 + class_key_width(model), 3.6), note + class_note(model))
 
 
@@ -154,7 +164,7 @@ def _confusion_plot(model: Model, table: pd.DataFrame, basis: str, threshold: fl
         if len(names) == 2
         else ""
     )
-    note = f"{_SOURCES[basis]}{rule} Shading is the share of each observed class."
+    note = f"{SOURCES[basis]}{rule} Shading is the share of each observed class."
     return Plot(
         "Confusion matrix",
         draw,

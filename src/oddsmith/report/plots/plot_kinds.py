@@ -29,6 +29,8 @@ PLOTS = {
     "thresholds": PlotKind("threshold_plot"),
     "roc": PlotKind("class_plots"),
     "calibration": PlotKind("class_plots"),
+    "decision": PlotKind("decision_plots"),
+    "precision_recall": PlotKind("decision_plots"),
     "confusion": PlotKind("class_plots"),
     "residuals": PlotKind("residual_plots"),
     "influence": PlotKind("residual_plots"),

@@ -19,8 +19,16 @@ from oddsmith.report.document import Content
 from oddsmith.report.tables import effect_tables, row_tables, threshold_tables, variable_tables
 from oddsmith.report.tables.publication import publication_table
 from oddsmith.report.text import table_summaries, variable_summaries
-from oddsmith.report.text.assessment_summary import assessment_summary, calibration_summary
+from oddsmith.report.text.assessment_summary import (
+    assessment_summary,
+    calibration_summary,
+    decision_summary,
+    optimism_summary,
+    repeats_summary,
+)
+from oddsmith.validation.calibration import smooth_table
 from oddsmith.validation.curves import calibration_table, confusion_table, roc_table
+from oddsmith.validation.decisions import decision_table, precision_recall_table
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,21 @@ TABLES = {
         "Show the performance on the training rows.",
         lambda analysis, _: row_tables.metrics_record(analysis),
     ),
+    "repeats": NamedTable(row_tables.repeats, repeats_summary, record="repeats"),
+    "optimism": NamedTable(
+        row_tables.optimism, optimism_summary, record=row_tables.optimism_record
+    ),
+    "precision-recall": NamedTable(lambda analysis: precision_recall_table(analysis.fairest)),
+    "smooth-calibration": NamedTable(
+        lambda analysis: smooth_table(analysis.fairest, level=analysis.level)
+    ),
+    "decision-curve": NamedTable(
+        lambda analysis: decision_table(analysis.fairest),
+        decision_summary,
+        "Show the net benefit of acting on the model, at some thresholds.",
+        "decision_curve",
+        has_single_rows=True,  # one may lie between two thresholds
+    ),
     "confusion": NamedTable(lambda analysis: confusion_table(analysis.fairest)),
     "roc": NamedTable(lambda analysis: roc_table(analysis.fairest)),
     "calibration": NamedTable(
@@ -136,7 +159,10 @@ def shown_tables(analysis: Analysis) -> list[str]:
         raise OddsmithError(f"tables names {strays[0]!r}. Choose from {listing(offered, 30)}.")
     named += ["contrasts"] * (analysis.contrasts is not None)
     named += [name for name in ("effects", "risks", "subgroups") if getattr(analysis, name)]
-    named += ["metrics"] * (analysis.folds is not None or analysis.test is not None)
+    scored = analysis.folds, analysis.test, analysis.holdout
+    named += ["metrics"] * any(rows is not None for rows in scored)
+    named += ["repeats"] * (analysis.repeats is not None)
+    named += ["optimism"] * (analysis.validate is not None)
     return [name for name in TABLES if name in named]
 
 

@@ -7,8 +7,11 @@ import pandas as pd
 from oddsmith.inference.influence import influence_table, residual_table
 from oddsmith.report.analysis import Analysis
 from oddsmith.validation.assessment import Assessment
+from oddsmith.validation.cross_validation import cross_validate, repeated_metrics
 from oddsmith.validation.curves import confusion_table
-from oddsmith.validation.metrics import metric_series
+from oddsmith.validation.folds import check_count
+from oddsmith.validation.metrics import CHIEF_METRICS, metric_series
+from oddsmith.validation.optimism import optimism_table
 
 
 def assessments(analysis: Analysis) -> dict[str, Assessment]:
@@ -36,6 +39,39 @@ def metrics_record(analysis: Analysis) -> dict[str, Any]:
         return found
 
     return {key: record(assessment) for key, assessment in assessments(analysis).items()}
+
+
+def optimism(analysis: Analysis) -> pd.DataFrame:
+    model, rows = analysis.trained.model, analysis.rows_for("The bootstrap")
+    samples = 200 if analysis.validate is None else analysis.validate
+    return optimism_table(model, rows, samples=samples, seed=analysis.seed)
+
+
+def optimism_record(_: Analysis, table: pd.DataFrame) -> dict[str, Any]:
+    counts = {key: table.attrs[key] for key in ("samples", "separated", "notes")}
+    return {"optimism": table.to_dict("index") | counts}
+
+
+def repeats(analysis: Analysis) -> pd.DataFrame:
+    """`metric, mean, sd, min, max`, over repeats of the cross-validation."""
+    model, rows = analysis.trained.model, analysis.rows_for("Cross-validation")
+    folds, count = analysis.folds or 10, 10 if analysis.repeats is None else analysis.repeats
+    check_count("repeats", count, 2)
+    found = repeated_metrics(
+        lambda seed: cross_validate(model, rows, folds=folds, seed=seed).assessment,
+        count,
+        analysis.seed,
+        analysis.level,
+    )
+    records = [
+        {"metric": name, "mean": found[name]}
+        | {k: found[f"{name}_{k}"] for k in ("sd", "min", "max")}
+        for name in CHIEF_METRICS
+        if name in found
+    ]
+    table = pd.DataFrame(records)
+    table.attrs = {"repeats": count, "folds": folds}
+    return table
 
 
 def residuals(analysis: Analysis) -> pd.DataFrame:

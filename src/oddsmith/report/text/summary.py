@@ -69,6 +69,9 @@ def about_rows(model: Model) -> Iterator[str]:
     for note in (model.penalised, model.selected):
         if note is not None:
             yield note.describe()
+    yield from (adjustment.describe() for adjustment in model.adjustments)
+    if model.decision_threshold != 0.5:
+        yield f"The event is predicted above a probability of {model.decision_threshold:.4g}."
 
 
 def coefficient_grids(analysis: Analysis) -> Iterator[Content]:
@@ -200,6 +203,9 @@ def kind_of_errors(model: Model) -> str:
 
 
 def quality(model: Model) -> Iterator[str]:
+    if model.adjustments:
+        yield f"No standard errors, AIC or BIC: {model.why_no_criteria}."
+        return
     name = "Mean log-likelihood" if model.pooled else "Log-likelihood"
     fit = f"{name} {model.loglik:,.2f} with {counted(model.k, 'parameter')}."
     if reason := model.why_no_criteria:

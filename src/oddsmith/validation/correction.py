@@ -1,0 +1,63 @@
+"""Keep a model's ranking of the rows, and correct its level and its spread.
+
+With linear predictors eta, less any offset, the corrected ones are `a + s eta`. Each predictor has
+an intercept a of its own, any thresholds are estimated again, and all share the slope s.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.data.block import Block
+from oddsmith.engine.data.matrix import DesignMatrix
+from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.objective import Likelihood
+from oddsmith.engine.solvers.newton import minimise, take_full_steps
+from oddsmith.engine.solvers.subspace import Subspace
+from oddsmith.validation.scored_rows import Predicted
+
+_STALL = 1e-6
+
+
+@dataclass(frozen=True)
+class Correction:
+    intercepts: np.ndarray  # (m,)
+    slope: float
+    thresholds: np.ndarray
+    loss: float
+
+
+def best_correction(rows: Predicted, slope: float | None = None) -> Correction | None:
+    """By maximum likelihood, with this slope if one is given. None if there is no maximum."""
+    family, m = rows.family, rows.family.n_predictors
+    if slope is None and not np.ptp(rows.eta) > 1e-12 * np.abs(rows.eta).max():
+        return None
+    # A number may have any origin and unit; from here, the solver's tolerances suit it.
+    centre = rows.eta.mean(axis=1) if family.is_quadratic else np.zeros(m)
+    columns, offset = rows.eta.T - centre, rows.offset
+    first = 1.0 if slope is None else slope
+    start = np.column_stack([centre, first * np.eye(m), rows.thresholds[None].repeat(m, 0)])
+    block = Block(DesignMatrix.of(columns, intercept=True), rows.y, rows.weights, offset)
+    likelihood = Likelihood(MemorySource(block), family)
+    if m == 1 and slope is None:
+        coef, found = take_full_steps(likelihood, start.ravel(), _STALL)
+        found = found or minimise(likelihood, coef, stall=_stall(family))
+        coef = found.coef
+    else:
+        is_slope = np.zeros(start.shape, bool)
+        is_slope[:, 1 : m + 1] = True
+        shared = [(start * is_slope).ravel()] if slope is None else []
+        axes = np.column_stack([np.eye(start.size)[:, ~is_slope.ravel()], *shared])
+        space = Subspace(likelihood, start.ravel(), axes)
+        found = minimise(space, np.zeros(axes.shape[1]), stall=_stall(family))
+        coef = space.parameters(found.coef)
+    if not found.converged:
+        return None
+    coef = coef.reshape(m, -1)
+    intercepts = coef[:, 0] - coef[0, 1] * centre
+    return Correction(intercepts, float(coef[0, 1]), coef[0, m + 1 :], max(found.loss, 0.0))
+
+
+def _stall(family: Family) -> float:
+    return 0.0 if family.is_quadratic else _STALL
