@@ -17,7 +17,6 @@ import oddsmith as om
 from benchmarks.harness import Row, installed, timed
 from benchmarks.wide_softmax import colour_fields
 
-TARGET = 5
 MOST_PEER_SECONDS = 20
 
 
@@ -152,7 +151,7 @@ def race(job: Job, card: str) -> Iterator[Row]:
         assert least >= best * (1 - job.gap), (peer, least, best)
         outcome = "within" if least <= goal else "stopped short,"
         note = f"{card}; peer {outcome} {least / best - 1:.0e} of our objective"
-        yield Row(job.name, seconds, peer, peer_seconds, TARGET, 1, note=note)
+        yield Row(job.name, seconds, peer, peer_seconds, threads=1, note=note)
 
 
 def jobs() -> Iterator[Job]:

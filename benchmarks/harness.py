@@ -27,7 +27,6 @@ class Row:
     seconds: float | None = None  # ours
     peer: str = ""
     peer_seconds: float | None = None
-    target: float | None = None  # wanted peer_seconds / seconds
     threads: int = 2
     floor_seconds: float | None = None  # the unavoidable matrix products alone
     note: str = ""  # agreement with the peer, memory, or any figure that is not a time

@@ -104,8 +104,8 @@ def test_other_indentation_and_encoding_are_not_edits(path):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: text.replace('"male"', '"man"'), "edited"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "99, which is newer"),
-        (lambda text: text.replace('"version": 1', '"version": "1"'), "edited"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "99, which is newer"),
+        (lambda text: text.replace('"version": 2', '"version": "2"'), "edited"),
         (lambda text: text.replace("null", "NaN", 1), "NaN is not JSON"),
         (lambda text: "", "not an oddsmith model"),
         (lambda text: '{"a": 1}', "not an oddsmith model"),

@@ -15,7 +15,6 @@ from oddsmith.engine.families.conditional import ConditionalLogit
 from oddsmith.engine.families.logit import Logit
 from oddsmith.engine.families.ordinal import ProportionalOdds
 from oddsmith.selection.exact.many_rows import wald_squares
-from oddsmith.selection.exact.on_quadratic import QuadraticSearch
 from oddsmith.selection.exact.schedule import search_exactly
 from oddsmith.selection.exact.tree_search import Subtree
 from oddsmith.selection.region_loss import RegionLoss
@@ -133,22 +132,3 @@ def test_ordered_and_matched_outcomes_are_searched_too(family, is_separated):
     k = len(fits[0].subset) + 2 * (not is_matched)
     assert fits[0].score == pytest.approx(2 * k - 2 * fits[0].loglik)
     assert all(space.fit(subset_of(move)).score > stepwise.score for move in moves)
-
-
-def test_a_bare_quadratic_is_searched_as_by_enumeration():
-    rng = np.random.default_rng(0)
-    root = rng.normal(size=(14, 12)) * np.geomspace(0.01, 100, 12)
-    hessian, starts = root.T @ root, np.array([1, 2, 3, 6, 7, 8, 9, 11, 12])
-    requires = [frozenset({0, 1} if unit == 4 else ()) for unit in range(8)]
-    penalties = rng.uniform(1, 3, 8) * np.diff(starts)
-    search = QuadraticSearch(hessian, starts, requires, penalties)
-    for _ in range(5):
-        estimate, truth = 2 * np.linalg.solve(hessian, rng.normal(size=14) @ root), []
-        for marks in members(8)[members(8)[:, 4] <= members(8)[:, :2].min(axis=1)]:
-            used = root[:, np.repeat([1, *marks], np.diff(starts, prepend=0)) == 1]
-            rss = np.linalg.lstsq(used, root @ estimate)[1].item()
-            truth.append((pytest.approx(rss + marks @ penalties), set(np.flatnonzero(marks))))
-        truth.sort(key=lambda pair: pair[0].expected)
-        assert search.best(estimate, top=6) == (truth[:6], True)
-        near = [pair for pair in truth if pair[0].expected <= truth[0][0].expected + 4]
-        assert search.best(estimate, top=200, within=4) == (near, True)

@@ -14,7 +14,7 @@ from oddsmith.io.training_files import refuse_protected
 from oddsmith.model.model import Model
 
 FORMAT = "oddsmith-model"
-VERSION = 1
+VERSION = 2  # adds fields to version 1, each with a default
 MOST_BYTES = 1 << 30
 
 
@@ -101,7 +101,8 @@ def _check_envelope(document: Any) -> None:
             f"It has format version {version}, which is newer than this oddsmith reads "
             f"({VERSION}). Upgrade oddsmith."
         )
-    is_whole = version == VERSION and document.keys() == {"format", "version", "sha256", "model"}
+    is_known = version in range(1, VERSION + 1)
+    is_whole = is_known and document.keys() == {"format", "version", "sha256", "model"}
     if not is_whole or document["sha256"] != checksum(document["model"]):
         raise OddsmithError(
             "It was edited or damaged after it was saved: its contents do not match its checksum. "

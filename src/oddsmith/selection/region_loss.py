@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.engine.data.arrays import EPS, to_host
-from oddsmith.engine.families.logit import is_own_class
+from oddsmith.engine.families.classes import is_own_class
 from oddsmith.engine.native.row_pass import LOGIT
 from oddsmith.engine.native.subset_search import (
     AskFloor,

@@ -12,7 +12,7 @@ from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.keyed import KeyedSums
 from oddsmith.engine.data.sources import add_each, view
 from oddsmith.engine.data.threads import steady_arithmetic, tree_reduce
-from oddsmith.engine.families.logit import is_own_class
+from oddsmith.engine.families.classes import is_own_class
 from oddsmith.errors import OddsmithError
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction

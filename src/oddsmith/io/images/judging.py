@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from oddsmith.engine.data.threads import available_cores
-from oddsmith.engine.families.logit import with_baseline
+from oddsmith.engine.families.classes import with_baseline
 from oddsmith.io.images.image_columns import columns_frame, image_columns
 from oddsmith.io.images.image_reader import read_test_images
 from oddsmith.io.images.sets import Images, labels_among
