@@ -47,4 +47,4 @@ def _beside_rms(fit: om.Fit) -> Row:
         f"corrected AUC {area:.3f} against {their_area:.3f}; {table.attrs['separated']} samples "
         f"are separated; we use all 500, and rms {used:.0f}"
     )
-    return Row(job, seconds, "R rms::validate", theirs, target=5, threads=1, note=note)
+    return Row(job, seconds, "R rms::validate", theirs, threads=1, note=note)

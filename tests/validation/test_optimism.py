@@ -92,6 +92,15 @@ def test_both_routes_agree_where_a_sample_lacks_a_level(heart, monkeypatch):
     assert any("lacked a level" in note for note in quick.attrs["notes"])
 
 
+def test_both_routes_agree_on_separated_samples(heart, monkeypatch):
+    fit = om.logistic("disease ~ .", heart)
+    quick = fit.validate(12)
+    monkeypatch.setattr(optimism, "sample_fitter", lambda procedure, _: FromTable(procedure))
+    general = fit.validate(12)
+    assert_allclose(general, quick, atol=1e-6)
+    assert general.attrs == quick.attrs and quick.attrs["separated"] > 1
+
+
 def test_the_result_depends_on_the_seed_and_not_on_the_threads(heart):
     one, three = (om.select(om.logistic(SMALL, heart, threads=n), "aic").best for n in (1, 3))
     assert one.validate(8).equals(three.validate(8))

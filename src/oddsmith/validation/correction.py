@@ -17,7 +17,7 @@ from oddsmith.engine.solvers.newton import minimise, take_full_steps
 from oddsmith.engine.solvers.subspace import Subspace
 from oddsmith.validation.scored_rows import Predicted
 
-_STALL = 1e-6
+STALL = 1e-6  # a step that promises less, and still moves the predictors, shows separation
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ def best_correction(rows: Predicted, slope: float | None = None) -> Correction |
     block = Block(DesignMatrix.of(columns, intercept=True), rows.y, rows.weights, offset)
     likelihood = Likelihood(MemorySource(block), family)
     if m == 1 and slope is None:
-        coef, found = take_full_steps(likelihood, start.ravel(), _STALL)
+        # From an overconfident slope, full steps overshoot; from too low a one, they do not.
+        coef, found = take_full_steps(likelihood, start.ravel() / 2, STALL)
         found = found or minimise(likelihood, coef, stall=_stall(family))
         coef = found.coef
     else:
@@ -60,4 +61,4 @@ def best_correction(rows: Predicted, slope: float | None = None) -> Correction |
 
 
 def _stall(family: Family) -> float:
-    return 0.0 if family.is_quadratic else _STALL
+    return 0.0 if family.is_quadratic else STALL

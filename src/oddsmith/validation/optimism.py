@@ -22,6 +22,7 @@ from oddsmith.validation.correction import best_correction
 from oddsmith.validation.folds import check_count
 from oddsmith.validation.refitting import Procedure
 from oddsmith.validation.resampled_fits import (
+    SMALL_WORK,
     FromTable,
     Sample,
     made_finite,
@@ -32,8 +33,6 @@ from oddsmith.validation.scored_rows import Predicted
 
 MOST_SAMPLES = 100_000
 _MOST_DRAWS = 200  # of one sample, until it has every class
-# Multiplications in a Hessian. A smaller fit is mostly Python, and threads only slow each other.
-_WORTH_THREADS = 2e6
 _NOTES = {
     "separated": (
         "{:,} of the samples were separated. None is left out: each is given finite estimates, by "
@@ -65,7 +64,7 @@ def optimism_table(
             apparent = _figures(original, original.weights[None], [_slope(original)])
         fitter, sampler = sample_fitter(procedure, rows), _Sampler.of(procedure)
         size = len(procedure.y) * model.solution.coef.size**2
-        is_heavy = size > _WORTH_THREADS or model.selected or model.options.penalty
+        is_heavy = size > SMALL_WORK or model.selected or model.options.penalty
         threads = default_threads(rows) if is_heavy else 1
         if threads > 1 and isinstance(fitter, FromTable):
             fitter = FromTable(procedure.on_one_thread())

@@ -5,6 +5,7 @@ with no proof, and is fitted with one more observation, spread evenly over its r
 A row that it would have predicted with certainty then has a risk of about 1 / (K n).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import nan
 
@@ -13,8 +14,12 @@ import numpy as np
 from oddsmith.design.tables import MemoryTable
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import MemorySource
+from oddsmith.engine.families.family import Family
+from oddsmith.engine.objective import PROBE_ROWS, Likelihood
 from oddsmith.engine.solution import Solution
+from oddsmith.engine.solvers.basis import Basis, choose_shift
 from oddsmith.engine.solvers.maximum_likelihood import maximise_unless_stalled
+from oddsmith.engine.solvers.newton import factor_of, take_full_steps
 from oddsmith.engine.solvers.solve import solve
 from oddsmith.model.fitting import prepare
 from oddsmith.model.model import Model
@@ -24,8 +29,13 @@ from oddsmith.model.selected import Request
 from oddsmith.selection.choosing import search, space_of
 from oddsmith.selection.scope import Scope
 from oddsmith.selection.search_space import SearchSpace
+from oddsmith.validation.correction import STALL
 from oddsmith.validation.refitting import Procedure
 from oddsmith.validation.scored_rows import Predicted
+
+# Multiplications in a Hessian. A smaller fit is mostly Python, and threads only slow each other.
+SMALL_WORK = 2e6
+_MOST_CONDITION = 1e9  # of a Hessian that is trusted for predictions; an absent level gives 1e15
 
 
 @dataclass(frozen=True)
@@ -90,13 +100,64 @@ class FromDesign:
         eta, thresholds = matrix.times(solution.coef), solution.parameters[solution.coef.size :]
         if len(solution.aliased):
             eta[:, is_undetermined(solution, matrix)] = np.nan
-        own = np.ones(whole.n_rows) if whole.weights is None else whole.weights
-        family = model.family.at(thresholds)
-        predicted = Predicted(family, thresholds, eta, whole.offset, whole.y, own)
+        predicted = _beside_outcomes(model.family.at(thresholds), thresholds, eta, whole)
         return SampleFit(predicted, is_separated, intercept and not is_separated, stopped_by)
 
 
-def sample_fitter(procedure: Procedure, rows: Rows) -> FromDesign | FromTable:
+@dataclass(frozen=True)
+class FromSmallDesign:
+    """The same, where setting up a fit would cost more than making it.
+
+    The centred design is prepared once, and a row that is not drawn has a weight of zero. A sample
+    that needs any safeguard takes the general route.
+    """
+
+    general: FromDesign
+    centred: Block
+    with_every_class: Block
+    start: np.ndarray
+
+    @classmethod
+    def of(cls, general: FromDesign) -> "FromSmallDesign":
+        whole, model = general.whole, general.model
+        basis = Basis.whole(whole.matrix.n_columns, choose_shift(whole, whole.n_rows))
+        centred, start = basis.change(whole), basis.from_original(model.solution.coef).ravel()
+        return cls(general, centred, _with_every_class(model, centred), start)
+
+    def __call__(self, sample: Sample) -> SampleFit:
+        model, centred = self.general.model, self.centred
+        weights = sample.by_row(centred.n_rows)
+        likelihood = self._likelihood(centred, weights)
+        coef, found = take_full_steps(likelihood, self.start, STALL)
+        if is_separated := found is None and _is_flat(likelihood, coef):
+            likelihood = self._likelihood(
+                self.with_every_class, _one_more(model, centred.y, weights)
+            )
+            found = take_full_steps(likelihood, self.start, STALL)[1]
+        if found is None or found.factor.condition > _MOST_CONDITION:
+            return self.general(sample)
+        eta = centred.matrix.times(found.coef.reshape(likelihood.shape))
+        predicted = _beside_outcomes(model.family, np.zeros(0), eta, centred)
+        return SampleFit(predicted, is_separated, not is_separated)
+
+    def _likelihood(self, rows: Block, weights: np.ndarray) -> Likelihood:
+        block = Block(rows.matrix, rows.y, weights, rows.offset)
+        return Likelihood(MemorySource(block), self.general.model.family, block)
+
+
+def _is_flat(likelihood: Likelihood, coef: np.ndarray) -> bool:
+    here = likelihood(coef, 1.0)
+    return bool(here.gradient @ factor_of(here).solve(here.gradient) < 2 * STALL)
+
+
+def _beside_outcomes(
+    family: Family, thresholds: np.ndarray, eta: np.ndarray, whole: Block
+) -> Predicted:
+    weights = np.ones(whole.n_rows) if whole.weights is None else whole.weights
+    return Predicted(family, thresholds, eta, whole.offset, whole.y, weights)
+
+
+def sample_fitter(procedure: Procedure, rows: Rows) -> Callable[[Sample], SampleFit]:
     model, selected = procedure.recipe, procedure.recipe.selected
     is_fixed = _is_maximum_likelihood(model) and isinstance(rows.table, MemoryTable)
     if not is_fixed or (selected and selected.is_refitted):
@@ -110,7 +171,14 @@ def sample_fitter(procedure: Procedure, rows: Rows) -> FromDesign | FromTable:
         request = replace(selected.request, top=1)
         space = space_of(model, rows, Scope(rows.encoder.schema), request)
         source, searching = space.source, (space, request)
-    return FromDesign(model, source.sample(source.n_rows), searching)
+    general = FromDesign(model, source.sample(source.n_rows), searching)
+    solution, family = model.solution, model.family
+    is_small = source.n_rows * solution.coef.size**2 < SMALL_WORK and source.n_rows <= PROBE_ROWS
+    is_regular = _intercept(model) and not (
+        selected or solution.separation or len(solution.aliased)
+    )
+    has_full_steps = family.kernel is not None and not family.is_quadratic
+    return FromSmallDesign.of(general) if is_small and is_regular and has_full_steps else general
 
 
 def predicted_rows(model: Model, procedure: Procedure) -> Predicted:
@@ -150,11 +218,22 @@ def _finite_solution(
 def _with_one_more(
     model: Model, block: Block, intercept: bool, start: np.ndarray | None
 ) -> Solution:
-    n_classes, n = len(model.response.classes.labels), block.n_rows
-    every = block.rows(np.tile(np.arange(n), n_classes))
-    y = np.arange(n_classes, dtype=np.int16).repeat(n)
-    weights = every.weighted((every.y == y) + 1 / (n_classes * model.census.n))
-    source = MemorySource(Block(every.matrix, y, weights, every.offset))
+    weights = _one_more(model, block.y, block.weighted(np.ones(block.n_rows)))
+    source = MemorySource(replace(_with_every_class(model, block), weights=weights))
     family = model.response.family
     found = maximise_unless_stalled(source, family, intercept=intercept, start=start)
     return found or solve(source, family, intercept=intercept)
+
+
+def _with_every_class(model: Model, block: Block) -> Block:
+    """The rows once with each class as their outcome."""
+    classes = np.arange(len(model.response.classes.labels), dtype=np.int16)
+    every = block.rows(np.tile(np.arange(block.n_rows), len(classes)))
+    return Block(every.matrix, classes.repeat(block.n_rows), None, every.offset)
+
+
+def _one_more(model: Model, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weights of `_with_every_class`: the rows' own, and their shares of one observation."""
+    n_classes = len(model.response.classes.labels)
+    is_own = y == np.arange(n_classes)[:, None]
+    return ((is_own + 1 / (n_classes * model.census.n)) * weights).ravel()
