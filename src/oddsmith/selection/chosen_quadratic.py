@@ -74,9 +74,8 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     hessian, scores = free.T @ here.hessian @ free, -here.gradient @ free
     # A pooled term's information is discounted as it was in the search: by its pooled variance.
     sizes = m * np.diff(region.starts)
-    kept = np.repeat(
-        sizes / np.maximum(sizes + space.extra_parameters[list(region.units)], 1), sizes
-    )
+    discounts = sizes / np.maximum(sizes + space.extra_parameters[list(region.units)], 1)
+    kept = np.repeat(discounts, sizes)
     hessian, scores = hessian * np.sqrt(np.outer(kept, kept)), scores * kept
     n_residuals = space.n if model.family.n_dispersions else np.inf
     variance = model.family.dispersion(fit.loss, space.n) or 1.0
@@ -105,7 +104,7 @@ def _expand(model: Model, rows: Rows) -> SearchQuadratic:
     )
     if model.family.is_quadratic or not is_chosen.any():
         return quadratic
-    return replace(quadratic, margins=_margins(LineSearch(quadratic), spans, fit))
+    return replace(quadratic, margins=discounts * _margins(LineSearch(quadratic), spans, fit))
 
 
 def _margins(search: LineSearch, spans: ColumnSpans, fit: SubsetFit) -> np.ndarray:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import t
 
 import oddsmith as om
 from oddsmith.engine.progress import listening
@@ -137,6 +138,16 @@ def test_a_chosen_model_has_every_output_and_needs_only_its_own_columns(gapped, 
     assert choice.stability(3).rate.iloc[0] == 1
     choice.best.report(tmp_path / "report.html", folds=2)
     assert "impute=3" in (tmp_path / "report.html").read_text()
+
+
+def test_a_chosen_terms_p_value_is_conditional_on_its_pooled_statistic_passing_aic():
+    rng, n = np.random.default_rng(0), 2_000
+    data = pd.DataFrame({"x": rng.normal(size=n), "y": rng.integers(0, 2, n)})
+    data["x"] = (data.x + 0.13 * data.y).mask(rng.random(n) < 0.5)
+    best = om.select(om.logistic("y ~ x", data, impute=30), "aic").best
+    row, df = best.table().iloc[1], best.missing_information().df[1]
+    assert 1.8 < abs(row.statistic) < 2.6
+    assert row.p == pytest.approx(t.sf(abs(row.statistic), df) / t.sf(2**0.5, df), rel=0.2)
 
 
 def test_arrays_are_imputed_as_tables_are(gapped):
