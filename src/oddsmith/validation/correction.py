@@ -31,14 +31,16 @@ class Correction:
 def best_correction(rows: Predicted, slope: float | None = None) -> Correction | None:
     """By maximum likelihood, with this slope if one is given. None if there is no maximum."""
     family, m = rows.family, rows.family.n_predictors
-    if slope is None and not np.ptp(rows.eta) > 1e-12 * np.abs(rows.eta).max():
+    highest, lowest = rows.eta.max(), rows.eta.min()
+    if slope is None and not highest - lowest > 1e-12 * max(highest, -lowest):
         return None
-    # A number may have any origin and unit; from here, the solver's tolerances suit it.
-    centre = rows.eta.mean(axis=1) if family.is_quadratic else np.zeros(m)
-    columns, offset = rows.eta.T - centre, rows.offset
-    first = 1.0 if slope is None else slope
-    start = np.column_stack([centre, first * np.eye(m), rows.thresholds[None].repeat(m, 0)])
-    block = Block(DesignMatrix.of(columns, intercept=True), rows.y, rows.weights, offset)
+    # A number may have any origin; from its mean, the solver's tolerances suit it.
+    centre = rows.eta.mean() if family.is_quadratic else 0.0
+    start = np.zeros((m, 1 + m + family.n_thresholds))
+    start[:, 0], start[:, m + 1 :] = centre, rows.thresholds
+    np.fill_diagonal(start[:, 1:], 1.0 if slope is None else slope)
+    matrix = DesignMatrix.of(rows.eta.T - centre, intercept=True)
+    block = Block(matrix, rows.y, rows.weights, rows.offset)
     likelihood = Likelihood(MemorySource(block), family)
     if m == 1 and slope is None:
         # From an overconfident slope, full steps overshoot; from too low a one, they do not.
