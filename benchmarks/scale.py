@@ -13,7 +13,6 @@ from benchmarks import workloads
 from benchmarks.harness import Row, installed, timed
 
 N_ROWS, N_COLUMNS, N_PARTS, N_WORKERS = 2_000_000, 100, 16, 2
-TARGET = 10.0
 AGREEMENT = 1e-3  # of a standard error: what a peer must reach, where we reach about 1e-8
 
 
@@ -72,7 +71,7 @@ def race(client: Any, X: np.ndarray, y: Any, seconds: float, fit: om.Fit) -> Ite
         assert error < 1, (name, error)
         job = f"Binary, {len(X):,} × {N_COLUMNS}, {N_WORKERS} workers"
         note = f"the peer's estimates are within {error:.0e} of a standard error of ours"
-        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, TARGET, N_WORKERS, note=note)
+        yield Row(job, seconds, f"dask-glm {name}", peer_seconds, threads=N_WORKERS, note=note)
 
 
 def run(n_rows: int = N_ROWS) -> Iterator[Row]:

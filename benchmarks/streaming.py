@@ -86,7 +86,7 @@ def run(most_files: int = N_FILES) -> Iterator[Row]:
             if source := os.environ.get("ODDSMITH_EARLIER"):
                 earlier = measure_apart(folder, PYTHONPATH=source)
                 assert Path(earlier["source"]).is_relative_to(Path(source).absolute()), earlier
-                row = replace(row, peer="oddsmith 0.1.0", peer_seconds=earlier["seconds"], target=3)
+                row = replace(row, peer="oddsmith 0.1.0", peer_seconds=earlier["seconds"])
             yield row
 
 

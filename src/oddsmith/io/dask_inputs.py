@@ -34,6 +34,24 @@ register_sizes(Frame, Numbers, Labels)
 
 
 @dataclass(frozen=True)
+class _Run:
+    """Some rows of neighbouring frames."""
+
+    lengths: list[int]  # that the frames should have
+    rows: slice
+
+    def taken_from(self, frames: Sequence[Frame]) -> Frame:
+        # Dask takes an array's chunks on trust; wrong ones would pair X with other rows of y.
+        for frame, n_rows in zip(frames, self.lengths, strict=True):
+            if frame.n_rows != n_rows:
+                raise OddsmithError(
+                    f"A part of the Dask data has {frame.n_rows:,} rows, but its chunks say "
+                    f"{n_rows:,}. On an array, call compute_chunk_sizes() first."
+                )
+        return join_frames([f for f in frames if f.n_rows] or frames[:1]).rows(self.rows)
+
+
+@dataclass(frozen=True)
 class _Pieces:
     """Delayed frames, and where each begins."""
 
@@ -41,11 +59,12 @@ class _Pieces:
     starts: list[int]  # with the total at the end
     sizes: Sequence[int]  # in bytes
 
-    def between(self, start: int, stop: int) -> tuple[Sequence[Any], slice]:
+    def between(self, start: int, stop: int) -> tuple[Sequence[Any], _Run]:
         """The frames that hold these rows, and the place of the rows among theirs."""
         first = min(bisect_right(self.starts, start), len(self.frames)) - 1
         last = max(bisect_right(self.starts, stop - 1), first + 1)
-        return self.frames[first:last], slice(start - self.starts[first], stop - self.starts[first])
+        rows = slice(start - self.starts[first], stop - self.starts[first])
+        return self.frames[first:last], _Run(np.diff(self.starts[first : last + 1]).tolist(), rows)
 
 
 def spread_frames(
@@ -89,7 +108,7 @@ def spread_frames(
 
     def assembled(start: int, stop: int) -> Any:
         runs = [pieces.between(start, stop) for pieces in (main, *sides.values())]
-        task = partial(_assemble, local.rows(slice(start, stop)), [rows for _, rows in runs])
+        task = partial(_assemble, local.rows(slice(start, stop)), [run for _, run in runs])
         return dask.delayed(task)([list(frames) for frames, _ in runs])
 
     n_slots = threads if client is None else sum(client.nthreads().values())
@@ -174,18 +193,7 @@ def _is_measured(data: Any) -> bool:
 
 def _array_pieces(frames: list[Any], array: Any) -> _Pieces:
     lengths, row_bytes = array.chunks[0], array.itemsize * prod(array.shape[1:])
-    checked = list(map(dask.delayed(_of_length), frames, lengths))
-    return _Pieces(checked, [0, *accumulate(lengths)], [row_bytes * count for count in lengths])
-
-
-def _of_length(frame: Frame, n_rows: int) -> Frame:
-    """Dask takes an array's chunks on trust; wrong ones would pair X with other rows of y."""
-    if frame.n_rows != n_rows:
-        raise OddsmithError(
-            f"A part of a Dask array has {frame.n_rows:,} rows, but its chunks say {n_rows:,}. "
-            "Call compute_chunk_sizes() on the array first."
-        )
-    return frame
+    return _Pieces(frames, [0, *accumulate(lengths)], [row_bytes * count for count in lengths])
 
 
 def _measure(collections: list[list[Any]], client: Any) -> tuple[list[_Pieces], KindsSeen]:
@@ -213,11 +221,8 @@ def _cuts(pieces: _Pieces, n_slots: int) -> list[int]:
     return [*cuts, pieces.starts[-1]]
 
 
-def _assemble(
-    local: Frame, places: Sequence[slice], collections: Sequence[Sequence[Frame]]
-) -> Frame:
-    filled = ([frame for frame in frames if frame.n_rows] or frames[:1] for frames in collections)
-    main, *sides = (join_frames(f).rows(rows) for f, rows in zip(filled, places, strict=True))
+def _assemble(local: Frame, runs: Sequence[_Run], collections: Sequence[Sequence[Frame]]) -> Frame:
+    main, *sides = map(_Run.taken_from, runs, collections)
     for side in (local, *sides):
         main = main.with_columns(side.columns)
     return replace(main, positions=local.positions)

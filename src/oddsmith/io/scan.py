@@ -94,7 +94,8 @@ class FileScan:
             numbers = PlainNumbers()
             jobs = source.chunks(Needs(read_at, self.verbatim, self.as_lines, numbers))
             first = list(islice(jobs, 2))
-            threads = min(available_cores(), _MOST_THREADS) if first[1:] else 1
+            is_work = first[1:] and not source.has_only_numbers(read_at)
+            threads = min(available_cores(), _MOST_THREADS) if is_work else 1
             read = partial(self._read, places, habits)
             later = in_order(read, chain(first[1:], jobs), threads)
             for count, (frame, chunk, found, seen) in enumerate(chain(map(read, first[:1]), later)):

@@ -24,7 +24,6 @@ T = TypeVar("T")
 
 _DISK_OVERHEAD = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
 _DRAWN_SHARE = 1 / 32  # of the rows are stored twice, so that a sample need not read them all
-_MOST_WRITERS = 2  # one writes while the other examines its columns
 
 
 @dataclass(frozen=True)
@@ -146,12 +145,8 @@ class Spool:
     @classmethod
     def of(cls, frames: Iterable[Frame], threads: int) -> "Spool":
         store = _writing(_Store)
-
-        def append(frame: Frame) -> _Extent:
-            return _writing(partial(store.append, frame))
-
         try:
-            extents = list(in_order(append, frames, min(threads, _MOST_WRITERS)))
+            extents = [_writing(partial(store.append, frame)) for frame in frames]
         except BaseException:
             store.close()  # a notebook would keep it alive with the traceback
             raise

@@ -21,9 +21,9 @@ from oddsmith.io.spool import Spool
 from oddsmith.io.wanted import Wanted
 
 _COPIES = 5  # a fit in memory holds the pieces, the columns, the complete rows and the design
-_FRAMES_IN_BUDGET = 16
+_FRAMES_IN_BUDGET = 10  # each visit to a frame costs some Python for each of its columns
 _FEWEST_FRAME_ROWS = 256
-_MOST_THREADS = 16  # each holds a few copies of a frame
+_MOST_THREADS = 10  # each holds a few copies of a frame
 _ALWAYS_FITS = 20_000_000  # bytes
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.engine.data.block import Block, stack
 from oddsmith.engine.data.sampling import class_counts, draw, sampling_rates
-from oddsmith.engine.data.sources import MemorySource, Source, View
+from oddsmith.engine.data.sources import MemorySource, Source, View, add_each
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
@@ -98,13 +98,14 @@ class PartitionedSource:
     def _draw(self, share: Callable[[Block], float]) -> tuple[int, Block]:
         """Count the rows, and sample each part by itself, which needs no pass to count classes."""
 
-        def in_part(block: Block) -> tuple[int, Block]:
+        def in_part(block: Block) -> tuple[int, list[Block]]:
             if share(block) >= 1:
-                return block.n_rows, block
+                return block.n_rows, [block]
             rates = sampling_rates(class_counts(block), share(block) * block.n_rows)
-            return block.n_rows, draw(block, rates)
+            return block.n_rows, [draw(block, rates)]
 
-        return self.blocks.map_reduce(in_part, lambda a, b: (a[0] + b[0], stack([a[1], b[1]])))
+        total, drawn = self.blocks.map_reduce(in_part, add_each)
+        return total, stack(drawn)
 
 
 def pass_overhead(source: Source, row_cost: int) -> float:

@@ -89,6 +89,10 @@ class TableFormat(ABC):
         """The name under which a column is passed on, even if it is no variable."""
         return self.header[position]
 
+    def has_only_numbers(self, positions: Sequence[int]) -> bool:
+        """If so, chunks need next to no converting, and threads would only wait for each other."""
+        return False
+
     def column(self, position: int, cells: pa.Array, use: Use, notes: Notes) -> Column | None:
         """Convert cells that have a type; `None` for text whose meaning is still to be found."""
         if is_text(cells) and (self.habits or self.options.merge_labels):

@@ -60,10 +60,16 @@ class ArrowFile(TableFormat):
         name = self._schema.names[position]
         return "" if re.match("__(index_level|null_dask_index)_", name) else name
 
+    def has_only_numbers(self, positions: Sequence[int]) -> bool:
+        types = self._schema.types
+        return all(pa.types.is_primitive(types[at]) for at in positions)
+
     def chunks(self, needs: Needs) -> Jobs:
+        # Without threads, fewer chunks are held at once, so each can be larger.
+        n_cells = _CHUNK_CELLS * (2 if self.has_only_numbers(needs.positions) else 1)
         names = {at: self._schema.names[at] for at in needs.positions}
         with opened(self._content) as file:
-            reader, size = self._reader(file), _CHUNK_CELLS // len(names) + 1
+            reader, size = self._reader(file), n_cells // len(names) + 1
             if self._is_parquet:
                 batches = reader.iter_batches(size, columns=list(names.values()))
             else:
