@@ -188,7 +188,7 @@ def _describe(frame: Frame) -> tuple[int, int, dict[str, str]]:
 def _is_measured(data: Any) -> bool:
     """Whether it is an array of plain numbers that knows the lengths of its parts."""
     is_dense = isinstance(getattr(data, "_meta", None), np.ndarray)
-    return is_dense and data.dtype.kind in "biuf" and not np.isnan(data.size)
+    return is_dense and data.dtype.kind in "biuf" and bool(data.size > 0) and all(data.chunks[0])
 
 
 def _array_pieces(frames: list[Any], array: Any) -> _Pieces:
