@@ -157,3 +157,9 @@ def test_held_out_rows_are_predicted_by_a_fit_without_them(heart, share):
     assert abs(len(held) - share * 303) <= 3
     expected = om.logistic(SMALL, heart.drop(held)).metrics(heart.loc[held])
     assert_allclose(found.metrics(), expected, rtol=1e-6)
+
+
+def test_a_report_shows_the_optimism_with_the_performance(heart, tmp_path):
+    om.linear("max_heart_rate ~ age", heart).report(tmp_path / "page.html", validate=4)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert page.index("<h2>Performance") < page.index("by 4 bootstrap samples")

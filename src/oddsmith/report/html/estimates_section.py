@@ -13,6 +13,7 @@ from oddsmith.report.html.page_blocks import (
     Section,
     drawn,
 )
+from oddsmith.report.html.performance_section import PERFORMANCE_TABLES
 from oddsmith.report.plots.forest import coefficients
 from oddsmith.report.tables.catalogue import TABLES, shown_tables, table_text
 from oddsmith.report.text.summary import about_rows, coefficient_grids, how_to_read, quality
@@ -47,6 +48,6 @@ def estimates_section(analysis: Analysis) -> Section:
         if TABLES[name].has_single_rows and not analysis.include_rows:
             reason = f"The {name} table could show single rows, so it is left out."
             blocks.append(Omission(f"{reason} include_rows=True (--include-rows) adds it."))
-        elif name not in _IN_OTHER_SECTIONS:
+        elif name not in (*_IN_OTHER_SECTIONS, *PERFORMANCE_TABLES):
             blocks += table_text(analysis, name)
     return Section("estimates", "Estimates", blocks)

@@ -21,6 +21,7 @@ from oddsmith.report.html.page_blocks import (
 )
 from oddsmith.report.plots.class_plots import calibration, confusion, roc
 from oddsmith.report.plots.decision_plots import decision, precision_recall
+from oddsmith.report.tables.catalogue import TABLES, shown_tables, table_text
 from oddsmith.validation.assessment import Assessment
 from oddsmith.validation.metrics import metric_series
 from oddsmith.validation.quick_validation import (
@@ -28,6 +29,8 @@ from oddsmith.validation.quick_validation import (
     QuickValidation,
     validate_quickly,
 )
+
+PERFORMANCE_TABLES = ("repeats", "optimism", "decision-curve")
 
 _BASES = {  # a column's heading, and the start of a sentence
     "new data": ("New data", "On new data"),
@@ -73,6 +76,9 @@ def performance_section(analysis: Analysis) -> Section:
     ]
     header = ["Measure", *(_BASES[each.basis][0] for each in assessments)]
     blocks: list[Block] = [*_opening(analysis), Grid(header, rows)]
+    for name in filter(PERFORMANCE_TABLES.__contains__, shown_tables(analysis)):
+        if analysis.include_rows or not TABLES[name].has_single_rows:
+            blocks += table_text(analysis, name)
     if has_classes:
         fewest = min(analysis.model.census.n_rows, fairest.n)
         if analysis.include_rows or fewest >= 2 * SMALLEST_GROUP:
