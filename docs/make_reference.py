@@ -57,6 +57,7 @@ def _class(title: str, found: type) -> Iterator[tuple[str, str]]:
     words = re.findall("[A-Z][a-z]+", found.__name__)
     instance = "estimator" if is_estimator else INSTANCES.get(found.__name__, words[-1].lower())
     bases = [base for base in found.__mro__ if base.__module__.startswith("oddsmith")]
+    bases = [base for base in bases if base is found or base.__name__ not in INSTANCES]
     members = {name: member for base in reversed(bases) for name, member in vars(base).items()}
     documented = {
         name: member

@@ -14,6 +14,7 @@ HEART = Path(__file__).parents[1] / "examples" / "heart.csv"
 FORMULA = "disease ~ age + sex + chest_pain + vessels"
 
 
+@pytest.mark.filterwarnings("ignore:The text is not UTF-8")
 @pytest.mark.parametrize("suffix", [".parquet", ".dta", ".xlsx", ".csv"])
 def test_a_file_is_fitted_and_scored(suffix, tmp_path):
     heart, path, model = pd.read_csv(HEART), tmp_path / f"heart{suffix}", tmp_path / "model.json"
@@ -37,7 +38,7 @@ def test_the_command_chooses_a_model_and_reports_it(tmp_path):
     done = subprocess.run([sys.executable, "-m", "oddsmith", *command], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"Proven" in done.stdout
-    assert page.read_text("utf-8").count("<svg") >= 4
+    assert page.read_text("utf-8").count("<img") >= 4
 
 
 def test_separation_is_found():

@@ -76,6 +76,13 @@ def test_predictions_are_averaged_by_weight(choice, heart):
     assert (labels.dropna() == "yes").tolist() == (expected.yes.dropna() > 0.3).tolist()
 
 
+def test_ordinal_predictions_are_averaged_too(heart):
+    choice = om.select(om.ordinal("vessels ~ age + sex + rest_bp", heart), "aic")
+    parts = zip(choice.table.weight / choice.table.weight.sum(), choice.fits, strict=True)
+    expected = sum(weight * fit.predict_proba(heart) for weight, fit in parts)
+    assert_allclose(choice.predict_proba(heart), expected)
+
+
 def test_linear_predictions_are_averaged_too(heart):
     X = heart[["age", "rest_bp", "cholesterol"]].to_numpy(float)
     choice = om.select(om.linear(X, heart.max_heart_rate), "aic")

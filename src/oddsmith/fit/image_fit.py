@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ImageFit(Fit):
-    """A fit to images, with its test results. `predict` takes image files, folders and arrays."""
+    """A `Fit` to images, with its test results. `predict` takes files, folders and arrays."""
 
     def __init__(
         self, model: Model, rows: Rows | None = None, judged: "Judged | None" = None

@@ -13,6 +13,7 @@ import numpy as np
 
 from oddsmith.engine.data.arrays import Array
 from oddsmith.engine.data.threads import steady_arithmetic
+from oddsmith.engine.families.logit import Logit
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import Prediction
 from oddsmith.model.rows import Rows
@@ -130,4 +131,5 @@ def averaged(predictions: Sequence[Prediction], weights: np.ndarray) -> Predicti
         return replace(first, eta=mean, allowed=None)
     is_ruled_out = np.equal(mean, 0)
     logs = np.log(np.where(is_ruled_out, 1, mean))
-    return replace(first, eta=logs[1:] - logs[0], allowed=~is_ruled_out)
+    # A mean of ordinal models is no ordinal model, but a logit can hold any probabilities.
+    return replace(first, family=Logit(len(mean)), eta=logs[1:] - logs[0], allowed=~is_ruled_out)

@@ -76,9 +76,13 @@ def _imputed_anew(full: Model, rows: Rows, rng: np.random.Generator) -> tuple[Mo
 
 
 def _resampled(block: Block, rng: np.random.Generator, *, weights_repeat: bool) -> Block:
-    """Draw as many observations as there are; a row of frequency weight w holds w of them."""
+    """Draw as many observations, or matched sets, as there are. A frequency weight counts rows."""
     weights = np.ones(block.n_rows) if block.weights is None else to_host(block.weights)
     held = weights if weights_repeat else np.ones(block.n_rows)
-    drawn = rng.multinomial(round(held.sum()), held / held.sum())
+    if block.sets is None:
+        drawn = rng.multinomial(round(held.sum()), held / held.sum())
+    else:
+        sets, of_row = np.unique(block.sets, return_inverse=True)
+        drawn = rng.multinomial(len(sets), np.full(len(sets), 1 / len(sets)))[of_row]
     block = replace(block, weights=like(block.y, drawn * weights / held))
     return block.rows(like(block.y, np.flatnonzero(drawn)))

@@ -134,3 +134,18 @@ def test_the_command_writes_a_report_with_no_calculator(fit, tmp_path):
     page = (tmp_path / "r.html").read_text("utf-8")
     assert f"{np.exp(fit.coef['x']):.2f}" in page and "no absolute risk" in page
     assert "<input" not in page
+
+
+def test_the_bootstrap_draws_whole_sets():
+    rng = np.random.default_rng(1)
+    pairs = pd.DataFrame(rng.normal(size=(80, 3)), columns=["a", "b", "c"])
+    pairs = pairs.assign(set=np.arange(80) // 2, y=np.arange(80) % 2)
+    pairs["a"] += 0.4 * pairs.y
+    rates = om.select(matched("y ~ a + b + c", pairs), "aic").stability(10, seed=2)
+    rng, winners = np.random.default_rng(2), []
+    for _ in range(10):
+        drawn = np.arange(40).repeat(rng.multinomial(40, np.full(40, 1 / 40)))
+        sample = pairs.set_index("set").loc[drawn].assign(set=np.arange(80) // 2)
+        chosen = om.select(matched("y ~ a + b + c", sample.reset_index(drop=True)), "aic")
+        winners.append([name in chosen.best.coef for name in rates.term])
+    assert_allclose(rates.rate, np.mean(winners, axis=0))
