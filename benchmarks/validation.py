@@ -29,7 +29,7 @@ def run() -> Iterator[Row]:
     best = om.select(fit, "aic").best
     seconds, _ = timed(lambda: best.validate(200), repeats=2)
     job = "Heart: 200 bootstrap samples, each with an exact AIC search"
-    yield Row(job, seconds, threads=THREADS, note="the target is 5 s")
+    yield Row(job, seconds, threads=THREADS)
 
 
 def _beside_rms(fit: om.Fit) -> Row:

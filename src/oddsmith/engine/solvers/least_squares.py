@@ -8,7 +8,7 @@ from oddsmith.engine.families.family import Family
 from oddsmith.engine.objective import Likelihood
 from oddsmith.engine.solution import Solution, root_to_original
 from oddsmith.engine.solvers.basis import Basis, choose_shift, is_small
-from oddsmith.engine.solvers.cholesky import factorise
+from oddsmith.engine.solvers.cholesky import factorise_in_any_order
 from oddsmith.engine.solvers.rank import ROUNDING, find_basis, uncentred_norms
 
 
@@ -37,7 +37,7 @@ def solve_least_squares(
         here = objective(coef, 1.0)
 
     assert here.hessian is not None
-    factor = factorise(here.hessian)
+    factor = factorise_in_any_order(here.hessian)
     for refinements in range(4):
         step = -factor.solve(here.gradient)
         coef, loss = coef + step, here.loss + float(here.gradient @ step) / 2

@@ -13,12 +13,12 @@ import numpy as np
 
 from oddsmith.engine.objective import Curvature, Likelihood, Objective
 from oddsmith.engine.progress import report_progress
-from oddsmith.engine.solvers.cholesky import CholeskyFactor, factorise
+from oddsmith.engine.solvers.cholesky import CholeskyFactor, Factor, factorise_in_any_order
 from oddsmith.engine.solvers.line_search import backtrack
 from oddsmith.errors import ConvergenceError
 
 # On the last change of any linear predictor, relative to 1 + |eta|. That step is still taken, so
-# estimates are off by about its square, and standard errors by about a hundredth of it.
+# estimates are off by about its square, and standard errors by a fraction of it.
 TOLERANCE = 1e-6
 _POLISHED = 1e-11  # where Hessians are cheap, one more is taken unless the change is below this
 _MOST_STEPS = 400
@@ -29,7 +29,7 @@ _MOST_SKETCHES = 5
 class Minimum:
     coef: np.ndarray
     loss: float
-    factor: CholeskyFactor  # of the exact Hessian
+    factor: Factor  # of the exact Hessian
     converged: bool  # if not, the loss has stalled while the predictors still move
 
 
@@ -37,7 +37,7 @@ class Minimum:
 class InverseHessian:
     """A factored Hessian, corrected by the steps taken since (the L-BFGS recursion)."""
 
-    factor: CholeskyFactor
+    factor: Factor
     is_from_all_rows: bool
     history: list[tuple[np.ndarray, np.ndarray, float]] = field(default_factory=list)
     age: int = 0
@@ -71,7 +71,7 @@ def minimise(
     start: np.ndarray,
     *,
     here: Curvature | None = None,
-    factor: CholeskyFactor | None = None,
+    factor: Factor | None = None,
     stall: float = 0.0,
     tolerance: float = TOLERANCE,
 ) -> Minimum:
@@ -121,7 +121,7 @@ def minimise(
         if there.hessian is None:
             inverse.learn(step, there.gradient - here.gradient)
         else:
-            inverse = InverseHessian(factorise(there.hessian), share == 1)
+            inverse = InverseHessian(factor_of(there), share == 1)
             sketches += share < 1
         coef, here, last_size = coef + step, there, size
     factor = inverse.factor if inverse.is_exact else factor_of(objective(coef, 1.0))
@@ -154,9 +154,9 @@ def not_converged() -> ConvergenceError:
     )
 
 
-def factor_of(here: Curvature) -> CholeskyFactor:
+def factor_of(here: Curvature) -> Factor:
     assert here.hessian is not None
-    return factorise(here.hessian)
+    return factorise_in_any_order(here.hessian)
 
 
 def _next_share(
@@ -175,7 +175,9 @@ def _next_share(
         return 1.0
     is_rough = inverse.drift > 0.75 or not (sketches or inverse.is_from_all_rows)
     if is_rough and objective.sketch_share < 1 and sketches < _MOST_SKETCHES:
-        return objective.sketch_share
+        # A sketch that costs many gradients first serves a few steps.
+        is_spent = not sketches or inverse.age >= (cost * objective.sketch_share) // 4
+        return objective.sketch_share if is_spent else 0.0
     steps_left = log(size) / -log(rate)
     is_slow = inverse.age >= max(2, cost / 4) and steps_left > cost + 3
     return float(is_slow or inverse.age > 10 + 2 * min(cost, 40))

@@ -15,7 +15,7 @@ from oddsmith.engine.data.arrays import EPS, Array, namespace, to_host, upper_tr
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.sources import Source, view
 from oddsmith.engine.solvers.basis import Basis, condition_limit, is_small, unshift
-from oddsmith.engine.solvers.cholesky import CholeskyFactor, factorise, invert_triangle
+from oddsmith.engine.solvers.cholesky import CholeskyFactor, Factor, factorise, invert_triangle
 
 ROUNDING = 100 * EPS
 _SUSPECT_PIVOT = 1e-9  # of a Gram matrix at unit diagonal
@@ -61,7 +61,7 @@ def is_plainly_full_rank(gram: np.ndarray, shift: np.ndarray | None, n_rows: int
     return is_well_apart(factorise(gram), shift, n_rows)
 
 
-def is_well_apart(factor: CholeskyFactor, shift: np.ndarray | None, n_rows: int) -> bool:
+def is_well_apart(factor: Factor, shift: np.ndarray | None, n_rows: int) -> bool:
     """Whether a Gram matrix of `X - shift`, under any weights, shows independent columns."""
     squares = factor.matrix.diagonal()
     if not factor.condition < condition_limit(n_rows, len(squares)):
