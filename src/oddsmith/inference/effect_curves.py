@@ -9,7 +9,7 @@ from oddsmith.design.columns import Level
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.prediction_intervals import prediction_bounds
 from oddsmith.inference.predictors import Categories, Input, Setting, as_read, frame_at
-from oddsmith.inference.row_groups import Sample, group_means, grouped, in_memory, marked_rows
+from oddsmith.inference.row_groups import PlottedRows, group_means, grouped, in_memory, marked_rows
 from oddsmith.inference.standardised import mean_bounds, standardised_means
 from oddsmith.inference.variable_effects import Change, Combine, change_figures
 from oddsmith.model.model import Model
@@ -53,14 +53,14 @@ class Observed:
     out_of: int  # rows
 
 
-def single_rows(model: Model, sample: Sample) -> Observed:
+def single_rows(model: Model, sample: PlottedRows) -> Observed:
     # A rare class would vanish from a random choice.
     rarity = 1 / np.bincount(sample.y)[sample.y] if model.response.has_classes else None
     marked = sample.rows(marked_rows(len(sample.y), rarity))
     return Observed(marked.coordinates, model.family.observed(marked.y), len(sample.y))
 
 
-def groups_along(model: Model, sample: Sample, along: Input) -> Observed:
+def groups_along(model: Model, sample: PlottedRows, along: Input) -> Observed:
     """Group the rows by their first coordinate. Different levels are never pooled."""
     x, least = sample.coordinates[0], sample.smallest_group
     if isinstance(along, Categories):
@@ -71,7 +71,7 @@ def groups_along(model: Model, sample: Sample, along: Input) -> Observed:
     return _means(model, sample, groups)
 
 
-def groups_over(model: Model, sample: Sample) -> Observed:
+def groups_over(model: Model, sample: PlottedRows) -> Observed:
     """Cut the rows into strips by their first coordinate, and each strip by their second."""
     (x, y), least = sample.coordinates, sample.smallest_group
     most = int(np.clip(np.sqrt(len(x) / least), 1, 12))
@@ -82,18 +82,18 @@ def groups_over(model: Model, sample: Sample) -> Observed:
     return _means(model, sample, groups)
 
 
-def _means(model: Model, sample: Sample, groups: np.ndarray) -> Observed:
+def _means(model: Model, sample: PlottedRows, groups: np.ndarray) -> Observed:
     coordinates = group_means(groups, sample.weights, sample.coordinates)
     outcomes = group_means(groups, sample.weights, model.family.observed(sample.y))
     return Observed(coordinates, outcomes, len(sample.y))
 
 
 def split_by(
-    by: Input, held: Setting, sample: Sample | None, most: int
-) -> list[tuple[Level, Setting, Sample | None]]:
+    by: Input, held: Setting, sample: PlottedRows | None, most: int
+) -> list[tuple[Level, Setting, PlottedRows | None]]:
     """A setting for a few values of `by`, with the rows whose second coordinate is nearest."""
     values = by.values[:most] if isinstance(by, Categories) else by.landmarks
-    parts: list[Sample | None] = [None] * len(values)
+    parts: list[PlottedRows | None] = [None] * len(values)
     if sample is not None:
         nearest = sample.coordinates[1]
         if not isinstance(by, Categories):

@@ -19,15 +19,15 @@ _MOST_MARKS = 3_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class PlottedRows:
     y: np.ndarray  # values, or class codes with 0 for the baseline
     weights: np.ndarray
     coordinates: np.ndarray  # (inputs, n): numbers, or positions among an input's levels
     smallest_group: int
 
-    def rows(self, which: np.ndarray) -> "Sample":
+    def rows(self, which: np.ndarray) -> "PlottedRows":
         coordinates = self.coordinates[:, which]
-        return Sample(self.y[which], self.weights[which], coordinates, self.smallest_group)
+        return PlottedRows(self.y[which], self.weights[which], coordinates, self.smallest_group)
 
 
 def _thinned(table: Table, share: float) -> Table:
@@ -81,7 +81,7 @@ def _scrambled(positions: np.ndarray) -> np.ndarray:
     return bits / 2.0**64
 
 
-def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
+def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> PlottedRows:
     encoder = rows.encoder
 
     def coordinate(found: Input, frame: Frame) -> np.ndarray:
@@ -98,7 +98,9 @@ def sample_of(model: Model, rows: Rows, inputs: Sequence[Input]) -> Sample:
     columns = np.concatenate(table.map_reduce(in_frame, list.__add__), axis=1)
     y = columns[0].astype(int) if model.response.has_classes else columns[0]
     # A row of trials is split into its two outcomes, so a group takes twice as many.
-    return Sample(y, columns[1], columns[2:], SMALLEST_GROUP * (2 if model.options.trials else 1))
+    return PlottedRows(
+        y, columns[1], columns[2:], SMALLEST_GROUP * (2 if model.options.trials else 1)
+    )
 
 
 def marked_rows(n_rows: int, priority: np.ndarray | None = None) -> np.ndarray:

@@ -27,7 +27,7 @@ from oddsmith.inference.predictors import (
     inputs_of,
     widened,
 )
-from oddsmith.inference.row_groups import SMALLEST_GROUP, Sample, sample_of
+from oddsmith.inference.row_groups import SMALLEST_GROUP, PlottedRows, sample_of
 from oddsmith.inference.variable_effects import given_values, partners_of, reference_of
 from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
@@ -115,7 +115,7 @@ def effect_ratio(
     partners = partners_of(model, along.name)
     if by is not None and response.predictor_labels:
         raise OddsmithError("With over two classes each has a curve already. Use at, not by.")
-    cases: list[tuple[Level, Setting, Sample | None]] = [("", held, None)]
+    cases: list[tuple[Level, Setting, PlottedRows | None]] = [("", held, None)]
     if by is not None:
         cases = effect_curves.split_by(inputs[names[1]], held, None, style.MOST_CLASSES)
     traces = []
@@ -150,7 +150,7 @@ def effect_of(
     response, include_rows = model.response, analysis.include_rows
     sample = sample_of(model, analysis.rows, [along, *others]) if analysis.rows else None
     if not others:
-        cases: list[tuple[Level, Setting, Sample | None]] = [("", held, sample)]
+        cases: list[tuple[Level, Setting, PlottedRows | None]] = [("", held, sample)]
     elif len(response.reported) > 1:
         raise OddsmithError("With over two classes each has a curve already. Use at, not by.")
     else:
