@@ -20,9 +20,8 @@ def run() -> Iterator[Row]:
     yield Row(
         "Choose the ridge and fit, Fashion-MNIST",
         seconds,
-        "one fit of ours at C=1",
-        one_seconds,
-        note=f"test accuracy {chosen.test_accuracy:.2%}, against {one.test_accuracy:.2%}",
+        note=f"{seconds / one_seconds:.1f}× the time of one fit at C=1; test accuracy "
+        f"{chosen.test_accuracy:.2%}, against its {one.test_accuracy:.2%}",
     )
     command = [sys.executable, "-m", "oddsmith", "images", FASHION, "--threads", "2", "--json"]
     seconds, output = timed(lambda: subprocess.check_output(command), 1)

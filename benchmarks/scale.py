@@ -102,6 +102,5 @@ def run(n_rows: int = N_ROWS) -> Iterator[Row]:
             f"partitions; {traffic.sums / 1e3:.0f} kB of sums and a sample of "
             f"{traffic.sample / 1e6:.0f} MB received, of {X.nbytes / 1e6:,.0f} MB of data"
         )
-        yield Row(
-            "The same, and its traffic", seconds, "oddsmith in memory", local_seconds, note=note
-        )
+        yield Row("The same: its traffic", note=note)
+        yield Row("The same, in one process's memory", local_seconds)
