@@ -1,6 +1,7 @@
 """The command as a process: its standard output, its signals and its arguments."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -49,6 +50,15 @@ def test_termination_leaves_neither_the_input_nor_half_the_output(tmp_path):
     job.terminate()
     assert job.wait() == 143
     assert not list(scratch.iterdir())
+
+
+@posix_only
+def test_termination_acts_at_once_while_the_input_is_awaited():
+    with subprocess.Popen([*COMMAND, "linear", "-", "y ~ x"], stdin=subprocess.PIPE) as job:
+        job.stdin.write(b"x,y\n" + b"1,2\n3,5\n" * 500_000)
+        job.stdin.flush()
+        job.terminate()
+        assert job.wait(30) == -signal.SIGTERM
 
 
 def test_a_character_that_the_console_lacks_is_spelled_out():

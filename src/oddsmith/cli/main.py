@@ -1,12 +1,8 @@
 """The `oddsmith` command. Results go to standard output, and all else to standard error."""
 
 import io
-import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -55,27 +51,11 @@ def _guard_standard_output() -> None:
         sys.stdout = io.TextIOWrapper(raw, stream.encoding, stream.errors, write_through=True)
 
 
-@contextmanager
-def _unwinding_when_terminated() -> Iterator[None]:
-    """End by an exception, so that temporary files are removed on the way out."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    fatal = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, lambda number, _frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
 class _Commands(click.Group):
     def main(self, *arguments: Any, **settings: Any) -> Any:
         _guard_standard_output()
-        with _unwinding_when_terminated():
-            # On Windows click would expand a quoted glob, and a formula's * with it.
-            return super().main(*arguments, windows_expand_args=False, **settings)
+        # On Windows click would expand a quoted glob, and a formula's * with it.
+        return super().main(*arguments, windows_expand_args=False, **settings)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)

@@ -1,9 +1,11 @@
 import datetime
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
 import xlsxwriter
 
+import oddsmith as om
 from oddsmith.errors import OddsmithError
 from oddsmith.io.tables import open_table
 
@@ -125,3 +127,18 @@ def test_a_sheet_without_a_header_takes_names(book_of, read):
     with pytest.raises(OddsmithError, match="no header"):
         read(book_of(sheets))
     assert read(book_of(sheets, (3, 2), names=["g", "x"]))["x"] == [1.5, 2.5, 3.5]
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    def row(kind, values):
+        cell = f'<table:table-cell office:value-type="{kind}" {{}}><text:p>{{}}</text:p>'
+        marks = [f'office:value="{value}"' * (kind == "float") for value in values]
+        cells = "</table:table-cell>".join(map(cell.format, marks, values))
+        return f"<table:table-row>{cells}</table:table-cell></table:table-row>"
+
+    rows = row("string", "xy") + "".join(row("float", pair) for pair in [(1, 2), (2, 3), (4, 9)])
+    with ZipFile(tmp_path / "doses.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        file.writestr("content.xml", f'<table:table table:name="doses">{rows}</table:table>')
+    assert om.linear("y ~ x", tmp_path / "doses.ods").coef["x"] == pytest.approx(17 / 7)

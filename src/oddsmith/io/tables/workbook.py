@@ -9,7 +9,12 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from oddsmith.design.columns import Column, without_missing
@@ -108,7 +113,10 @@ def _sheet_names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
 
 
 def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | None:
-    sheet = book.get_sheet_by_name(name)  # calamine refuses more than 100,000,000 cells
+    try:  # calamine refuses more than 100,000,000 cells
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.start is None:
         return None
     grid = sheet.to_python(skip_empty_area=False)
