@@ -115,12 +115,13 @@ def _sheet_names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
 def _load(book: CalamineWorkbook, name: str, options: ReadOptions) -> _Sheet | None:
     try:  # calamine refuses more than 100,000,000 cells
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        ranges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # OpenDocument
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet, ranges = book.get_sheet_by_name(name, load_merged_cells=False), []
     if sheet.start is None:
         return None
     grid = sheet.to_python(skip_empty_area=False)
-    merged = [cells for cells in sheet.merged_cell_ranges or () if cells[0][1] < len(grid[0])]
+    merged = [cells for cells in ranges if cells[0][1] < len(grid[0])]
     for (top, left), (bottom, _) in merged:
         for cells in grid[top + 1 : bottom + 1]:
             cells[left] = grid[top][left]

@@ -28,9 +28,8 @@ _SECONDS_BEFORE_PASSES = 0.6
 _MEASURABLE_SECONDS = 0.05  # a shorter pass is mostly setting up, and forecasts nothing
 _HEURISTIC_SHARE = 0.05  # of a long search's time
 _STREAMED_SHARE = 0.8  # of the time, for the proof itself, where each node costs a pass
-_CAUTION = (
-    0.75  # a forecast's error grows with its reach, so a leap is this power of what would fit
-)
+# A forecast's error grows with its reach, and a pass that does not end proves nothing.
+_CAUTION = 0.55  # so a leap is this power of what would fit
 _LAST_LEAP = 15  # the last pass may take this many times as long as the one before
 _LAST_SHARES = 0.08, 0.04, 0.02, 0.01  # of a pass's time: with each left, its work is halved
 _DOUBT = 3.0  # how much too high an estimated score may be
