@@ -33,8 +33,9 @@ def run() -> Iterator[Row]:
 
 
 def _profile() -> Row:
-    job, fit = "Heart: profile intervals for all columns", om.logistic("disease ~ .", HEART)
-    seconds, table = timed(lambda: fit.table(ci="profile"), repeats=20)
+    job = "Heart: profile intervals for all columns"
+    fits = [om.logistic("disease ~ .", HEART) for _ in range(20)]  # a fit keeps its intervals
+    seconds, table = timed(lambda: fits.pop().table(ci="profile"), repeats=len(fits))
     if shutil.which("Rscript") is None:
         print("R is not installed, so it is left out.", file=sys.stderr)
         return Row(job, seconds, threads=1)
