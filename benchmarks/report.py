@@ -21,8 +21,8 @@ def run() -> Iterator[Row]:
         def row(job: str, seconds: float, note: str) -> Row:
             return Row(job, seconds, note=f"{note}; {page.stat().st_size / 1e6:.1f} MB")
 
-        best = om.select(om.logistic("disease ~ .", HEART), "bic").best
-        seconds, _ = timed(lambda: best.report(page))
+        winners = [om.select(om.logistic("disease ~ .", HEART), "bic").best for _ in range(3)]
+        seconds, _ = timed(lambda: winners.pop().report(page))
         yield row("Heart report, of the winner by BIC", seconds, "repeats the search in 10 folds")
 
         command = [sys.executable, "-m", "oddsmith", "logistic", HEART, "disease ~ ."]
