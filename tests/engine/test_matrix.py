@@ -28,7 +28,6 @@ def variations(matrix, dense):
     yield matrix, dense
     yield matrix.rows(slice(5, 90)), dense[5:90]
     yield matrix.rows(slice(0)), dense[:0]
-    yield matrix.squared(), dense**2
     yield matrix.stacked([matrix.rows(np.array([3, 1]))]), np.vstack([dense, dense[[3, 1]]])
     for kept in (np.arange(0, p, 2), np.arange(1, p)):
         yield matrix.columns(kept), dense[:, kept]
@@ -46,6 +45,8 @@ def test_every_operation_equals_that_of_the_dense_matrix(name):
         assert_allclose(matrix.dense(), dense)
         assert_allclose(matrix.times(coef), coef @ dense.T, atol=1e-12)
         assert_allclose(matrix.transposed_times(weights), weights @ dense, atol=1e-10)
+        for values in (weights, weights[:1]):
+            assert_allclose(matrix.moments(values), [values @ dense, values @ dense**2], atol=1e-9)
         assert_allclose(matrix.gram(None), dense.T @ dense, atol=1e-10)
         grams = np.einsum("qn,ni,nj->qij", weights, dense, dense)
         assert_allclose(matrix.gram(weights[0]), grams[0], atol=1e-10)

@@ -63,8 +63,10 @@ def training_data(
             f'y is the text {second[:60]!r}. A formula comes first, as in ("y ~ x", data).'
         )
     else:
-        data = _from_arrays(first, second, read, arrays, resources, vets_columns)
-    formula = data.formula if intercept else replace(data.formula, intercept=False)
+        data = _from_arrays(first, second, read, arrays, resources, vets_columns, intercept)
+    formula = data.formula
+    if formula.intercept and not intercept:
+        formula = replace(formula, intercept=False)
     columns = named | {name.strip("()"): name for name in arrays}
     return replace(data, formula=formula, roles=columns | data.roles)
 
@@ -139,6 +141,7 @@ def _from_arrays(
     arrays: Mapping[str, Any],
     resources: Resources,
     vets_columns: bool,
+    intercept: bool,
 ) -> TrainingData:
     is_series = isinstance(X, pd.Series) or (is_dask(X) and hasattr(X, "to_frame") and X.ndim == 1)
     X = X.to_frame() if is_series and (X.name is not None or is_dask(X)) else X
@@ -153,13 +156,14 @@ def _from_arrays(
             name = next(iter(named.values()))
             raise OddsmithError(f"An array has no column {name!r}. Pass its values instead.")
         frame = array_frame(as_matrix(np.zeros((0, *X.shape[1:]), X.dtype) if is_dask(X) else X))
-        names, width = list(frame.matrix_at), len(frame.matrix_at)
+        names: Collection[str] = frame.matrix_at
+        width = len(names)
     else:
         reserved, condition = _reserved(named, data.names)
-        names = [name for name in data.names if name not in reserved.values()]
-        spellings = match_names(names, data.names) | reserved
+        names = kept = [name for name in data.names if name not in reserved.values()]
+        spellings = match_names(kept, data.names) | reserved
         if is_numeric and not named:
-            frame = array_frame(as_matrix(X), names)
+            frame = array_frame(as_matrix(X), kept)
         else:
             wanted = Wanted(spellings, swept=frozenset(names if vets_columns else ()))
     response = _response_name(y, names, has_names=width is None)
@@ -169,16 +173,19 @@ def _from_arrays(
     else:
         frame = replace(frame, index=X.index) if isinstance(X, pd.DataFrame) else frame
         table = resources.table_of(frame, beside)
-    formula = Formula(Name(response), tuple(zip(map(Name, names))))
+    if width is None:
+        formula = Formula(Name(response), tuple(zip(map(Name, names))))
+    else:
+        formula = Formula.of_array(Name(response), width, bool(intercept))
     vetted = _vetted(formula, table, wanted.swept if wanted else (), None, condition, arrays)
     return replace(vetted, array_width=width)
 
 
-def _response_name(y: Any, names: list[str], *, has_names: bool) -> str:
+def _response_name(y: Any, names: Collection[str], *, has_names: bool) -> str:
     name = None if is_dask(y) and not hasattr(y, "to_frame") else getattr(y, "name", None)
     if isinstance(name, str) and name in names and has_names:
         raise OddsmithError(f"X holds the response {name!r} too. Drop that column from X.")
-    name = name if isinstance(name, str) and name not in [*names, ""] else "y"
+    name = name if isinstance(name, str) and name and name not in names else "y"
     while name in names:
         name += "_"
     return name

@@ -12,6 +12,7 @@ from oddsmith.design.deferred import StoredNumbers
 from oddsmith.design.evaluation import evaluate, evaluate_basis, evaluate_numbers, require_finite
 from oddsmith.design.expressions import Call, Expression, Name, columns_in
 from oddsmith.design.frame import Frame
+from oddsmith.design.names import ArrayColumns
 from oddsmith.design.schema import Group, Part, Schema
 from oddsmith.engine.data.matrix import Coded, DesignMatrix, Matrix
 from oddsmith.errors import OddsmithError, listing, suggestion
@@ -121,8 +122,10 @@ def _is_dense(group: Group) -> bool:
 def _columns_of_array(schema: Schema, frame: Frame) -> np.ndarray | None:
     """Where the terms are just columns of the frame's array, in order: their positions."""
     formula = schema.formula
-    if not schema.is_plain or not frame.columns.keys().isdisjoint(formula.predictors):
+    if not schema.is_plain or formula.predictors_among(frame.columns):
         return None
+    if isinstance(frame.matrix_at, ArrayColumns) and formula.array_width == len(frame.matrix_at):
+        return np.arange(1 - formula.intercept, 1 + len(frame.matrix_at))
     at = np.array(
         [0] * formula.intercept + [frame.matrix_at[name] for name in formula.predictors], int
     )

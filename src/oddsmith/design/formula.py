@@ -1,8 +1,9 @@
 """A formula: a response and terms, expanded from the operators that combine terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 from oddsmith.design import limits
 from oddsmith.design.expressions import (
@@ -20,7 +21,7 @@ from oddsmith.design.expressions import (
     walk,
 )
 from oddsmith.design.functions import BASES, FACTORS
-from oddsmith.design.names import match_names
+from oddsmith.design.names import ArrayColumns, match_names
 from oddsmith.design.parser import parse_sides
 from oddsmith.errors import OddsmithError
 
@@ -37,6 +38,27 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
     is_absorbed: bool = False  # there is no intercept, but something else does its work
+
+    array_width: ClassVar[int | None] = None  # set by `of_array`
+
+    @classmethod
+    def of_array(cls, response: Name, width: int, intercept: bool) -> "Formula":
+        """`response ~ x0 + x1 + ...`. A fit needs only their count, so the terms are put off."""
+        formula = cls(response, (), intercept)
+        vars(formula).update(array_width=width, is_plain=True)
+        del vars(formula)["terms"]
+        return formula
+
+    if not TYPE_CHECKING:  # or any misspelt name would pass
+
+        def __getattr__(self, name: str) -> tuple[Term, ...]:
+            if name != "terms" or self.array_width is None:
+                raise AttributeError(name)
+            return vars(self).setdefault(name, tuple(zip(map(Name, self.predictors))))
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.terms) if self.array_width is None else self.array_width
 
     @property
     def spans_constant(self) -> bool:
@@ -64,7 +86,16 @@ class Formula:
     @cached_property
     def predictors(self) -> list[str]:
         """The columns of the data that the terms use."""
+        if self.array_width is not None:
+            return list(ArrayColumns(self.array_width))
         return list(map(label, self.parts)) if self.is_plain else columns_in(*self.parts)
+
+    def predictors_among(self, names: Collection[str]) -> list[str]:
+        """Those of the predictors that are among these names, in their own order."""
+        if self.array_width is None:
+            return [name for name in self.predictors if name in names]
+        at = ArrayColumns(self.array_width)
+        return sorted((name for name in names if name in at), key=at.__getitem__)
 
 
 def factor_columns(formula: Formula) -> list[str]:

@@ -34,14 +34,14 @@ Weights = Callable[[Frame], np.ndarray | None]  # how many rows each row stands 
 
 def learn_schema(formula: Formula, table: Table, weights: Weights, own: Collection[str]) -> Schema:
     """`own` are the table's separate columns; its others lie in one array of numbers."""
-    computed = [part for part in formula.parts if not isinstance(part, Name)]
+    computed = [] if formula.is_plain else [p for p in formula.parts if not isinstance(p, Name)]
     transforms: dict[str, Transform] = {}
     for outer in [*computed, formula.response, *formula.offsets]:
         for call in walk(outer):
             if isinstance(call, Call) and spell(call) not in transforms:
                 transforms |= _learn_transform(call, _summing(call, table, weights, transforms))
 
-    names = [name for name in formula.predictors if name in own]
+    names = formula.predictors_among(own)
     surveyed = [
         part for part in computed if isinstance(part, Call) and part.function in (*FACTORS, "I")
     ]

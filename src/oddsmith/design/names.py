@@ -1,8 +1,9 @@
 """When two spellings of a column name or a label mean the same thing."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from oddsmith.errors import OddsmithError, listing, suggestion
 
@@ -44,3 +45,24 @@ def spelling_variants(labels: Iterable[str]) -> list[str]:
     for label in labels:
         groups[likeness(label)].append(label)
     return next((group for group in groups.values() if len(group) > 1), [])
+
+
+class ArrayColumns(Mapping[str, int]):
+    """The names x0, x1 and so on, each with its position after an intercept.
+
+    They are not stored, since an array may have a million columns.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"x{j}" for j in range(self.width))
+
+    def __getitem__(self, name: str) -> int:
+        if re.fullmatch("x(0|[1-9][0-9]{0,17})", name) and int(name[1:]) < self.width:
+            return int(name[1:]) + 1
+        raise KeyError(name)

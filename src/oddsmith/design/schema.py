@@ -126,7 +126,7 @@ class Schema:
     @cached_property
     def n_columns(self) -> int:
         if self.is_plain:
-            return self.formula.intercept + len(self.formula.terms)
+            return self.formula.intercept + self.formula.n_terms
         return self.formula.intercept + sum(group.width for group in self.groups)
 
     @cached_property

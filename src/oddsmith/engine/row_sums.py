@@ -50,10 +50,15 @@ def row_sums(
     With a `share` below 1, the Hessian is estimated from about that share of the rows.
     """
     native, is_sketch = block.matrix.native, order == 2 and share < 1
-    if native is None or family.kernel is None or block.allowed is not None:
+    if family.kernel is None or block.allowed is not None:
+        return _by_arrays(block, family, coef, order, share)
+    rows = block.y, block.weights, block.offset
+    if (sparse := block.matrix.sparse) and order == 1 and coef.ndim == 2:
+        return RowSums(*sparse.loss_and_gradient(family.kernel, coef, *rows))
+    if native is None:
         return _by_arrays(block, family, coef, order, share)
     loss, gradient, grams, extents, curvature = native.row_sums(
-        family.kernel, coef, block.y, block.weights, block.offset, order, is_sketch
+        family.kernel, coef, *rows, order, is_sketch
     )
     if is_sketch:
         grams = _grams(block.matrix, curvature, share)

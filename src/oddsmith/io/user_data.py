@@ -16,7 +16,7 @@ from oddsmith.design.deferred import tensor_column
 from oddsmith.design.expressions import Call, Name, columns_in
 from oddsmith.design.formula import factor_columns
 from oddsmith.design.frame import Frame
-from oddsmith.design.names import match_names
+from oddsmith.design.names import ArrayColumns, match_names
 from oddsmith.design.variables import Levels
 from oddsmith.engine.data.arrays import is_on_device, to_host
 from oddsmith.engine.data.device import find_device
@@ -155,8 +155,9 @@ def _kind(array: Any) -> str:
 
 def array_frame(matrix: Matrix, names: list[str] | None = None) -> Frame:
     """A frame around a matrix. Its columns are x0, x1 and so on, unless named."""
-    names = names or [f"x{j}" for j in range(matrix.n_columns - 1)]
-    return Frame({}, range(matrix.n_rows), None, matrix, {n: at for at, n in enumerate(names, 1)})
+    numbered = ArrayColumns(matrix.n_columns - 1)
+    at = {name: at for at, name in enumerate(names, 1)} if names else numbered
+    return Frame({}, range(matrix.n_rows), None, matrix, at)
 
 
 def aligned_column(values: Any, name: str, frame: Frame) -> Column:

@@ -88,8 +88,9 @@ def prepare(
 ) -> tuple[Rows, Census]:
     """Do all that comes before the solver. `suspects` are other columns that may have gaps."""
     own = given.own_columns()
-    used = [*columns_in(formula.response), *formula.predictors, *columns_in(*formula.offsets)]
     checked = own.union(suspects)
+    predictors = formula.predictors_among(checked)
+    used = [*columns_in(formula.response), *predictors, *columns_in(*formula.offsets)]
     columns = [
         name for name in dict.fromkeys([*used, *options.columns, *suspects]) if name in checked
     ]

@@ -22,6 +22,7 @@ from oddsmith.engine.data.arrays import (
     zeros,
 )
 from oddsmith.engine.native.row_pass import NUMERIC_TYPES, NativeDesign
+from oddsmith.engine.native.wide_products import NativeSparse, contiguous_moments, is_contiguous
 
 _BLOCK_NUMBERS = 1_000_000  # 8 MB: a block stays in the last-level cache between its visits
 _DEVICE_BLOCK_NUMBERS = 260_000_000  # 2 GB: each kernel must outlast the launch of the next
@@ -52,11 +53,18 @@ class Matrix(Protocol):
     def native(self) -> NativeDesign | None:
         """The matrix as the C kernels take it, if they can."""
 
+    @property
+    def sparse(self) -> NativeSparse | None:
+        """The same, for the kernels of compressed rows."""
+
     def times(self, coef: Array) -> Array:
         """`coef @ X.T`, of shape (m, n)."""
 
     def transposed_times(self, values: Array) -> Array:
         """`values @ X`, of shape (m, p)."""
+
+    def moments(self, values: Array) -> tuple[Array, Array]:
+        """`values @ X`, and `values @ X**2`."""
 
     def gram(self, weights: Array | None) -> Array:
         """`X.T @ diag(weights) @ X`."""
@@ -71,9 +79,6 @@ class Matrix(Protocol):
 
     def shifted(self, shift: np.ndarray) -> "Matrix":
         """`X - shift`. The shift of the intercept is zero."""
-
-    def squared(self) -> "Matrix":
-        """Every entry squared."""
 
     def dense(self) -> Array:
         """All entries as float64, of shape (n, p). Not to be written to."""
@@ -97,6 +102,8 @@ class DesignMatrix:
     coded: tuple[Coded, ...] = ()
     picked: np.ndarray | None = None  # the columns of `numeric` in use; all if absent
     shift: np.ndarray | None = None
+
+    sparse = None
 
     @classmethod
     def of(cls, numeric: Array, *, intercept: bool = False) -> "DesignMatrix":
@@ -160,6 +167,18 @@ class DesignMatrix:
     def transposed_times(self, values: Array) -> Array:
         return (self.native or self.array_products).transposed_times(values)
 
+    def moments(self, values: Array) -> tuple[Array, Array]:
+        X = self.numeric
+        if len(values) == 1 and is_contiguous(X) and self.picked is None and not self.coded:
+            shift = np.zeros(X.shape[1]) if self.shift is None else self.shift
+            moments = np.zeros((2, 1, self.n_columns))
+            moments[..., : int(self.intercept)] = values.sum()
+            moments[:, 0, self.numeric_at] = contiguous_moments(X, shift, values[0])
+            return moments[0], moments[1]
+        coded = tuple(c if c.values is None else replace(c, values=c.values**2) for c in self.coded)
+        squared = replace(self, numeric=self._floats**2, coded=coded, picked=None, shift=None)
+        return self.transposed_times(values), squared.transposed_times(values)
+
     def gram(self, weights: Array | None) -> Array:
         return self.grams(None if weights is None else weights[None])[0]
 
@@ -195,10 +214,6 @@ class DesignMatrix:
         earlier = 0 if self.shift is None else self.shift
         layout = self.numeric_at, self.n_columns, self.intercept, self.coded, self.picked
         return DesignMatrix(self.numeric, *layout, numeric_shift + earlier)
-
-    def squared(self) -> "DesignMatrix":
-        coded = tuple(p if p.values is None else replace(p, values=p.values**2) for p in self.coded)
-        return replace(self, numeric=self._floats**2, coded=coded, picked=None, shift=None)
 
     def dense(self) -> Array:
         if not self.coded and not self.intercept:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -68,7 +68,7 @@ class SparseMatrix:
         return np.flatnonzero(self.is_full) + self.intercept
 
     @cached_property
-    def _products(self) -> NativeSparse:
+    def sparse(self) -> NativeSparse:
         return NativeSparse(self.entries, self.intercept)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,10 +76,13 @@ class SparseMatrix:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def times(self, coef: np.ndarray) -> np.ndarray:
-        return self._products.times(coef)
+        return self.sparse.times(coef)
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        return self._products.transposed_times(values)
+        return self.sparse.transposed_times(values)
+
+    def moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.sparse.transposed_times(values), self.sparse.transposed_squares(values)
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         X, (n, p) = self.entries, self.entries.shape
@@ -96,9 +99,6 @@ class SparseMatrix:
 
     def grams(self, weights: np.ndarray) -> np.ndarray:
         return np.stack([self.gram(row) for row in weights])
-
-    def squared(self) -> "SparseMatrix":
-        return self._with_values(self.entries.data**2)
 
     def rows(self, which: slice | np.ndarray) -> "SparseMatrix":
         X = self.entries
@@ -158,7 +158,7 @@ def _sharing(
 def _full_columns(entries: csr_array) -> np.ndarray:
     n, p = entries.shape
     ends = entries.indptr
-    some_rows = (entries.indices[ends[i] : ends[i + 1]] for i in range(0, n, n // 64 + 1))
-    if n == 0 or len(reduce(np.intersect1d, some_rows)) == 0:
+    some_rows = [entries.indices[ends[i] : ends[i + 1]] for i in range(0, n, n // 64 + 1)]
+    if n == 0 or np.bincount(np.concatenate(some_rows), minlength=1).max() < len(some_rows):
         return np.zeros(p, bool)
     return np.bincount(entries.indices, minlength=p) == n

@@ -1,24 +1,21 @@
 """The sweep of `coordinate_descent.c`. Every shape is checked here."""
 
-from typing import Any
-
 import numpy as np
 
 from oddsmith.engine.native.library import address, checked, kernel
 from oddsmith.engine.native.row_pass import structure_of
+from oddsmith.engine.native.wide_products import NativeSparse
 
 
 class CompressedColumns:
-    """The arrays of a SciPy CSC matrix, as C takes them."""
+    """A sparse matrix copied by columns, each times its `scale`, without the intercept."""
 
-    def __init__(self, entries: Any) -> None:
-        (self.n_rows, self.n_columns), count = entries.shape, int(entries.indptr[-1])
-        self.arrays = (
-            checked(entries.indptr, np.int64, (self.n_columns + 1,)),
-            checked(entries.indices, np.int32, (count,)),
-            checked(entries.data, float, (count,)),
-        )
-        self.lengths = np.diff(self.arrays[0])
+    def __init__(self, X: NativeSparse, scale: np.ndarray) -> None:
+        self.n_rows, self.n_columns = X.n_rows, X.n_columns - X.intercept
+        self.arrays = np.zeros(self.n_columns + 2, np.int64), np.empty(X.n_stored, "i4, f4")
+        arrays = checked(scale, float, (self.n_columns,)), *self.arrays
+        kernel("compress_columns", "pppp:v")(X.structure, *map(address, arrays))
+        self.lengths = np.diff(self.arrays[0][:-1])
 
 
 class NativeDescent:

@@ -4,13 +4,12 @@
  * and the gradient is a combination of them. The loss itself is taken in doubles. Register tiles
  * are 3 by 4, as in register_tiles.c, and each of their steps prefetches some of the next rows. */
 
+#include "stored_values.h"
 #include "tile.h"
 
 #define FLOATS (2 * LANES)
 #define ROWS 16
 #define LEAST_SLOPE 1e-25 /* subnormal numbers are slow */
-
-enum { UINT8 = 1, FLOAT32 = 4, FLOAT64 = 8 }; /* the bytes in a value */
 
 typedef float floats __attribute__((vector_size(8 * LANES), aligned(4)));
 typedef float half_floats __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -97,23 +96,24 @@ INLINE uintptr_t combine_rows(const float *rows, const float *slopes, float *sum
 
 /* The design is an intercept and X - shift, with X of n by d, aligned and in C order. Unless X is of
  * doubles, float32 must hold the shift exactly. Scratch space is as in row_pass.h. */
-EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t d, int64_t m,
+EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t d,
+                                int64_t n_sets, int64_t set_size, /* m = n_sets set_size predictors */
                                 const double *shift,   /* (d) */
                                 const int16_t *y,      /* (n) */
                                 const double *weights, /* (n), near 1; or NULL */
                                 const double *offset,  /* (n), or NULL */
                                 const double *coef,    /* (m, 1 + d) */
-                                double *sums,          /* zeros; gets the loss, then the gradient */
+                                double *sums,          /* zeros; gets the losses, then the gradients */
                                 double *predictors,    /* (m, n): if given, is all that is written */
                                 double *scratch, int64_t size) {
-    const int64_t width = round_up(d, 4 * FLOATS), whole_m = round_up(m, 3), row_bytes = d * type;
+    const int64_t m = n_sets * set_size, whole_m = round_up(m, 3);
+    const int64_t width = round_up(d, 4 * FLOATS), row_bytes = d * type;
     const int64_t n_doubles = (3 * whole_m + 4) * ROWS;
     const int64_t needed = n_doubles + ((2 * whole_m + ROWS + 1) * width + whole_m * ROWS) / 2 + 8;
     if (size < needed) return needed;
     memset(scratch, 0, (size_t)needed * sizeof(double));
     double *lines = scratch + -(uintptr_t)scratch % 64 / 8;
-    Tile t = {.stride = ROWS, .length = ROWS, .y = lines, .weights = lines + ROWS, .offset = lines + 2 * ROWS};
-    t.eta = lines + 3 * ROWS, t.slope = t.eta + whole_m * ROWS, t.odds = t.slope + whole_m * ROWS;
+    Tile t = loss_tile(lines, whole_m, ROWS);
     float *rows = (float *)(lines + n_doubles), *narrow_shift = rows + ROWS * width;
     float *narrow_coef = narrow_shift + width, *gradient = narrow_coef + whole_m * width;
     float *slopes = gradient + whole_m * width;
@@ -139,12 +139,9 @@ EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t 
             if (predictors) memcpy(predictors + k * n + first, eta, (size_t)count * sizeof(double));
         }
         if (predictors) continue;
-        for (int64_t i = 0; i < ROWS; i++) {
-            t.y[i] = i < count ? y[first + i] : 0;
-            t.weights[i] = i < count ? weights ? weights[first + i] : 1 : 0;
-            t.offset[i] = i < count && offset ? offset[first + i] : 0;
-        }
-        sums[0] += (m == 1 ? binary_loss : softmax_loss)(&t, m, t.eta, t.slope, NULL);
+        read_outcomes(&t, LOGIT, y, weights, offset, first, count);
+        for (int64_t set = 0, at = 0; set < n_sets; set++, at += set_size * ROWS)
+            sums[set] += loss_of(LOGIT, set_size)(&t, set_size, t.eta + at, t.slope + at, NULL);
         for (int64_t k = 0; k < m; k++) {
             vec total = {0};
             for (int64_t at = k * ROWS; at < (k + 1) * ROWS; at += LANES) {
@@ -152,13 +149,13 @@ EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t 
                 total += slope, slope = choose((mask)(vec_abs(slope) < LEAST_SLOPE), broadcast(0), slope);
                 *(half_floats *)(slopes + at) = __builtin_convertvector(slope, half_floats);
             }
-            sums[1 + k * (1 + d)] += lane_sum(total);
+            sums[n_sets + k * (1 + d)] += lane_sum(total);
         }
         for (int64_t j = 0; j < width; j += 4 * FLOATS)
             for (int64_t k = 0; k < m; k += 3)
                 next = combine_rows(rows + j, slopes + k * ROWS, gradient + k * width + j, width, next, pace);
     }
     for (int64_t k = 0; k < m; k++)
-        for (int64_t j = 0; j < d; j++) sums[2 + k * (1 + d) + j] = gradient[k * width + j];
+        for (int64_t j = 0; j < d; j++) sums[n_sets + 1 + k * (1 + d) + j] = gradient[k * width + j];
     return 0;
 }

@@ -19,7 +19,7 @@ EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t order, int
     Request request = {count * m, count * m, count * q, curvature ? 0 : count * q};
     int64_t needed = open_tile(&t, design, request, scratch, size);
     if (needed) return needed;
-    Loss *loss = family == GAUSSIAN ? gaussian_loss : m == 1 ? binary_loss : softmax_loss;
+    Loss *loss = loss_of(family, m);
     set_coef(&t, coef);
     while (next_tile(&t)) {
         if (family == LOGIT) read_classes(&t, y);

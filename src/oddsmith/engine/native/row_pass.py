@@ -119,7 +119,7 @@ class NativeDesign:
         sets, n, p = coef.shape[:-2], self.n_rows, self.n_columns
         count, m = sets[0] if sets else 1, coef.shape[-2] if family == LOGIT else 1
         q, end = m * (m + 1) // 2, count * (1 + m * p)
-        y, weights, offset = self._per_row(family, y, weights, offset)
+        y, weights, offset = per_row(self.n_rows, family, y, weights, offset)
         coef = checked(coef, float, (*sets[:1], m, p))
         has_grams = order == 2 and not wants_curvature
         sums = np.zeros(end + has_grams * (p + count * q * p * p))
@@ -143,7 +143,7 @@ class NativeDesign:
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The loss, the flat coefficients, the Hessian and its upper Cholesky factor."""
         m = len(coef) if family == LOGIT else 1
-        count, rows = m * self.n_columns, self._per_row(family, *rows)
+        count, rows = m * self.n_columns, per_row(self.n_rows, family, *rows)
         state = np.zeros(1 + count + 2 * count * count)
         state[1 : 1 + count] = coef.reshape(count)
         arguments = family, m, *map(address, rows), *limits, address(state)
@@ -151,13 +151,11 @@ class NativeDesign:
         hessian, lower = state[1 + count :].reshape(2, count, count)
         return state.item(0), state[1 : 1 + count], hessian, lower.T
 
-    def _per_row(self, family: int, y: Any, weights: Any, offset: Any) -> tuple[Any, Any, Any]:
-        shape, kind = (self.n_rows,), np.int16 if family == LOGIT else float
-        return (
-            checked(y, kind, shape),
-            checked(weights, float, shape),
-            checked(offset, float, shape),
-        )
+
+def per_row(n_rows: int, family: int, y: Any, weights: Any, offset: Any) -> tuple[Any, Any, Any]:
+    """The response, weights and offset, as the passes take them."""
+    shape, kind = (n_rows,), np.int16 if family == LOGIT else float
+    return checked(y, kind, shape), checked(weights, float, shape), checked(offset, float, shape)
 
 
 def _are_within(positions: np.ndarray, low: int, high: int) -> bool:

@@ -65,4 +65,26 @@ void write_grams(const Tile *tile, double *grams);
 typedef double Loss(const Tile *tile, int64_t m, const double *eta, double *slope, double *curvature);
 Loss gaussian_loss, binary_loss, softmax_loss;
 
+INLINE Loss *loss_of(int64_t family, int64_t m) {
+    return family == GAUSSIAN ? gaussian_loss : m == 1 ? binary_loss : softmax_loss;
+}
+
+/* For passes that multiply rows where they lie: only what a loss needs, in 3 m + 4 lines. */
+INLINE Tile loss_tile(double *lines, int64_t m, int64_t length) {
+    memset(lines, 0, (size_t)((3 * m + 4) * length) * sizeof(double));
+    Tile t = {.stride = length, .length = length, .y = lines, .weights = lines + length, .offset = lines + 2 * length};
+    t.eta = lines + 3 * length, t.slope = t.eta + m * length, t.odds = t.slope + m * length;
+    return t;
+}
+
+INLINE void read_outcomes(Tile *t, int64_t family, const void *y, const double *weights, const double *offset,
+                          int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        t->y[i] = family == LOGIT ? ((const int16_t *)y)[first + i] : ((const double *)y)[first + i];
+        t->weights[i] = weights ? weights[first + i] : 1;
+        t->offset[i] = offset ? offset[first + i] : 0;
+    }
+    for (int64_t i = count; i < t->length; i++) t->weights[i] = 0;
+}
+
 #endif

@@ -23,10 +23,14 @@ _SECONDS_PER_VALUE = 2e-9
 class ColumnDescent:
     """Has the members of a `WorkingSet`, with every column in it."""
 
+    damping, n_steps = None, 0
+
     def __init__(self, problem: PenalisedProblem, plan: Plan) -> None:
         assert problem.by_column is not None and isinstance(problem.source, MemorySource)
         self.problem, self.plan, self.columns = problem, plan, np.arange(problem.shape[1])
         self._X, self._rows = problem.by_column(), problem.source.whole
+        self._centre = problem.scaling.centre * problem.scaling.inverse
+        self._is_movable = (problem.factors > 0) & (problem.scaling.inverse > 0)
         self._rng, self.step_cost = np.random.default_rng(0), 0.0
 
     def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
@@ -40,7 +44,7 @@ class ColumnDescent:
         variances = class_variances(problem.family, rows, eta) / problem.weight
         shares = problem.family.mean(eta) if problem.is_symmetric else None
         is_wanted = (coef != 0) | (np.abs(slope) > 0.9 * strengths.lasso)
-        is_wanted &= (problem.factors > 0) & (problem.scaling.inverse > 0)
+        is_wanted &= self._is_movable
         chosen = [np.flatnonzero(row) for row in is_wanted]
         gradient = slope - strengths.ridge * coef
         parts = zip(chosen, variances, coef, gradient, strict=True)
@@ -48,13 +52,11 @@ class ColumnDescent:
         starts = [descent.coef.copy() for descent in descents]
         promise, gap = self._descend(descents, shares, goal)
 
-        change, scaling = np.zeros_like(coef), problem.scaling
-        for row, own, at, descent, start in zip(
-            change, coef, chosen, descents, starts, strict=True
-        ):
+        change = np.zeros_like(coef)
+        for row, at, descent, start in zip(change, chosen, descents, starts, strict=True):
             moved = descent.coef - start
-            row[at] = np.where(descent.coef[1:] == 0, -own[at], moved[1:] / scaling.inverse[at])
-            row[: int(problem.intercept)] = moved[0] + moved[1:] @ scaling.centre[at]
+            row[at] = moved[1:]
+            row[: int(problem.intercept)] = moved[0] + moved[1:] @ self._centre[at]
         return ProximalStep(change, promise, gap)
 
     def _descent(
@@ -65,16 +67,11 @@ class ColumnDescent:
         gradient: np.ndarray,
         strengths: Strengths,
     ) -> NativeDescent:
-        """One class's part of the model, for the columns as they are stored."""
+        """One class's part of the model, for columns that are scaled but not centred."""
         problem, table = self.problem, np.zeros((4, 1 + len(at)))
-        inverse, centre = problem.scaling.inverse[at], problem.scaling.centre[at]
         table[0, 0] = gradient[0] * problem.intercept
-        table[0, 1:] = gradient[at] / inverse + table[0, 0] * centre
-        table[1:, 1:] = (
-            strengths.ridge[at] / inverse**2,
-            strengths.lasso[at] / inverse,
-            coef[at] * inverse,
-        )
+        table[0, 1:] = gradient[at] + table[0, 0] * self._centre[at]
+        table[1:, 1:] = strengths.ridge[at], strengths.lasso[at], coef[at]
         options = {"intercept": problem.intercept, "is_coupled": problem.is_symmetric}
         return NativeDescent(self._X, at - problem.intercept, variances, table, **options)
 

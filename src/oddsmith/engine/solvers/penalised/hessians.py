@@ -6,24 +6,29 @@ block for class a has the variances p_a (1 - p_a).
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import Array, like, namespace, take_rows, to_host
+from oddsmith.engine.data.arrays import Array, like, namespace, to_host, zeros
 from oddsmith.engine.data.block import Block, row_slices
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sampling import draw_by_importance
 from oddsmith.engine.data.sources import MemorySource, view
 from oddsmith.engine.data.threads import in_order
+from oddsmith.engine.native.wide_products import is_contiguous, scaled_rows
 from oddsmith.engine.row_sums import row_sums
 from oddsmith.engine.solvers.penalised.mean_loss import class_variances, rough_predictors
+from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
 WIDEST = 4_200  # the side of the largest matrix that is factorised
 _POOL_NUMBERS = 10_000_000  # the most that is held of rows to draw from
 _CHUNK_ROWS = 4_096
+_LEVERAGE_PROBES = 9
+_CROSSING_SHARE = 0.3  # of its links, at most, for a group of classes to get a block
 
 
 def exact_hessian(problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -55,11 +60,34 @@ def _assembled(problem: PenalisedProblem, grams: np.ndarray) -> np.ndarray:
     return full.reshape((m + 1) * width, -1)
 
 
+def close_groups(confusion: np.ndarray) -> list[np.ndarray]:
+    """Masks of the groups whose classes are confused with each other, and seldom with the rest.
+
+    `confusion[a, b]` sums p_a p_b over the rows. Groups grow by joining the two most closely
+    linked, and count if only a small share of their links, and of the others', cross over.
+    """
+    links, members = confusion - np.diag(confusion.diagonal()), np.eye(len(confusion))
+    totals, groups = links.sum(axis=1), []
+    while len(links) > 3:
+        closeness = links / (links.sum(axis=1) + 1e-300) - np.eye(len(links))
+        first, second = np.unravel_index(closeness.argmax(), links.shape)
+        join = np.eye(len(links))
+        join[first, second] = 1
+        join = np.delete(join, second, axis=0)
+        links, members, at = join @ links @ join.T, join @ members, first - (second < first)
+        np.fill_diagonal(links, 0)
+        inside = members[at] @ totals
+        if links[at].sum() < _CROSSING_SHARE * min(inside, totals.sum() - inside):
+            groups.append(members[at])
+    return groups
+
+
 class Sketcher:
     """Draws rows for each Gram matrix in proportion to the weights that they have in it."""
 
     def __init__(self, problem: PenalisedProblem) -> None:
         self.problem = problem
+        self.leverages: Array | None = None  # of the rows to draw from, up to a factor
 
     @cached_property
     def _pool(self) -> MemorySource:
@@ -85,6 +113,30 @@ class Sketcher:
         """The rows' weights in the blocks on the Hessian's diagonal."""
         return class_variances(self.problem.family, self._pool.whole, self._predictors(coef))
 
+    def null_variances(self, coef: np.ndarray) -> Array:
+        """Their mean over classes, where the rows differ in nothing but their weights."""
+        first = self._pool.whole.rows(slice(1))
+        first = replace(first, weights=None)
+        eta = first.predictor(self.problem.for_rows(coef))
+        variance = class_variances(self.problem.family, first, eta).mean()
+        return self._pool.whole.weighted(zeros(eta, (1, self._pool.n_rows)) + variance)
+
+    def group_variances(self, coef: np.ndarray) -> tuple[np.ndarray, Array]:
+        """Masks of each class and of each group of them, and the rows' weights in their blocks."""
+        whole = self._pool.whole
+        shares = self.problem.family.mean(self._predictors(coef))
+        confusion = to_host(whole.weighted(shares) @ shares.T)
+        groups = np.vstack([np.eye(len(shares)), *close_groups(confusion)])
+        inside, outside = (like(shares, masks) @ shares for masks in (groups, 1 - groups))
+        return groups, whole.weighted(inside * outside)
+
+    def learn_leverages(self, block: DenseBlock, columns: np.ndarray) -> None:
+        """Estimate x' inverse(block) x for each row, by its products with random vectors."""
+        probes = np.zeros((_LEVERAGE_PROBES + 1, self.problem.shape[1]))
+        noise = np.random.default_rng(0).standard_normal((_LEVERAGE_PROBES, len(columns)))
+        probes[1:, columns] = block.inverse_root_times(noise)
+        self.leverages = (self._predictors(probes, False) ** 2).sum(axis=0)
+
     def centres(self, weights: Array, n_rows: int) -> np.ndarray:
         """The mean of the columns under each row of weights, less that under their sum."""
         if not self.problem.intercept or len(weights) == 1:
@@ -108,8 +160,12 @@ class Sketcher:
         threads = self._pool.threads
         return list(in_order(lambda w: gram(*self._draw(w, n_rows), columns), weights, threads))
 
-    def _predictors(self, coef: np.ndarray) -> Array:
-        parts = self._pool.map_reduce(lambda block: [rough_predictors(self.problem, block, coef)])
+    def _predictors(self, coef: np.ndarray, has_offset: bool = True) -> Array:
+        def in_block(block: Block) -> list[Array]:
+            rows = block if has_offset else replace(block, offset=None)
+            return [rough_predictors(self.problem, rows, coef)]
+
+        parts = self._pool.map_reduce(in_block)
         return namespace(parts[0]).concat(parts, axis=1)
 
     def _draw(self, weights: Array, n_rows: int) -> tuple[Array, Array]:
@@ -118,7 +174,8 @@ class Sketcher:
         weights = weights / (whole.n_rows if whole.weights is None else whole.weights.sum())
         if n_rows >= whole.n_rows:
             return like(weights, np.arange(whole.n_rows)), weights
-        drawn, factors = draw_by_importance(weights, n_rows / whole.n_rows)
+        importance = weights if self.leverages is None else weights * self.leverages
+        drawn, factors = draw_by_importance(importance, n_rows / whole.n_rows)
         return drawn, weights[drawn] * factors
 
     def _gram(self, drawn: Array, weights: Array, columns: np.ndarray) -> Array:
@@ -130,17 +187,14 @@ class Sketcher:
     def _float32_gram(self, drawn: Array, weights: Array, columns: np.ndarray) -> np.ndarray:
         matrix, shift = self._pool.whole.matrix, self.problem.float32_shift
         assert isinstance(matrix, DesignMatrix) and shift is not None
-        shift = shift[columns[1:]].astype(np.result_type(matrix.numeric, np.float32))
-        roots = np.sqrt(weights).astype(np.float32)
-        gram = np.zeros((len(columns), len(columns)), np.float32)
-        for at in row_slices(len(drawn), _CHUNK_ROWS):
-            values = take_rows(matrix.numeric, drawn[at])
-            if len(columns) < matrix.n_columns:
-                values = values.take(columns[1:] - 1, axis=1)
-            scaled = np.empty((len(values), len(columns)), np.float32)
-            scaled[:, 0] = 1
-            np.subtract(values, shift, out=scaled[:, 1:], casting="unsafe")
-            scaled *= roots[at, None]
-            gram += scaled.T @ scaled
-        inverse = self.problem.scaling.inverse[columns].astype(np.float32)
-        return gram * inverse * inverse[:, None]
+        roots, at, gram = np.sqrt(weights), columns[1:], None
+        by_column = at - 1, shift[at], self.problem.scaling.inverse[at]
+        for some in row_slices(len(drawn), _CHUNK_ROWS):
+            X, rows = matrix.numeric, drawn[some]
+            if not is_contiguous(X):
+                X, rows = np.ascontiguousarray(X[rows], float), np.arange(len(rows))
+            scaled = scaled_rows(X, rows, roots[some], *by_column)
+            product = scaled.T @ scaled
+            gram = product if gram is None else np.add(gram, product, out=gram)
+        assert gram is not None
+        return gram

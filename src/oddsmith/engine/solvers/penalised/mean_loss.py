@@ -14,7 +14,7 @@ from oddsmith.engine.families.family import Family
 from oddsmith.engine.native.wide_products import (
     float32_predictors,
     float32_sums,
-    suits_float32_pass,
+    is_contiguous,
 )
 from oddsmith.engine.row_sums import RowSums, row_sums
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
@@ -23,27 +23,29 @@ from oddsmith.engine.solvers.penalised.scaling import StandardColumns, in_cache
 
 def loss_and_gradient(
     problem: PenalisedProblem, coef: np.ndarray, in_float32: bool = False
-) -> tuple[float, np.ndarray]:
+) -> tuple[Any, np.ndarray]:
+    """At one estimate; or at each of a stack of them, for little more than the price of one."""
     family, shift = problem.family, problem.float32_shift if in_float32 else None
     scaling = problem.scaling if shift is None else _after_shift(problem, shift)
     own, mean_weight = problem.for_rows(coef, scaling), problem.weight / problem.source.n_rows
+    sets = own.reshape(-1, *own.shape[-2:])
 
     def sums(block: Block) -> RowSums:
         if shift is None:
             return row_sums(block, family, own, 1)
-        matrix = _shifted(block, shift)
-        if not suits_float32_pass(matrix.numeric):
-            return row_sums(block.with_matrix(matrix), family, own, 1)
+        if not is_contiguous(X := _numbers(block)):
+            return row_sums(block.with_matrix(_shifted(block, shift)), family, own, 1)
         weights = None if block.weights is None else block.weights / mean_weight
-        found = float32_sums(matrix.numeric, shift[1:], own, block.y, weights, block.offset)
-        return RowSums(*(part * (1 if weights is None else mean_weight) for part in found))
+        losses, gradients = float32_sums(X, shift[1:], sets, block.y, weights, block.offset)
+        factor = 1 if weights is None else mean_weight
+        return RowSums(losses * factor, gradients * factor)
 
-    found = (_tiled(problem, 1) if shift is None else problem.source).map_reduce(sums)
-    gradient = to_host(found.gradient)
+    found = (_tiled(problem, len(sets)) if shift is None else problem.source).map_reduce(sums)
+    losses, gradient = to_host(found.loss) / problem.weight, to_host(found.gradient)
     if problem.is_symmetric:
-        gradient = np.vstack([-gradient.sum(axis=0), gradient])
+        gradient = np.concatenate([-gradient.sum(axis=-2, keepdims=True), gradient], axis=-2)
     scaling = StandardColumns(scaling.centre, scaling.inverse / problem.weight)
-    return float(found.loss) / problem.weight, scaling.sums(gradient)
+    return losses if coef.ndim == 3 else losses.item(), scaling.sums(gradient).reshape(coef.shape)
 
 
 def mean_losses(problem: PenalisedProblem, coefs: Sequence[np.ndarray]) -> np.ndarray:
@@ -57,19 +59,18 @@ def hessian_diagonal(problem: PenalisedProblem, coef: np.ndarray) -> np.ndarray:
     family, own = problem.family, problem.for_rows(coef)
 
     def sums(block: Block) -> tuple[Any, ...]:
-        matrix, variances = block.matrix, class_variances(family, block, block.predictor(own))
-        return matrix.squared().transposed_times(variances), matrix.transposed_times(variances)
+        return block.matrix.moments(class_variances(family, block, block.predictor(own)))
 
     source = _tiled(problem, 1)
     source = in_cache(source, problem.row_cost) if problem.is_dense else source
-    squares, plain = map(to_host, source.map_reduce(sums, add_each))
+    plain, squares = map(to_host, source.map_reduce(sums, add_each))
     return problem.scaling.squares(squares, plain) / problem.weight
 
 
 def rough_predictors(problem: PenalisedProblem, block: Block, coef: np.ndarray) -> Array:
     """A block's linear predictors, as accurate as a preconditioner needs them."""
     shift = problem.float32_shift
-    if shift is None or not suits_float32_pass(X := _shifted(block, shift).numeric):
+    if shift is None or not is_contiguous(X := _numbers(block)):
         return block.predictor(problem.for_rows(coef))
     eta = float32_predictors(X, shift[1:], problem.for_rows(coef, _after_shift(problem, shift)))
     return eta if block.offset is None else eta + block.offset
@@ -83,6 +84,11 @@ def class_variances(family: Family, block: Block, eta: Array) -> Array:
     if len(shares) == 2:
         return block.weighted(shares[:1] * shares[1:])
     return block.weighted(shares * namespace(shares).abs(1 - shares))
+
+
+def _numbers(block: Block) -> Array:
+    assert isinstance(block.matrix, DesignMatrix)
+    return block.matrix.numeric
 
 
 def _shifted(block: Block, shift: np.ndarray) -> DesignMatrix:

@@ -63,6 +63,7 @@ def follow(
     for done, (ridge, lasso) in enumerate(zip(grid.ridges, grid.lassos, strict=True)):
         report_progress(activity, done / len(grid.ridges))
         with quietly():
+            solver.look_ahead(grid.ridges[done:], grid.lassos[done:], grid.tolerance)
             estimate = solver.solve(float(ridge), float(lasso), grid.tolerance)
             found = score(estimate)
         if found == np.inf and done:

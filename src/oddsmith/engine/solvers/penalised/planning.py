@@ -25,17 +25,22 @@ from oddsmith.engine.solvers.penalised.hessians import WIDEST, Sketcher, exact_h
 from oddsmith.engine.solvers.penalised.mean_loss import hessian_diagonal
 from oddsmith.engine.solvers.penalised.preconditioners import (
     ByClass,
+    ByGroup,
     DenseBlock,
     Diagonal,
     Preconditioner,
     SharedBlock,
 )
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
+from oddsmith.engine.solvers.penalised.strengths import Strengths
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
+_ROWS_BY_LEVERAGE = 3  # do as well, if they are drawn by their leverage too
 _ROWS_PER_CENTRE = 200
+_CHEAP_PASSES = 10
+_LOOK_AHEAD = 0.3  # of the move since the last renewal: later steps go on in much the same way
 _PASSES = {"shared": 3, "diagonal": 5}  # that a renewal costs beside its Gram matrices, if not 1
 
 PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
@@ -81,7 +86,7 @@ def _plan(
     rows, n_grams, side, n_factors = {
         "exact": (n, pairs, m * width, 1),
         "sampled": (40 * width / pairs**0.5, pairs, m * width, 1),
-        "by class": (_ROWS_PER_COLUMN * width, m, width, m),
+        "by class": ((_ROWS_BY_LEVERAGE if is_smooth else _ROWS_PER_COLUMN) * width, m, width, m),
         "shared": (_ROWS_PER_COLUMN * width, 1, width, 1 if is_smooth else m),
     }.get(kind, (0, 0, 0, 0))
     rows = int(min(effort * max(rows, 1_000), n)) if problem.is_dense else n
@@ -112,11 +117,12 @@ class Planner:
         self.is_large = self.pass_cost > 0.01
         self.is_wide = self.hessian_cost > max(40 * self.pass_cost, 0.3)
         self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
-        self._renewals = 0
+        self._renewals, self._is_damped = 0, False
+        self._last_coef: np.ndarray | None = None
 
     def begin(self) -> None:
         """Note that the penalty has changed."""
-        self._waste_at_start, self._renewals = self._waste, 0
+        self._waste_at_start, self._renewals, self._last_coef = self._waste, 0, None
 
     def best(self, width: int, n_free: int, is_smooth: bool) -> Plan:
         """The best that can be afforded. Renewals that did not suffice raise the care."""
@@ -126,6 +132,9 @@ class Planner:
         waste = self._waste if problem.is_dense else (self._waste - self._waste_at_start) / 3
         least = 0.03 if problem.is_dense else 0.002
         budget = max(least, (40 if is_constant else 4) * self.pass_cost, 3 * waste)
+        by_class = self._plan("by class", width, effort, in_float32=in_float32, is_smooth=is_smooth)
+        if self._is_damped and by_class.step_cost < self.pass_cost / 5:
+            budget = max(budget, _CHEAP_PASSES * self.pass_cost)
         # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
         is_crowded = not is_smooth and n_free > max(
             2 * problem.source.n_rows * problem.shape[0], 500
@@ -143,6 +152,21 @@ class Planner:
         limit = max(40 * self.pass_cost, 0.5) * (problem.is_dense and last == "diagonal")
         affordable = [plan for plan in plans[:-1] if plan.cost <= limit]
         return min(affordable or plans[-1:], key=lambda plan: plan.cost)
+
+    def damping(self, plan: Plan, strengths: Strengths, gap: float) -> np.ndarray | None:
+        """A ridge for the preconditioner alone, in proportion to the gap (Levenberg-Marquardt).
+
+        Far from the minimum, it keeps a few rows from pulling rare columns too far. It must be
+        renewed soon, so it is used only where that is cheap.
+        """
+        problem, m = self.problem, self.problem.shape[0]
+        if not (plan.is_smooth and self.is_wide and plan.kind in ("by class", "shared")):
+            return None
+        damping = gap / (2 * m) * np.median(problem.factors[problem.factors > 0] ** -2.0)
+        damping *= problem.factors**2
+        is_cheap = plan.cost < _CHEAP_PASSES * self.pass_cost
+        self._is_damped = is_cheap and bool((damping > 2 * strengths.ridge).any())
+        return damping if self._is_damped else None
 
     def is_due(
         self, old: Plan, step_cost: float, new: Plan, gaps: Sequence[float], goal: float
@@ -165,9 +189,12 @@ class Planner:
             price = max(price, 0.45 * (self._waste - self._waste_at_start))
         return self._waste - self._waste_at_renewal >= price
 
-    def build(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
+    def build(
+        self, plan: Plan, coef: np.ndarray, columns: np.ndarray, ridge: np.ndarray
+    ) -> Preconditioner:
         self._renewals += self._waste > self._waste_at_renewal
         self._waste_at_renewal = self._waste
+        last, self._last_coef = self._last_coef, coef if plan.kind == "by class" else None
         problem, sketcher, drawing = self.problem, self._sketcher, (plan.n_rows, plan.in_float32)
         if plan.kind == "diagonal":
             return Diagonal(hessian_diagonal(problem, coef)[:, columns])
@@ -175,6 +202,12 @@ class Planner:
             return DenseBlock(exact_hessian(problem, coef, columns))
         if plan.kind == "sampled":
             return DenseBlock(sketcher.hessian(coef, columns, *drawing), is_rough=True)
+        if plan.kind == "by class" and plan.is_smooth:
+            ahead = coef if last is None else coef + _LOOK_AHEAD * (coef - last)
+            return self._by_group(plan, ahead, columns, ridge)
+        if plan.kind == "shared" and plan.is_smooth and not coef[:, 1:].any():
+            (gram,) = sketcher.grams(sketcher.null_variances(coef), columns, *drawing)
+            return SharedBlock(DenseBlock(gram, is_rough=True), np.zeros_like(coef))
         variances = sketcher.variances(coef)
         weights = variances.mean(axis=0)[None] if plan.kind == "shared" else variances
         grams = sketcher.grams(weights, columns, *drawing)
@@ -185,6 +218,19 @@ class Planner:
         return ByClass(
             [DenseBlock(gram, is_rough=True) for gram in grams * (len(coef) // len(grams))]
         )
+
+    def _by_group(
+        self, plan: Plan, coef: np.ndarray, columns: np.ndarray, ridge: np.ndarray
+    ) -> ByGroup:
+        sketcher, drawing = self._sketcher, (columns, plan.n_rows, plan.in_float32)
+        groups, variances = sketcher.group_variances(coef)
+        if sketcher.leverages is None and plan.n_rows < self.problem.source.n_rows / 2:
+            (gram,) = sketcher.grams(variances[: len(coef)].mean(axis=0)[None], *drawing)
+            pooled = DenseBlock(gram, is_rough=True)
+            pooled.set_ridge(ridge[columns])
+            sketcher.learn_leverages(pooled, columns)
+        grams = sketcher.grams(variances, *drawing)
+        return ByGroup([DenseBlock(gram, is_rough=True) for gram in grams], groups)
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import get_blas_funcs, get_lapack_funcs, solve_triangular
 
 from oddsmith.engine.data.arrays import Array, is_on_device, like, namespace, to_host
 from oddsmith.engine.solvers.cholesky import NonFiniteError
@@ -19,8 +19,6 @@ _LEAST_CURVATURE = 1e-40
 class Preconditioner(Protocol):
     def set_ridge(self, ridge: np.ndarray) -> None:
         """Put this on the diagonal, in place of any earlier ridge."""
-
-    def times(self, vectors: np.ndarray) -> np.ndarray: ...
 
     def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
         """Solve with the rows and columns in the mask `free`; the other results are zero."""
@@ -74,6 +72,15 @@ class DenseBlock:
         if not free.any():
             return 0.0
         return float(free.sum() - self.added[free] @ self._factor(free).inverse_diagonal())
+
+    def inverse_root_times(self, vectors: np.ndarray) -> np.ndarray:
+        """Turn white noise into vectors whose covariance is the inverse of this matrix."""
+        factor = self._factor(np.ones(len(self.added), bool))
+        lower = to_host(factor.lower)
+        solved = solve_triangular(
+            lower, vectors.T.astype(lower.dtype), lower=True, trans=1, check_finite=False
+        )
+        return solved.T * factor.scale
 
     @cached_property
     def _wide(self) -> np.ndarray:
@@ -150,6 +157,30 @@ class ByClass:
         return np.split(values, len(self.blocks), axis=-1)
 
 
+class ByGroup:
+    """The sum of the solutions by a block for each class, and for some groups of classes.
+
+    Classes that are confused only with each other can move together at little cost, which their
+    own blocks do not know. A group's block is the curvature along that move. Only for a ridge.
+    """
+
+    def __init__(self, blocks: Sequence[DenseBlock], groups: np.ndarray) -> None:
+        self.blocks, self.groups = blocks, groups  # (blocks, K): masks
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        n_classes = self.groups.shape[1]
+        for block, size in zip(self.blocks, self.groups.sum(axis=1), strict=True):
+            # The squared length of the move once it is centred over classes, against one class's.
+            length = size * (n_classes - size) / (n_classes - 1)
+            block.set_ridge(length * ridge[: len(ridge) // n_classes])
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        sums = self.groups @ vectors.reshape(len(vectors), self.groups.shape[1], -1)
+        free = free[: sums.shape[-1]]
+        solved = [block.solve(sums[:, at], free) for at, block in enumerate(self.blocks)]
+        return (self.groups.T @ np.stack(solved, axis=1)).reshape(vectors.shape)
+
+
 class SharedBlock:
     """One block for all classes, each with its columns measured from a centre of its own.
 
@@ -163,15 +194,12 @@ class SharedBlock:
     def set_ridge(self, ridge: np.ndarray) -> None:
         self.block.set_ridge(ridge[: self.centres.shape[1]])
 
-    def times(self, vectors: np.ndarray) -> np.ndarray:
-        moved = vectors.reshape(-1, *self.centres.shape).copy()
-        moved[..., 0] += np.einsum("ikj,kj->ik", moved, self.centres)
-        product = self.block.times(moved.reshape(-1, moved.shape[-1])).reshape(moved.shape)
-        return (product + product[..., :1] * self.centres).reshape(vectors.shape)
-
     def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
         by_class = vectors.reshape(-1, *self.centres.shape)
         centred, width = by_class - by_class[..., :1] * self.centres, by_class.shape[-1]
         solved = self.block.solve(centred.reshape(-1, width), free[:width]).reshape(centred.shape)
         solved[..., 0] -= np.einsum("ikj,kj->ik", solved, self.centres)
         return solved.reshape(vectors.shape)
+
+
+ForLasso = Diagonal | DenseBlock | ByClass  # these can also multiply, and hold coefficients at zero

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.sparse import csc_array
+from scipy.sparse import csr_array
 
 from oddsmith.engine.data.arrays import is_on_device, to_host, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix
 from oddsmith.engine.data.sources import MemorySource, Source, view
-from oddsmith.engine.data.sparse import SparseMatrix
 from oddsmith.engine.families.family import Family
 from oddsmith.engine.native.coordinate_descent import CompressedColumns
 from oddsmith.engine.native.row_pass import GAUSSIAN, LOGIT
+from oddsmith.engine.native.wide_products import NativeSparse
 from oddsmith.engine.solvers.basis import unshift
 from oddsmith.engine.solvers.penalised.scaling import (
     PROBE_ROWS,
@@ -45,7 +45,7 @@ class PenalisedProblem:
     shift: np.ndarray  # taken off the caller's columns to give those of `source`
     # If the rows are one plain array that float32 can square: what to take off it before rounding.
     float32_shift: np.ndarray | None = None
-    by_column: Callable[[], CompressedColumns] | None = None  # a copy, if one is affordable
+    by_column: Callable[[], CompressedColumns] | None = None  # a scaled copy, if one is affordable
     rotation: np.ndarray | None = None  # (p of `source`, p of the caller), applied after the shift
 
     @property
@@ -66,7 +66,7 @@ class PenalisedProblem:
 
     def for_rows(self, coef: np.ndarray, scaling: StandardColumns | None = None) -> np.ndarray:
         """The coefficients that a block of `source` takes."""
-        coef = coef[1:] - coef[0] if self.is_symmetric else coef
+        coef = coef[..., 1:, :] - coef[..., :1, :] if self.is_symmetric else coef
         return (scaling or self.scaling).to_original(coef)
 
     def for_caller(self, coef: np.ndarray) -> np.ndarray:
@@ -138,7 +138,7 @@ def pose(
         moments,
         shift,
         float32_shift,
-        _column_copier(source, intercept),
+        _column_copier(source, intercept, inverse),
     )
     return _in_row_space(problem) if is_wide else problem
 
@@ -154,15 +154,23 @@ def _standard_units(moments: Moments, level_sets: Sequence[np.ndarray]) -> np.nd
     return units
 
 
-def _column_copier(source: Source, intercept: bool) -> Callable[[], CompressedColumns] | None:
+def _column_copier(
+    source: Source, intercept: bool, inverse: np.ndarray
+) -> Callable[[], CompressedColumns] | None:
     if not isinstance(source, MemorySource) or is_on_device(source.whole.y):
         return None
-    matrix = source.whole.matrix
-    if isinstance(matrix, SparseMatrix):
-        return cache(lambda: CompressedColumns(matrix.entries.tocsc()))
-    if matrix.n_columns > matrix.n_rows and matrix.n_rows * matrix.n_columns <= _COPIED_NUMBERS:
-        return cache(lambda: CompressedColumns(csc_array(matrix.dense()[:, int(intercept) :])))
-    return None
+    matrix, first = source.whole.matrix, int(intercept)
+    if (
+        not matrix.sparse
+        and not matrix.n_rows < matrix.n_columns <= _COPIED_NUMBERS / matrix.n_rows
+    ):
+        return None
+
+    def copy() -> CompressedColumns:
+        rows = matrix.sparse or NativeSparse(csr_array(matrix.dense()[:, first:]), intercept)
+        return CompressedColumns(rows, inverse[rows.intercept :])
+
+    return cache(copy)
 
 
 def changed(source: Source, change: Callable[[Block], Block]) -> Source:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
-from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
+from oddsmith.engine.solvers.penalised.preconditioners import ForLasso
 from oddsmith.engine.solvers.penalised.strengths import SLACK
 
 
@@ -75,7 +75,7 @@ class CorrectedPreconditioner:
     The matrix is `scale * preconditioner - sides.T @ inverse(middle) @ sides`.
     """
 
-    def __init__(self, preconditioner: Preconditioner, scale: float, past: Secants) -> None:
+    def __init__(self, preconditioner: ForLasso, scale: float, past: Secants) -> None:
         self.preconditioner, self.scale = preconditioner, scale
         steps, changes = past.steps[past.order], past.changes[past.order]
         roots = np.sqrt(np.einsum("ij,ij->i", steps, changes))[:, None]

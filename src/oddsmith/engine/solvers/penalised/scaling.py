@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.data.arrays import EPS, Array, like, to_float, to_host, zeros
+from oddsmith.engine.data.arrays import EPS, Array, like, to_host, zeros
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import DesignMatrix, Matrix
 from oddsmith.engine.data.sources import Source, add_each, view
@@ -63,12 +63,7 @@ def measure(source: Source, probe: Block | None = None) -> Moments:
     def powers(block: Block) -> tuple[Any, ...]:
         matrix = block.matrix.shifted(shift) if shift.any() else block.matrix
         weights = block.weighted(zeros(block.y, (1, block.n_rows)) + 1)
-        if is_plain(matrix) and matrix.n_columns > _WIDE:  # twice as fast as going through tiles
-            assert isinstance(matrix, DesignMatrix)
-            X, ones = to_float(matrix.numeric), [weights.sum()] * matrix.intercept
-            return weights.sum(), *(np.append(ones, weights[0] @ each) for each in (X, X * X))
-        sums = matrix.transposed_times(weights), matrix.squared().transposed_times(weights)
-        return float(weights.sum()), *(to_host(each)[0] for each in sums)
+        return float(weights.sum()), *(to_host(each)[0] for each in matrix.moments(weights))
 
     source = in_cache(source, len(shift)) if is_plain(probe.matrix) else source
     weight, sums, squares = source.map_reduce(powers, add_each)

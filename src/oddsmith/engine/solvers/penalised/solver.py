@@ -12,6 +12,7 @@ A gap that is small only beside F does not, since one far row may hold all of it
 """
 
 from dataclasses import dataclass
+from itertools import starmap
 from math import inf
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ FULL = 1e-20  # a relative gap that leaves about 1e-10 in the coefficients
 PROBABILITY_ERROR = 0.005
 _MOST_STEPS = 5_000
 _LONGEST_STEP = 30.0  # of a coefficient, beyond twice the largest one
+_DAMPED_STEPS = 4
+_AHEAD = 3  # penalties tried in one pass; the kernels multiply three predictors at a time
 _FLOAT32_NOISE = 3e-7  # of a loss that was computed with float32 products
 _REMEDY = "Use a stronger penalty, or standardize=True."
 
@@ -61,12 +64,13 @@ class PenalisedSolver:
         self.coef, self.response_square = null_start(problem)
         self.loss, self.gradient = np.nan, np.zeros(problem.shape)
         self._first_loss = 0.0
-        self.in_float32 = False
+        self.in_float32, self._is_cold = False, True
         self.working: WorkingSet | ColumnDescent | None = None
+        self._starts: dict[tuple[float, float], tuple[float, np.ndarray, np.ndarray]] = {}
 
     def continue_from(self, other: "PenalisedSolver", coef: np.ndarray) -> None:
         """Start at `coef`, with the preconditioner of a solver for most of these rows."""
-        self.coef, self.loss = coef, np.nan
+        self.coef, self.loss, self._is_cold = coef, np.nan, False
         self.working = other.working if isinstance(other.working, WorkingSet) else None
 
     def finish(self, ridge: float, lasso: float, asked: float | None) -> PenalisedEstimate:
@@ -100,17 +104,44 @@ class PenalisedSolver:
                 stage /= 5
         return self._minimise(ridge, lasso, tolerance, most_gap)
 
+    def look_ahead(self, ridges: np.ndarray, lassos: np.ndarray, tolerance: float) -> None:
+        """Take the first step to each of the next few penalties, and try them all in one pass.
+
+        With one predictor a pass waits for memory, so the other estimates cost next to nothing.
+        """
+        problem, working = self.problem, self.working
+        is_worthwhile = self.planner.is_large and problem.is_dense and problem.n_classes == 2
+        if self._starts or not is_worthwhile or not isinstance(working, WorkingSet):
+            return
+        pairs, coefs = list(zip(ridges[:_AHEAD], lassos[:_AHEAD], strict=True)), []
+        for strengths in starmap(self._strengths, pairs):
+            slope = self.gradient + strengths.ridge * self.coef
+            step = working.step(self.coef, slope, strengths, 0.0)
+            if step.gap <= tolerance * self.loss:  # this one needs no pass
+                return
+            coefs.append(self.coef + step.change)
+        losses, gradients = loss_and_gradient(problem, np.array(coefs), self.in_float32)
+        starts = zip(losses.tolist(), coefs, gradients, strict=True)
+        self._starts = dict(zip(pairs, starts, strict=True))
+
+    def _strengths(self, ridge: float, lasso: float) -> Strengths:
+        return Strengths(ridge * self.problem.factors**2, lasso * self.problem.factors)
+
     def _evaluate(self, in_float32: bool) -> None:
         if in_float32 != self.in_float32 or np.isnan(self.loss):
-            self.in_float32 = in_float32
+            self.in_float32, self._starts = in_float32, {}
             self.loss, self.gradient = loss_and_gradient(self.problem, self.coef, in_float32)
             self._first_loss = self.loss
 
     def _minimise(
         self, ridge: float, lasso: float, tolerance: float, most_gap: float
     ) -> PenalisedEstimate:
-        factors = self.problem.factors
-        strengths, gaps = Strengths(ridge * factors**2, lasso * factors), list[float]()
+        strengths, gaps = self._strengths(ridge, lasso), list[float]()
+        if (start := self._starts.pop((ridge, lasso), None)) and self.working:
+            loss, coef, gradient = start
+            if loss + strengths.of(coef) < self.loss + strengths.of(self.coef):
+                self.working.remember(coef - self.coef, gradient - self.gradient)
+                self.loss, self.coef, self.gradient = start
         self.planner.begin()
         has_failed = False
         for steps in range(1, _MOST_STEPS):
@@ -124,7 +155,8 @@ class PenalisedSolver:
             if step.gap <= max(goal, self._noise(objective)):
                 # The sure gain needs no model, so not even a broken one can fake convergence.
                 gaps[-1] = max(gaps[-1], strengths.sure_gains(self.coef, slope).max(initial=0))
-            if self._has_converged(gaps, objective, goal, working.plan.is_whole):
+            is_whole, is_damped = working.plan.is_whole, working.damping is not None
+            if not is_damped and self._has_converged(gaps, objective, goal, is_whole):
                 coef = self.coef + step.change
                 loss = max(objective - step.promise - strengths.of(coef), 0.0)
                 reached = min(tolerance, most_gap / (objective or 1))
@@ -162,6 +194,8 @@ class PenalisedSolver:
         plan, past = self.planner.best(len(columns), n_free, strengths.is_smooth), None
         if old is not None and old.plan.is_smooth == plan.is_smooth:
             is_due = self.planner.is_due(old.plan, old.step_cost, plan, gaps, goal)
+            if old.damping is not None:
+                is_due = old.n_steps >= _DAMPED_STEPS
             if len(old.columns) < p:
                 gains, is_outside = (
                     strengths.sure_gains(self.coef, slope).sum(axis=0),
@@ -174,12 +208,15 @@ class PenalisedSolver:
                 return old
             if isinstance(old, WorkingSet) and np.array_equal(old.columns, columns):
                 past = old.past
-        self.working = old = None
+        # A start that was not reached through other penalties is far from the minimum.
+        gap = min(gaps[-1], self.loss / 2) if gaps else self.loss / 2 * self._is_cold
+        self.working, old, self._is_cold = None, None, False
         if plan.kind == "descent":
             self.working = ColumnDescent(problem, plan)
         else:
-            preconditioner = self.planner.build(plan, self.coef, columns)
-            self.working = WorkingSet(columns, preconditioner, plan, problem.shape, past)
+            preconditioner = self.planner.build(plan, self.coef, columns, strengths.ridge)
+            damping = self.planner.damping(plan, strengths, gap)
+            self.working = WorkingSet(columns, preconditioner, plan, problem.shape, past, damping)
         return self.working
 
     def _noise(self, objective: float) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddsmith.engine.solvers.penalised.planning import Plan
-from oddsmith.engine.solvers.penalised.preconditioners import Preconditioner
+from oddsmith.engine.solvers.penalised.preconditioners import ForLasso, Preconditioner
 from oddsmith.engine.solvers.penalised.proximal_steps import (
     CorrectedPreconditioner,
     ProximalStep,
@@ -42,12 +42,15 @@ class WorkingSet:
         plan: Plan,
         shape: tuple[int, int],
         past: Secants | None = None,
+        damping: np.ndarray | None = None,
     ) -> None:
         """`past` holds secants in the same columns, which still correct a partial Hessian."""
         self.columns, self.preconditioner, self.plan = columns, preconditioner, plan
         size = shape[0] * len(columns)
         length = min(max(_SECANT_NUMBERS // size, 5), 25) if plan.is_smooth else 8
-        self.past = Secants(size, length) if past is None or plan.is_whole else past
+        is_superseded = plan.is_whole or (plan.kind == "by class" and plan.is_smooth)
+        self.past = Secants(size, length) if past is None or is_superseded else past
+        self.damping, self.n_steps = damping, 0
         self._at = slice(None) if len(columns) == shape[1] else columns
         self._scale = _BY_CLASS_SCALE if plan.kind == "by class" else 1.0
         self._strengths: Strengths | None = None
@@ -62,8 +65,10 @@ class WorkingSet:
         """`slope` is the gradient of the loss and the ridge; a gap below `goal` is as good as 0."""
         if strengths is not self._strengths:
             self._strengths, ridge = strengths, np.tile(strengths.ridge[self._at], len(coef))
-            self.preconditioner.set_ridge(ridge)
+            extra = 0 if self.damping is None else np.tile(self.damping[self._at], len(coef))
+            self.preconditioner.set_ridge(ridge + extra)
             self.past.set_ridge(ridge)
+        self.n_steps += 1
         try:
             step = self._step(coef, slope, strengths)
             if step.promise > 0 or not self.past.order:
@@ -93,6 +98,7 @@ class WorkingSet:
             return ProximalStep(
                 np.negative(solved, out=solved).reshape(m, -1), promise, abs(promise)
             )
+        assert isinstance(self.preconditioner, ForLasso)
         found = lasso_step(
             CorrectedPreconditioner(self.preconditioner, self._scale, past),
             slope,
