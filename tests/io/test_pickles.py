@@ -9,7 +9,7 @@ from tests.io.kinds_of_fit import KINDS, SAVED
 from tests.io.kinds_of_pickle import PICKLED, answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")
-RELEASES = ("0.1.0",)
+RELEASES = ("0.1.0", "0.2.0")
 
 
 def opened(release, kind):

@@ -139,7 +139,7 @@ EXPORT int64_t float32_row_sums(const char *X, int64_t type, int64_t n, int64_t 
             if (predictors) memcpy(predictors + k * n + first, eta, (size_t)count * sizeof(double));
         }
         if (predictors) continue;
-        read_outcomes(&t, LOGIT, y, weights, offset, first, count);
+        for (int64_t i = 0; i < ROWS; i++) read_outcome(&t, i, LOGIT, y, weights, offset, i < count ? first + i : -1);
         for (int64_t set = 0, at = 0; set < n_sets; set++, at += set_size * ROWS)
             sums[set] += loss_of(LOGIT, set_size)(&t, set_size, t.eta + at, t.slope + at, NULL);
         for (int64_t k = 0; k < m; k++) {

@@ -1,6 +1,6 @@
-/* The passes that row_pass.h declares. Each walks the tiles once. */
+/* The passes that row_pass.h declares. Each walks the tiles once, unless the direct pass suits. */
 
-#include "tile.h"
+#include "direct_pass.h"
 
 static void read_classes(Tile *t, const int16_t *y) {
     const int64_t n_rows = t->n_rows;
@@ -14,6 +14,10 @@ EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t order, int
                         const void *y, const double *weights, const double *offset,
                         const double *coef, double *sums, double *curvature, double *scratch,
                         int64_t size) {
+    if (count * m == 1 && (order < 2 || curvature) && suits_direct_pass(design)) {
+        DirectPass pass = {coef, family, y, weights, offset, NULL, sums, order ? sums + 1 : NULL, NULL, curvature};
+        return direct_pass(design, pass, scratch, size);
+    }
     Tile t;
     const int64_t p = design->n_columns, q = order == 2 ? m * (m + 1) / 2 : 0;
     Request request = {count * m, count * m, count * q, curvature ? 0 : count * q};
@@ -43,6 +47,8 @@ EXPORT int64_t row_sums(const Design *design, int64_t family, int64_t order, int
 
 EXPORT int64_t times(const Design *design, int64_t m, const double *coef, double *product,
                      double *scratch, int64_t size) {
+    if (m == 1 && suits_direct_pass(design))
+        return direct_pass(design, (DirectPass){.coef = coef, .eta = product}, scratch, size);
     Tile t;
     int64_t needed = open_tile(&t, design, (Request){.n_predictors = m}, scratch, size);
     if (needed) return needed;
@@ -56,6 +62,8 @@ EXPORT int64_t times(const Design *design, int64_t m, const double *coef, double
 
 EXPORT int64_t transposed_times(const Design *design, int64_t m, const double *values,
                                 double *product, double *scratch, int64_t size) {
+    if (m == 1 && suits_direct_pass(design))
+        return direct_pass(design, (DirectPass){.slopes = values, .gradient = product}, scratch, size);
     Tile t;
     int64_t needed = open_tile(&t, design, (Request){.n_slopes = m}, scratch, size);
     if (needed) return needed;

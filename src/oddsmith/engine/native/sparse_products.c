@@ -120,7 +120,7 @@ INLINE int64_t sum_rows(SparseRows X, int64_t family, int64_t m, const void *y, 
     for (int64_t start = 0; start < n; start += ROWS) {
         const int64_t count = smaller(ROWS, n - start);
         for (int64_t i = 0; i < count; i++) visit_row(DOT, &X, start + i, m, t.eta + i, ROWS, row, coefs);
-        read_outcomes(&t, family, y, weights, offset, start, count);
+        for (int64_t i = 0; i < ROWS; i++) read_outcome(&t, i, family, y, weights, offset, i < count ? start + i : -1);
         sums[0] += loss(&t, m, t.eta, t.slope, NULL);
         for (int64_t i = 0; i < count; i++) visit_row(ADD, &X, start + i, m, t.slope + i, ROWS, row, gradient);
     }

@@ -56,20 +56,6 @@ int64_t open_tile(Tile *t, const Design *design, Request request, double *scratc
     return 0;
 }
 
-INLINE double number_at(const char *from, int is_float32) {
-    float narrow;
-    double wide;
-    if (is_float32) return memcpy(&narrow, from, sizeof narrow), narrow;
-    return memcpy(&wide, from, sizeof wide), wide;
-}
-
-INLINE vec adjacent_numbers(const char *from, int is_float32) {
-    float __attribute__((vector_size(4 * LANES))) narrow;
-    vec wide;
-    if (is_float32) return memcpy(&narrow, from, sizeof narrow), __builtin_convertvector(narrow, vec);
-    return memcpy(&wide, from, sizeof wide), wide;
-}
-
 /* Transpose LANES vectors, by exchanging blocks of 1, 2 and 4 lanes between pairs of them. */
 INLINE void transpose(vec *v) {
 #define LOW(lane) ((lane) & size ? LANES + (lane) - size : (lane))

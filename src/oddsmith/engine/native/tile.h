@@ -46,6 +46,21 @@ int next_tile(Tile *tile);
 void read_lines(const Tile *tile, double *lines, const double *from, int64_t count, double absent);
 void write_lines(const Tile *tile, const double *lines, double *to, int64_t count);
 
+/* Numbers of a design, at any address. `is_float32` is a constant at each call. */
+INLINE double number_at(const char *from, int is_float32) {
+    float narrow;
+    double wide;
+    if (is_float32) return memcpy(&narrow, from, sizeof narrow), narrow;
+    return memcpy(&wide, from, sizeof wide), wide;
+}
+
+INLINE vec adjacent_numbers(const char *from, int is_float32) {
+    float __attribute__((vector_size(4 * LANES))) narrow;
+    vec wide;
+    if (is_float32) return memcpy(&narrow, from, sizeof narrow), __builtin_convertvector(narrow, vec);
+    return memcpy(&wide, from, sizeof wide), wide;
+}
+
 INLINE int64_t dense_column(const Design *design, int64_t j) {
     return j < design->intercept ? 0 : design->numeric_at[j - design->intercept];
 }
@@ -77,14 +92,12 @@ INLINE Tile loss_tile(double *lines, int64_t m, int64_t length) {
     return t;
 }
 
-INLINE void read_outcomes(Tile *t, int64_t family, const void *y, const double *weights, const double *offset,
-                          int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        t->y[i] = family == LOGIT ? ((const int16_t *)y)[first + i] : ((const double *)y)[first + i];
-        t->weights[i] = weights ? weights[first + i] : 1;
-        t->offset[i] = offset ? offset[first + i] : 0;
-    }
-    for (int64_t i = count; i < t->length; i++) t->weights[i] = 0;
+/* Put a row's outcome in place i of those lines. The row -1 is padding. */
+INLINE void read_outcome(Tile *t, int64_t i, int64_t family, const void *y, const double *weights,
+                         const double *offset, int64_t row) {
+    t->y[i] = row < 0 ? 0 : family == LOGIT ? ((const int16_t *)y)[row] : ((const double *)y)[row];
+    t->weights[i] = row < 0 ? 0 : weights ? weights[row] : 1;
+    t->offset[i] = row >= 0 && offset ? offset[row] : 0;
 }
 
 #endif

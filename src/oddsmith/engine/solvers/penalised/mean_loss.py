@@ -33,7 +33,7 @@ def loss_and_gradient(
     def sums(block: Block) -> RowSums:
         if shift is None:
             return row_sums(block, family, own, 1)
-        if not is_contiguous(X := _numbers(block)):
+        if not _suits_float32(X := _numbers(block), own):
             return row_sums(block.with_matrix(_shifted(block, shift)), family, own, 1)
         weights = None if block.weights is None else block.weights / mean_weight
         losses, gradients = float32_sums(X, shift[1:], sets, block.y, weights, block.offset)
@@ -70,7 +70,7 @@ def hessian_diagonal(problem: PenalisedProblem, coef: np.ndarray) -> np.ndarray:
 def rough_predictors(problem: PenalisedProblem, block: Block, coef: np.ndarray) -> Array:
     """A block's linear predictors, as accurate as a preconditioner needs them."""
     shift = problem.float32_shift
-    if shift is None or not is_contiguous(X := _numbers(block)):
+    if shift is None or not _suits_float32(X := _numbers(block), coef):
         return block.predictor(problem.for_rows(coef))
     eta = float32_predictors(X, shift[1:], problem.for_rows(coef, _after_shift(problem, shift)))
     return eta if block.offset is None else eta + block.offset
@@ -84,6 +84,11 @@ def class_variances(family: Family, block: Block, eta: Array) -> Array:
     if len(shares) == 2:
         return block.weighted(shares[:1] * shares[1:])
     return block.weighted(shares * namespace(shares).abs(1 - shares))
+
+
+def _suits_float32(X: Array, coef: np.ndarray) -> bool:
+    """One predictor of floats waits for memory, so it is no slower in float64."""
+    return is_contiguous(X) and (coef.size > coef.shape[-1] or X.dtype == np.uint8)
 
 
 def _numbers(block: Block) -> Array:
