@@ -19,7 +19,7 @@ AGREEMENT = 1e-3  # of a standard error: what a peer must reach, where we reach 
 @dataclass
 class Traffic:
     rounds: int = 0
-    sent: int = 0  # bytes to each partition's task
+    sent: int = 0  # bytes of functions, to each worker
     sums: int = 0  # bytes of results that reach the client, but for the largest
     sample: int = 0
 
@@ -33,7 +33,7 @@ def traffic_of(client: Any, X: Any, y: Any) -> Traffic:
         return results
 
     def submitted(task: Any, inputs: Any, pickled: bytes, pure: bool) -> Any:
-        traffic.sent += len(pickled) * (len(inputs) == N_PARTS)
+        traffic.sent += len(pickled)
         return submit(task, inputs, pickled=pickled, pure=pure)
 
     with patch.object(client, "gather", gathered), patch.object(client, "map", submitted):
@@ -98,8 +98,8 @@ def run(n_rows: int = N_ROWS) -> Iterator[Row]:
         if installed("dask_glm"):
             yield from race(client, X, spread[1], seconds, fit)
         note = (
-            f"{traffic.rounds} rounds; {traffic.sent / 1e3:.0f} kB sent to each of {N_PARTS} "
-            f"partitions; {traffic.sums / 1e3:.0f} kB of sums and a sample of "
+            f"{traffic.rounds} rounds; {traffic.sent / 1e3:.0f} kB sent to each "
+            f"worker; {traffic.sums / 1e3:.0f} kB of sums and a sample of "
             f"{traffic.sample / 1e6:.0f} MB received, of {X.nbytes / 1e6:,.0f} MB of data"
         )
         yield Row("The same: its traffic", note=note)

@@ -54,9 +54,9 @@ def test_a_subpopulation_of_a_survey(client, patients, assert_same_fit, cluster)
 
 
 def test_sums_of_many_parts_meet_in_a_tree_in_row_order(client):
-    parts = ClusterPartitions(client, client.map(int, range(70)), 70, 2)
+    parts = ClusterPartitions.of(client, client.map(int, range(300)), 300)
 
-    assert parts.map_reduce(lambda number: [number], list.__add__) == list(range(70))
+    assert parts.map_reduce(lambda number: [number], list.__add__) == list(range(300))
 
 
 def test_arrays_cut_in_different_places(client, arrays, assert_same_fit):
@@ -192,7 +192,7 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(
             passes.append(source)
         if source and len(passes) == 2:
             parts = source.blocks
-            (holder, *_), *_ = client.who_has(parts.futures).values()
+            (holder, *_), *_ = client.who_has(parts.runs[0]).values()
             nannies = client.cluster.workers.values()
             (nanny,) = (each for each in nannies if each.worker_address == holder)
             client.sync(nanny.process.process.kill)

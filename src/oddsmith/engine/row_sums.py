@@ -91,7 +91,10 @@ def _grams(matrix: Matrix, curvature: Array, share: float) -> Array:
     weights = curvature.reshape(prod(sets), n)
     if share < 1:
         drawn, factors = draw_by_importance(weights.sum(axis=0), share)
-        matrix, weights = matrix.rows(drawn), weights[:, drawn] * factors
+        weights = weights[:, drawn] * factors
+        if (native := matrix.native) and native.can_draw:
+            return native.grams(weights, drawn).reshape(*sets, p, p)
+        matrix = matrix.rows(drawn)
     return matrix.grams(weights).reshape(*sets, p, p)
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from math import prod
 from typing import Any
 
@@ -109,13 +109,13 @@ def spread_frames(
     def assembled(start: int, stop: int) -> Any:
         runs = [pieces.between(start, stop) for pieces in (main, *sides.values())]
         task = partial(_assemble, local.rows(slice(start, stop)), [run for _, run in runs])
-        return dask.delayed(task)([list(frames) for frames, _ in runs])
+        return dask.delayed(task)(*(frame for frames, _ in runs for frame in frames))
 
     n_slots = threads if client is None else sum(client.nthreads().values())
     joined = [assembled(start, stop) for start, stop in pairwise(_cuts(main, n_slots))]
     if client is None:
         return Spool.of((frame.compute() for frame in joined), threads)
-    return ClusterPartitions(client, client.compute(joined), n_rows, n_slots)
+    return ClusterPartitions.of(client, client.compute(joined), n_rows)
 
 
 def _file_frames(files: Files, wanted: Wanted, findings: Findings, client: Any) -> list[Any]:
@@ -221,8 +221,10 @@ def _cuts(pieces: _Pieces, n_slots: int) -> list[int]:
     return [*cuts, pieces.starts[-1]]
 
 
-def _assemble(local: Frame, runs: Sequence[_Run], collections: Sequence[Sequence[Frame]]) -> Frame:
-    main, *sides = map(_Run.taken_from, runs, collections)
+def _assemble(local: Frame, runs: Sequence[_Run], *frames: Frame) -> Frame:
+    """The frames of all runs come in one flat list, since Dask is slow to look into nested ones."""
+    left = iter(frames)
+    main, *sides = (run.taken_from(list(islice(left, len(run.lengths)))) for run in runs)
     for side in (local, *sides):
         main = main.with_columns(side.columns)
     return replace(main, positions=local.positions)

@@ -142,6 +142,8 @@ class Spool:
     read: Callable[[_Extent], Frame]
     change: Callable[[Any], Any] = lambda frame: frame
 
+    reserve_numbers = 4_000_000  # 32 MB
+
     @classmethod
     def of(cls, frames: Iterable[Frame], threads: int) -> "Spool":
         store = _writing(_Store)

@@ -11,11 +11,11 @@ import numpy as np
 from oddsmith.engine.data.block import Block, stack
 from oddsmith.engine.data.sampling import class_counts, draw, sampling_rates
 from oddsmith.engine.data.sources import MemorySource, Source, View, add_each
+from oddsmith.engine.data.threads import tree_reduce
 from oddsmith.errors import OddsmithError
 
 T = TypeVar("T")
 
-_RESERVE_NUMBERS = 4_000_000  # 32 MB
 _MOST_RESERVE_ROWS = 100_000
 _RARE_SHARE = 0.05  # a rarer class is worth the pass that draws it more often than the others
 
@@ -30,6 +30,10 @@ class Partitions(Protocol):
     @property
     def n_rows(self) -> int:
         """The rows that the parts began with; a change may have left some out since."""
+
+    @property
+    def reserve_numbers(self) -> int:
+        """How large a sample is worth keeping in this process."""
 
     def overhead(self, row_cost: int) -> float:
         """What a visit costs before any sum is taken, in gradients of that many columns."""
@@ -63,9 +67,12 @@ class PartitionedSource:
         return self._reserve[0]
 
     def map_reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
-        return self.blocks.map_reduce(
-            lambda block: MemorySource(block).map_reduce(function, combine), combine
-        )
+        def in_part(part: Block) -> T:
+            # A part is cut again at every visit, so into fewer pieces than rows in memory are.
+            most = 4 * part.matrix.block_rows
+            return tree_reduce(map(function, part.cut(most) if part.n_rows > most else [part]), combine)
+
+        return self.blocks.map_reduce(in_part, combine)
 
     def sample(self, n_rows: int) -> Block:
         total, reserve = self._reserve
@@ -77,16 +84,17 @@ class PartitionedSource:
     def _reserve(self) -> tuple[int, Block]:
         if self.shape and (ready := self._ready_reserve(*self.shape)):
             return self.shape.n_rows, ready
-        total = max(self.blocks.n_rows, 1)
+        total, numbers = max(self.blocks.n_rows, 1), self.blocks.reserve_numbers
 
         def share(block: Block) -> float:
-            return min(_RESERVE_NUMBERS / block.matrix.row_cost, _MOST_RESERVE_ROWS) / total
+            return min(numbers / block.matrix.row_cost, _MOST_RESERVE_ROWS) / total
 
         return self._draw(share)
 
     def _ready_reserve(self, total: int, n_columns: int, n_classes: int) -> Block | None:
         """Random rows that the partitions have at hand, if every class is common among them."""
-        parts = self.blocks.thinned(min(_RESERVE_NUMBERS / n_columns, _MOST_RESERVE_ROWS) / total)
+        n_rows = min(self.blocks.reserve_numbers / n_columns, _MOST_RESERVE_ROWS)
+        parts = self.blocks.thinned(n_rows / total)
         if parts is None:
             return None
         drawn = stack(parts.map_reduce(lambda block: [block], add))

@@ -75,11 +75,14 @@ EXPORT int64_t transposed_times(const Design *design, int64_t m, const double *v
     return 0;
 }
 
-EXPORT int64_t weighted_grams(const Design *design, int64_t q, const double *weights, double *grams,
-                              double *scratch, int64_t size) {
+EXPORT int64_t weighted_grams(const Design *design, int64_t n, const int64_t *drawn, int64_t q,
+                              const double *weights, double *grams, double *scratch, int64_t size) {
     Tile t;
-    int64_t needed = open_tile(&t, design, (Request){0, 0, q, q}, scratch, size);
+    Design some = *design;
+    some.n_rows = n;
+    int64_t needed = open_tile(&t, &some, (Request){0, 0, q, q}, scratch, size);
     if (needed) return needed;
+    t.drawn = drawn;
     while (next_tile(&t)) {
         read_lines(&t, t.curvature, weights, q, 1);
         add_grams(&t);

@@ -54,9 +54,9 @@ EXPORT int64_t transposed_times(const Design *design, int64_t m, const double *v
                                 double *product, double *scratch, int64_t size);
 
 /* grams (q, p, p) = X' diag(w) X for each w in weights (q, n), written over zeros.
- * NULL weights stand for ones. */
-EXPORT int64_t weighted_grams(const Design *design, int64_t q, const double *weights, double *grams,
-                              double *scratch, int64_t size);
+ * NULL weights stand for ones. Without coded columns, `drawn` may list n of the rows to use. */
+EXPORT int64_t weighted_grams(const Design *design, int64_t n, const int64_t *drawn, int64_t q,
+                              const double *weights, double *grams, double *scratch, int64_t size);
 
 /* With eta = coef X' + offset and change = step X', the largest of |change|, of
  * |change| / (1 + |eta|) and of |eta - offset|. */

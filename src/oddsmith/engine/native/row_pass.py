@@ -52,6 +52,7 @@ class NativeDesign:
     ) -> None:
         (n, stored), d = numeric.shape, len(numeric_at)
         self.n_rows, self.n_columns = n, n_columns
+        self.can_draw = not coded and numeric.strides[1] == numeric.itemsize
         numeric_at, picked = checked(numeric_at, np.int64, (d,)), checked(picked, np.int64, (d,))
         shift = checked(shift, float, (d,))
         parts = [
@@ -89,12 +90,16 @@ class NativeDesign:
         )
         return product
 
-    def grams(self, weights: np.ndarray | None) -> np.ndarray:
-        q, p = 1 if weights is None else len(weights), self.n_columns
-        weights, grams = checked(weights, float, (q, self.n_rows)), np.zeros((q, p, p))
-        run_with_scratch(
-            "weighted_grams", "pipp", self._structure, q, address(weights), address(grams)
-        )
+    def grams(self, weights: np.ndarray | None, drawn: np.ndarray | None = None) -> np.ndarray:
+        """Given `drawn`, of those rows alone, which saves copying them."""
+        q, p, n = 1 if weights is None else len(weights), self.n_columns, self.n_rows
+        if drawn is not None:
+            if not self.can_draw or ((drawn < 0) | (drawn >= n)).any():
+                raise ValueError("A kernel was given rows that it cannot draw.")
+            drawn, n = checked(drawn, np.int64, (len(drawn),)), len(drawn)
+        weights, grams = checked(weights, float, (q, n)), np.zeros((q, p, p))
+        arguments = n, address(drawn), q, address(weights), address(grams)
+        run_with_scratch("weighted_grams", "pipipp", self._structure, *arguments)
         return grams
 
     def largest_change(self, coef_then_step: np.ndarray, offset: np.ndarray | None) -> np.ndarray:

@@ -78,12 +78,14 @@ INLINE void transpose(vec *v) {
 }
 
 /* Copy one column, or LANES of them if they lie side by side in each row. Returns how many.
- * `is_float32` is a constant at each call. */
-INLINE int64_t copy_columns(Tile *t, int64_t j, int is_float32) {
+ * The last two arguments are constants at each call. */
+INLINE int64_t copy_columns(Tile *t, int64_t j, int is_float32, int is_drawn) {
+#define ROW(i) (from + (is_drawn ? drawn[i] : first + (i)) * step)
+    const int64_t first = t->first, *drawn = is_drawn ? t->drawn + first : NULL;
     const Design *design = t->design;
     const int64_t *picked = design->picked, item = is_float32 ? 4 : 8, step = design->row_stride;
     const int64_t whole = t->n_rows / LANES * LANES, stride = t->stride;
-    const char *from = design->numeric + t->first * step + (picked ? picked[j] : j) * design->column_stride;
+    const char *from = design->numeric + (picked ? picked[j] : j) * design->column_stride;
     double *to = t->dense + (design->intercept + j) * stride;
     int is_square = design->column_stride == item && j + LANES <= design->n_numeric &&
                     (!picked || picked[j + LANES - 1] - picked[j] == LANES - 1);
@@ -92,17 +94,20 @@ INLINE int64_t copy_columns(Tile *t, int64_t j, int is_float32) {
     if (is_square) {
         vec shift = design->shift ? load(design->shift + j) : broadcast(0), v[LANES];
         for (int64_t i = 0; i < whole; i += LANES) {
-            _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++)
-                v[k] = adjacent_numbers(from + (i + k) * step, is_float32) - shift;
+            _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++) {
+                if (is_drawn) __builtin_prefetch((const void *)((uintptr_t)ROW(i + k) + 128));
+                v[k] = adjacent_numbers(ROW(i + k), is_float32) - shift;
+            }
             transpose(v);
             _Pragma("GCC unroll 8") for (int k = 0; k < LANES; k++) store(to + k * stride + i, v[k]);
         }
     } else {
         double shift = design->shift ? design->shift[j] : 0;
-#define NUMBER(lane) number_at(from + (i + lane) * step, is_float32)
-        for (int64_t i = 0; i < whole && step == item; i += LANES)
-            store(to + i, adjacent_numbers(from + i * item, is_float32) - shift);
-        for (int64_t i = 0; i < whole && step != item; i += LANES)
+#define NUMBER(lane) number_at(ROW(i + lane), is_float32)
+        const int is_run = step == item && !is_drawn;
+        for (int64_t i = 0; i < whole && is_run; i += LANES)
+            store(to + i, adjacent_numbers(ROW(i), is_float32) - shift);
+        for (int64_t i = 0; i < whole && !is_run; i += LANES)
             store(to + i, (vec){EACH_LANE(NUMBER)} - shift);
     }
     for (int64_t k = 0; k < count && whole < t->length; k++, from += item, to += stride) {
@@ -138,7 +143,7 @@ static void plan_prefetch(Tile *t) {
     int64_t first = t->first + t->n_rows, rows = smaller(t->most_rows, design->n_rows - first);
     int64_t d = design->n_numeric, item = design->is_float32 ? 4 : 8;
     t->next.runs = 0;
-    if (rows == 0 || d == 0) return;
+    if (rows == 0 || d == 0 || t->drawn) return;
     int64_t low = design->picked ? design->picked[0] : 0;
     int64_t span = (design->picked ? design->picked[d - 1] : d - 1) - low + 1;
     int is_by_column = design->row_stride == item;
@@ -158,8 +163,8 @@ int next_tile(Tile *t) {
     t->length = round_up(t->n_rows, LINE_STEP);
     plan_prefetch(t);
     if (t->design->intercept) read_lines(t, t->dense, NULL, 1, 1);
-    for (int64_t j = 0; j < t->design->n_numeric;)
-        j += t->design->is_float32 ? copy_columns(t, j, 1) : copy_columns(t, j, 0);
+#define COPY_COLUMNS(is_drawn) (t->design->is_float32 ? copy_columns(t, j, 1, is_drawn) : copy_columns(t, j, 0, is_drawn))
+    for (int64_t j = 0; j < t->design->n_numeric;) j += t->drawn ? COPY_COLUMNS(1) : COPY_COLUMNS(0);
     copy_coded(t);
     return 1;
 }

@@ -22,6 +22,7 @@ typedef struct {
     int64_t d, n_codes, n_crossed; /* dense columns; codes of all parts; pairs of such codes */
     int64_t most_rows, stride;
     int64_t first, n_rows, length; /* the rows in the tile now; `length` includes the padding */
+    const int64_t *drawn;          /* if set, the rows of `numeric` that are the design's rows */
     Prefetch next;
     int64_t pace; /* cache lines to prefetch with each product of lines */
 

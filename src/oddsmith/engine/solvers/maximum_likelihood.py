@@ -35,7 +35,7 @@ _STALL = 1e-6
 _MOST_ATTEMPTS = 12
 _SAMPLE_ROWS_PER_COLUMN = 60
 _SAMPLE_SHARE = 1 / 40
-_NEAR_ROWS_PER_COEFFICIENT = 200
+_NEAR_ROWS_PER_COEFFICIENT = 100
 
 
 @dataclass(frozen=True)
@@ -203,9 +203,8 @@ def _sample_size(source: Source, n_columns: int, n_classes: int) -> int:
     least = _SAMPLE_ROWS_PER_COLUMN * n_columns * n_classes // 2
     if source.n_rows < 8 * max(least, PROBE_ROWS):
         return 0
-    size = max(least, PROBE_ROWS, min(int(_SAMPLE_SHARE * source.n_rows), 5 * least))
-    is_pass_dear = pass_overhead(source, n_columns) > 1
-    return max(size, reserve_rows(source)) if is_pass_dear else size
+    size = reserve_rows(source) or min(int(_SAMPLE_SHARE * source.n_rows), 5 * least)
+    return max(least, PROBE_ROWS, size)
 
 
 def _beside(source: Source, sample: Block) -> MemorySource:
