@@ -1,4 +1,4 @@
-"""Frames kept in a temporary file, so that text is parsed once however many passes follow."""
+"""Frames kept in temporary files, so that text is parsed once however many passes follow."""
 
 import pickle
 import tempfile
@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from math import isfinite
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 
 _DISK_OVERHEAD = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
+_MOST_WRITERS = 2  # each holds two frames, while the next is read
 _DRAWN_SHARE = 1 / 32  # of the rows are stored twice, so that a sample need not read them all
 
 
@@ -37,8 +39,9 @@ class _Stored:
 
 
 class _Extent(NamedTuple):
-    """Where a frame lies in the file."""
+    """Where a frame lies."""
 
+    store: "_Store"
     start: int  # of its pickle
     size: int
     n_rows: int
@@ -67,7 +70,7 @@ class _Store:
         drawn_at = self._write(again.T)
         described = pickle.dumps((replace(frame, columns={}), columns), pickle.HIGHEST_PROTOCOL)
         start = self._write(np.frombuffer(described, "u1"))
-        return _Extent(start, len(described), frame.n_rows, drawn_at, self._write(drawn))
+        return _Extent(self, start, len(described), frame.n_rows, drawn_at, self._write(drawn))
 
     def _set_aside(self, column: Column) -> Column | _Stored:
         if not isinstance(column, Numbers) or column.exact is not None:
@@ -136,23 +139,24 @@ class _Store:
 class Spool:
     """`Partitions` on disk. Changes are made at every visit, so they take no further space."""
 
-    store: _Store
     extents: Sequence[_Extent]
     threads: int
-    read: Callable[[_Extent], Frame]
+    read: Callable[[_Extent], Frame] = lambda extent: extent.store.frame(extent)
     change: Callable[[Any], Any] = lambda frame: frame
 
     reserve_numbers = 4_000_000  # 32 MB
 
     @classmethod
     def of(cls, frames: Iterable[Frame], threads: int) -> "Spool":
-        store = _writing(_Store)
+        """Neighbouring frames go to different files, so that threads need not wait for one."""
+        stores = [_writing(_Store) for _ in range(threads)]
+        jobs = (partial(store.append, frame) for store, frame in zip(cycle(stores), frames))
         try:
-            extents = [_writing(partial(store.append, frame)) for frame in frames]
+            return cls(list(in_order(_writing, jobs, min(threads, _MOST_WRITERS))), threads)
         except BaseException:
-            store.close()  # a notebook would keep it alive with the traceback
+            for store in stores:
+                store.close()  # a notebook would keep it alive with the traceback
             raise
-        return cls(store, extents, threads, store.frame)
 
     @property
     def n_rows(self) -> int:
@@ -182,7 +186,7 @@ class Spool:
     def thinned(self, share: float) -> "Spool | None":
         if share > 2 * _DRAWN_SHARE:
             return None
-        return replace(self, read=partial(self.store.random_rows, share))
+        return replace(self, read=lambda extent: extent.store.random_rows(share, extent))
 
 
 def _writing(action: Callable[[], T]) -> T:
