@@ -31,6 +31,7 @@ class ColumnDescent:
         self._X, self._rows = problem.by_column(), problem.source.whole
         self._centre = problem.scaling.centre * problem.scaling.inverse
         self._is_movable = (problem.factors > 0) & (problem.scaling.inverse > 0)
+        self._reached = np.zeros(0), np.zeros(0)  # the end of the last step, and its predictors
         self._rng, self.step_cost = np.random.default_rng(0), 0.0
 
     def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
@@ -40,7 +41,9 @@ class ColumnDescent:
         self, coef: np.ndarray, slope: np.ndarray, strengths: Strengths, goal: float
     ) -> ProximalStep:
         problem, rows = self.problem, self._rows
-        eta = rows.predictor(problem.for_rows(coef))
+        reached, eta = self._reached
+        if not np.array_equal(coef, reached):
+            eta = rows.predictor(problem.for_rows(coef))
         variances = class_variances(problem.family, rows, eta) / problem.weight
         shares = problem.family.mean(eta) if problem.is_symmetric else None
         is_wanted = (coef != 0) | (np.abs(slope) > 0.9 * strengths.lasso)
@@ -57,6 +60,8 @@ class ColumnDescent:
             moved = descent.coef - start
             row[at] = moved[1:]
             row[: int(problem.intercept)] = moved[0] + moved[1:] @ self._centre[at]
+        if not problem.is_symmetric:  # otherwise the solver rebalances the classes
+            self._reached = coef + change, eta + descents[0].change
         return ProximalStep(change, promise, gap)
 
     def _descent(

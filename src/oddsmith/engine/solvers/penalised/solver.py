@@ -28,7 +28,7 @@ from oddsmith.engine.solvers.penalised.preconditioners import DenseBlock
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem, null_start
 from oddsmith.engine.solvers.penalised.proximal_steps import ProximalStep
 from oddsmith.engine.solvers.penalised.strengths import Strengths
-from oddsmith.engine.solvers.penalised.working_set import WorkingSet, wanted_columns
+from oddsmith.engine.solvers.penalised.working_set import WorkingSet, wanted_columns, wanted_width
 from oddsmith.errors import ConvergenceError
 
 FULL = 1e-20  # a relative gap that leaves about 1e-10 in the coefficients
@@ -187,11 +187,11 @@ class PenalisedSolver:
     ) -> WorkingSet | ColumnDescent:
         """Renew the working set if its preconditioner is stale, or too much lies outside it."""
         problem, old, p = self.problem, self.working, self.problem.shape[1]
-        columns = wanted_columns(self.coef, self.gradient, strengths, problem.is_dense)
+        width = wanted_width(self.coef, self.gradient, strengths, problem.is_dense)
         if problem.family.is_quadratic and problem.is_dense and p <= 1_000 < problem.source.n_rows:
-            columns = np.arange(p)  # this Hessian will serve for good
+            width = p  # this Hessian will serve for good
         n_free = self.coef.size if strengths.is_smooth else int(np.count_nonzero(self.coef))
-        plan, past = self.planner.best(len(columns), n_free, strengths.is_smooth), None
+        plan, past = self.planner.best(width, n_free, strengths.is_smooth), None
         if old is not None and old.plan.is_smooth == plan.is_smooth:
             is_due = self.planner.is_due(old.plan, old.step_cost, plan, gaps, goal)
             if old.damping is not None:
@@ -206,8 +206,9 @@ class PenalisedSolver:
                 is_due |= bool(self.coef[:, is_outside].any())
             if not is_due:
                 return old
-            if isinstance(old, WorkingSet) and np.array_equal(old.columns, columns):
-                past = old.past
+        columns = wanted_columns(self.coef, self.gradient, strengths.lasso, width)
+        if isinstance(old, WorkingSet) and np.array_equal(old.columns, columns):
+            past = old.past if old.plan.is_smooth == plan.is_smooth else None
         # A start that was not reached through other penalties is far from the minimum.
         gap = min(gaps[-1], self.loss / 2) if gaps else self.loss / 2 * self._is_cold
         self.working, old, self._is_cold = None, None, False

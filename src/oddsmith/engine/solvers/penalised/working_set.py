@@ -17,21 +17,29 @@ _SECANT_NUMBERS = 800_000  # beyond this, a longer memory costs more to read tha
 _BY_CLASS_SCALE = 1.7
 
 
-def wanted_columns(
+def wanted_width(
     coef: np.ndarray, gradient: np.ndarray, strengths: Strengths, is_dense: bool
-) -> np.ndarray:
-    """The columns in use, and as many again of those nearest to entering."""
+) -> int:
+    """Room for the columns in use, and for as many again."""
     lasso, p = strengths.lasso, coef.shape[1]
     if strengths.is_smooth or p <= 70:
-        return np.arange(p)
+        return p
     is_used = coef.any(axis=0) | (lasso == 0)
-    nearness = np.where(is_used, np.inf, np.abs(gradient).max(axis=0) / lasso)
-    size = max(50, 2 * int(is_used.sum()))
+    width = max(50, 2 * int(np.count_nonzero(is_used)))
     if not is_dense:
-        size = max(size, int(np.sum(nearness > 0.8)))
-    if size > 0.7 * p:
-        return np.arange(p)
-    return np.sort(np.argpartition(nearness, -size)[-size:])
+        is_near = is_used | (np.abs(gradient) > 0.8 * lasso).any(axis=0)
+        width = max(width, int(np.count_nonzero(is_near)))
+    return p if width > 0.7 * p else width
+
+
+def wanted_columns(
+    coef: np.ndarray, gradient: np.ndarray, lasso: np.ndarray, width: int
+) -> np.ndarray:
+    """Those in use, and those nearest to entering."""
+    if width == len(lasso):
+        return np.arange(width)
+    nearness = np.where(coef.any(axis=0) | (lasso == 0), np.inf, np.abs(gradient).max(axis=0) / lasso)
+    return np.sort(np.argpartition(nearness, -width)[-width:])
 
 
 class WorkingSet:
