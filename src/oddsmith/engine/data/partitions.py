@@ -70,7 +70,9 @@ class PartitionedSource:
         def in_part(part: Block) -> T:
             # A part is cut again at every visit, so into fewer pieces than rows in memory are.
             most = 4 * part.matrix.block_rows
-            return tree_reduce(map(function, part.cut(most) if part.n_rows > most else [part]), combine)
+            return tree_reduce(
+                map(function, part.cut(most) if part.n_rows > most else [part]), combine
+            )
 
         return self.blocks.map_reduce(in_part, combine)
 

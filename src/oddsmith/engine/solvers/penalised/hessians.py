@@ -82,12 +82,19 @@ def close_groups(confusion: np.ndarray) -> list[np.ndarray]:
     return groups
 
 
+def _levelled(importance: Array, n_rows: int) -> Array:
+    """No row can be drawn twice, so what a few would take beyond that goes to the rest."""
+    for _ in range(5):
+        importance = importance.clip(max=importance.sum() / n_rows)
+    return importance
+
+
 class Sketcher:
     """Draws rows for each Gram matrix in proportion to the weights that they have in it."""
 
     def __init__(self, problem: PenalisedProblem) -> None:
         self.problem = problem
-        self.leverages: Array | None = None  # of the rows to draw from, up to a factor
+        self.leverages: Array | None = None  # if set, rows are drawn in proportion to these too
 
     @cached_property
     def _pool(self) -> MemorySource:
@@ -97,45 +104,41 @@ class Sketcher:
         size = max(_POOL_NUMBERS // (self.problem.row_cost + m), 6 * p if p <= WIDEST else 2_000)
         return MemorySource(source.sample(size))
 
-    def hessian(
-        self, coef: np.ndarray, columns: np.ndarray, n_rows: int, in_float32: bool
-    ) -> np.ndarray:
+    def hessian(self, eta: Array, columns: np.ndarray, n_rows: int, in_float32: bool) -> np.ndarray:
         weights: Iterable[Array]
         if self.problem.is_symmetric:
-            pairs = combinations(self.problem.family.mean(self._predictors(coef)), 2)
+            pairs = combinations(self.problem.family.mean(eta), 2)
             weights = (self._pool.whole.weighted(first * second) for first, second in pairs)
         else:
-            weights = self.variances(coef)
+            weights = self.variances(eta)
         grams = self.grams(weights, columns, n_rows, in_float32)
         return _assembled(self.problem, np.stack([to_host(gram) for gram in grams]))
 
-    def variances(self, coef: np.ndarray) -> Array:
+    def variances(self, eta: Array) -> Array:
         """The rows' weights in the blocks on the Hessian's diagonal."""
-        return class_variances(self.problem.family, self._pool.whole, self._predictors(coef))
+        return class_variances(self.problem.family, self._pool.whole, eta)
 
     def null_variances(self, coef: np.ndarray) -> Array:
         """Their mean over classes, where the rows differ in nothing but their weights."""
-        first = self._pool.whole.rows(slice(1))
-        first = replace(first, weights=None)
+        first = replace(self._pool.whole.rows(slice(1)), weights=None)
         eta = first.predictor(self.problem.for_rows(coef))
         variance = class_variances(self.problem.family, first, eta).mean()
         return self._pool.whole.weighted(zeros(eta, (1, self._pool.n_rows)) + variance)
 
-    def group_variances(self, coef: np.ndarray) -> tuple[np.ndarray, Array]:
+    def group_variances(self, eta: Array) -> tuple[np.ndarray, Array]:
         """Masks of each class and of each group of them, and the rows' weights in their blocks."""
-        whole = self._pool.whole
-        shares = self.problem.family.mean(self._predictors(coef))
+        whole, shares = self._pool.whole, self.problem.family.mean(eta)
         confusion = to_host(whole.weighted(shares) @ shares.T)
         groups = np.vstack([np.eye(len(shares)), *close_groups(confusion)])
         inside, outside = (like(shares, masks) @ shares for masks in (groups, 1 - groups))
         return groups, whole.weighted(inside * outside)
 
-    def learn_leverages(self, block: DenseBlock, columns: np.ndarray) -> None:
+    def leverages_under(self, block: DenseBlock, columns: np.ndarray) -> Array:
         """Estimate x' inverse(block) x for each row, by its products with random vectors."""
         probes = np.zeros((_LEVERAGE_PROBES + 1, self.problem.shape[1]))
         noise = np.random.default_rng(0).standard_normal((_LEVERAGE_PROBES, len(columns)))
         probes[1:, columns] = block.inverse_root_times(noise)
-        self.leverages = (self._predictors(probes, False) ** 2).sum(axis=0)
+        return (self.predictors(probes, has_offset=False) ** 2).mean(axis=0)
 
     def centres(self, weights: Array, n_rows: int) -> np.ndarray:
         """The mean of the columns under each row of weights, less that under their sum."""
@@ -160,7 +163,9 @@ class Sketcher:
         threads = self._pool.threads
         return list(in_order(lambda w: gram(*self._draw(w, n_rows), columns), weights, threads))
 
-    def _predictors(self, coef: np.ndarray, has_offset: bool = True) -> Array:
+    def predictors(self, coef: np.ndarray, *, has_offset: bool = True) -> Array:
+        """Of the rows to draw from."""
+
         def in_block(block: Block) -> list[Array]:
             rows = block if has_offset else replace(block, offset=None)
             return [rough_predictors(self.problem, rows, coef)]
@@ -174,7 +179,9 @@ class Sketcher:
         weights = weights / (whole.n_rows if whole.weights is None else whole.weights.sum())
         if n_rows >= whole.n_rows:
             return like(weights, np.arange(whole.n_rows)), weights
-        importance = weights if self.leverages is None else weights * self.leverages
+        importance = weights
+        if self.leverages is not None:
+            importance = _levelled(weights * self.leverages, n_rows)
         drawn, factors = draw_by_importance(importance, n_rows / whole.n_rows)
         return drawn, weights[drawn] * factors
 

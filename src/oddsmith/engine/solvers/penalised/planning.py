@@ -19,28 +19,14 @@ from functools import cache, partial
 from math import inf, log
 from typing import Literal, get_args
 
-import numpy as np
-
-from oddsmith.engine.solvers.penalised.hessians import WIDEST, Sketcher, exact_hessian
-from oddsmith.engine.solvers.penalised.mean_loss import hessian_diagonal
-from oddsmith.engine.solvers.penalised.preconditioners import (
-    ByClass,
-    ByGroup,
-    DenseBlock,
-    Diagonal,
-    Preconditioner,
-    SharedBlock,
-)
+from oddsmith.engine.solvers.penalised.hessians import WIDEST
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
-from oddsmith.engine.solvers.penalised.strengths import Strengths
 
 _MOST_NUMBERS = 70_000_000  # in the matrices of all classes together
 _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
 _ROWS_BY_LEVERAGE = 3  # do as well, if they are drawn by their leverage too
-_ROWS_PER_CENTRE = 200
-_CHEAP_PASSES = 10
-_LOOK_AHEAD = 0.3  # of the move since the last renewal: later steps go on in much the same way
+_CHEAP_PASSES = 10  # a preconditioner that costs fewer may be built for only a few steps
 _PASSES = {"shared": 3, "diagonal": 5}  # that a renewal costs beside its Gram matrices, if not 1
 
 PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
@@ -55,6 +41,7 @@ class Plan:
     is_smooth: bool
     cost: float
     step_cost: float  # of finding a step with it
+    may_be_damped: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -103,12 +90,13 @@ def _plan(
     }
     cost = cost if is_possible and is_useful.get(kind, True) else inf
     step_cost = m * width * (4e-8 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
-    return Plan(kind, rows, in_float32, is_smooth, cost, step_cost)
+    may_be_damped = cost < _CHEAP_PASSES * pass_cost(problem)
+    return Plan(kind, rows, in_float32, is_smooth, cost, step_cost, may_be_damped)
 
 
 class Planner:
     def __init__(self, problem: PenalisedProblem) -> None:
-        self.problem, self._sketcher = problem, Sketcher(problem)
+        self.problem = problem
         self._plan = cache(partial(_plan, problem))
         self.pass_cost, self.hessian_cost = (
             pass_cost(problem),
@@ -118,11 +106,10 @@ class Planner:
         self.is_wide = self.hessian_cost > max(40 * self.pass_cost, 0.3)
         self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
         self._renewals, self._is_damped = 0, False
-        self._last_coef: np.ndarray | None = None
 
     def begin(self) -> None:
         """Note that the penalty has changed."""
-        self._waste_at_start, self._renewals, self._last_coef = self._waste, 0, None
+        self._waste_at_start, self._renewals = self._waste, 0
 
     def best(self, width: int, n_free: int, is_smooth: bool) -> Plan:
         """The best that can be afforded. Renewals that did not suffice raise the care."""
@@ -153,21 +140,6 @@ class Planner:
         affordable = [plan for plan in plans[:-1] if plan.cost <= limit]
         return min(affordable or plans[-1:], key=lambda plan: plan.cost)
 
-    def damping(self, plan: Plan, strengths: Strengths, gap: float) -> np.ndarray | None:
-        """A ridge for the preconditioner alone, in proportion to the gap (Levenberg-Marquardt).
-
-        Far from the minimum, it keeps a few rows from pulling rare columns too far. It must be
-        renewed soon, so it is used only where that is cheap.
-        """
-        problem, m = self.problem, self.problem.shape[0]
-        if not (plan.is_smooth and self.is_wide and plan.kind in ("by class", "shared")):
-            return None
-        damping = gap / (2 * m) * np.median(problem.factors[problem.factors > 0] ** -2.0)
-        damping *= problem.factors**2
-        is_cheap = plan.cost < _CHEAP_PASSES * self.pass_cost
-        self._is_damped = is_cheap and bool((damping > 2 * strengths.ridge).any())
-        return damping if self._is_damped else None
-
     def is_due(
         self, old: Plan, step_cost: float, new: Plan, gaps: Sequence[float], goal: float
     ) -> bool:
@@ -189,48 +161,10 @@ class Planner:
             price = max(price, 0.45 * (self._waste - self._waste_at_start))
         return self._waste - self._waste_at_renewal >= price
 
-    def build(
-        self, plan: Plan, coef: np.ndarray, columns: np.ndarray, ridge: np.ndarray
-    ) -> Preconditioner:
-        self._renewals += self._waste > self._waste_at_renewal
-        self._waste_at_renewal = self._waste
-        last, self._last_coef = self._last_coef, coef if plan.kind == "by class" else None
-        problem, sketcher, drawing = self.problem, self._sketcher, (plan.n_rows, plan.in_float32)
-        if plan.kind == "diagonal":
-            return Diagonal(hessian_diagonal(problem, coef)[:, columns])
-        if plan.kind == "exact":
-            return DenseBlock(exact_hessian(problem, coef, columns))
-        if plan.kind == "sampled":
-            return DenseBlock(sketcher.hessian(coef, columns, *drawing), is_rough=True)
-        if plan.kind == "by class" and plan.is_smooth:
-            ahead = coef if last is None else coef + _LOOK_AHEAD * (coef - last)
-            return self._by_group(plan, ahead, columns, ridge)
-        if plan.kind == "shared" and plan.is_smooth and not coef[:, 1:].any():
-            (gram,) = sketcher.grams(sketcher.null_variances(coef), columns, *drawing)
-            return SharedBlock(DenseBlock(gram, is_rough=True), np.zeros_like(coef))
-        variances = sketcher.variances(coef)
-        weights = variances.mean(axis=0)[None] if plan.kind == "shared" else variances
-        grams = sketcher.grams(weights, columns, *drawing)
-        if plan.kind == "shared" and plan.is_smooth:
-            centres = sketcher.centres(variances, _ROWS_PER_CENTRE * len(coef))
-            return SharedBlock(DenseBlock(grams[0], is_rough=True), centres)
-        # Under a lasso each class has its own zeros, and so needs a factor of its own.
-        return ByClass(
-            [DenseBlock(gram, is_rough=True) for gram in grams * (len(coef) // len(grams))]
-        )
-
-    def _by_group(
-        self, plan: Plan, coef: np.ndarray, columns: np.ndarray, ridge: np.ndarray
-    ) -> ByGroup:
-        sketcher, drawing = self._sketcher, (columns, plan.n_rows, plan.in_float32)
-        groups, variances = sketcher.group_variances(coef)
-        if sketcher.leverages is None and plan.n_rows < self.problem.source.n_rows / 2:
-            (gram,) = sketcher.grams(variances[: len(coef)].mean(axis=0)[None], *drawing)
-            pooled = DenseBlock(gram, is_rough=True)
-            pooled.set_ridge(ridge[columns])
-            sketcher.learn_leverages(pooled, columns)
-        grams = sketcher.grams(variances, *drawing)
-        return ByGroup([DenseBlock(gram, is_rough=True) for gram in grams], groups)
+    def renew(self, is_damped: bool) -> None:
+        """Note a new preconditioner. One that replaces a damped one is no sign of trouble."""
+        self._renewals += self._waste > self._waste_at_renewal and not self._is_damped
+        self._waste_at_renewal, self._is_damped = self._waste, is_damped
 
 
 def _steps_left(gaps: Sequence[float], goal: float) -> float:

@@ -1,6 +1,6 @@
 """A proximal quasi-Newton solver that keeps its state, so that a nearby penalty starts warm.
 
-Each step minimises the penalty plus a quadratic model of the loss, and is halved until F falls. The
+Each step minimises the penalty plus a quadratic model of the loss, and is cut until F falls. The
 fall that the model promises is the estimate of the gap.
 
 The gap also bounds the error of the probabilities p. If p* are those of the minimum, and the rows
@@ -21,6 +21,7 @@ import numpy as np
 from oddsmith.engine.data.block import Block
 from oddsmith.engine.progress import report_progress
 from oddsmith.engine.solvers.line_search import backtrack
+from oddsmith.engine.solvers.penalised.building import Builder
 from oddsmith.engine.solvers.penalised.column_descent import ColumnDescent
 from oddsmith.engine.solvers.penalised.mean_loss import loss_and_gradient
 from oddsmith.engine.solvers.penalised.planning import Planner
@@ -60,7 +61,7 @@ class _Trial(NamedTuple):
 
 class PenalisedSolver:
     def __init__(self, problem: PenalisedProblem) -> None:
-        self.problem, self.planner = problem, Planner(problem)
+        self.problem, self.planner, self._builder = problem, Planner(problem), Builder(problem)
         self.coef, self.response_square = null_start(problem)
         self.loss, self.gradient = np.nan, np.zeros(problem.shape)
         self._first_loss = 0.0
@@ -143,6 +144,7 @@ class PenalisedSolver:
                 self.working.remember(coef - self.coef, gradient - self.gradient)
                 self.loss, self.coef, self.gradient = start
         self.planner.begin()
+        self._builder.last_coef = None
         has_failed = False
         for steps in range(1, _MOST_STEPS):
             objective = self.loss + strengths.of(self.coef)
@@ -215,9 +217,9 @@ class PenalisedSolver:
         if plan.kind == "descent":
             self.working = ColumnDescent(problem, plan)
         else:
-            preconditioner = self.planner.build(plan, self.coef, columns, strengths.ridge)
-            damping = self.planner.damping(plan, strengths, gap)
-            self.working = WorkingSet(columns, preconditioner, plan, problem.shape, past, damping)
+            built, damping = self._builder.build(plan, self.coef, columns, strengths.ridge, gap)
+            self.working = WorkingSet(columns, built, plan, problem.shape, past, damping)
+            self.planner.renew(damping is not None)
         return self.working
 
     def _noise(self, objective: float) -> float:
@@ -265,7 +267,7 @@ class PenalisedSolver:
             loss, gradient = self._after(coef, working, tolerance)
             return _Trial(loss + strengths.of(coef), loss, coef, gradient)
 
-        found = backtrack(trial, objective + self._noise(objective), 2e-4 * step.promise)
+        found = backtrack(trial, objective + self._noise(objective), 2 * step.promise)
         if found is None:
             return False
         length, reached = found

@@ -38,7 +38,9 @@ def wanted_columns(
     """Those in use, and those nearest to entering."""
     if width == len(lasso):
         return np.arange(width)
-    nearness = np.where(coef.any(axis=0) | (lasso == 0), np.inf, np.abs(gradient).max(axis=0) / lasso)
+    nearness = np.where(
+        coef.any(axis=0) | (lasso == 0), np.inf, np.abs(gradient).max(axis=0) / lasso
+    )
     return np.sort(np.argpartition(nearness, -width)[-width:])
 
 
