@@ -174,13 +174,12 @@ def test_a_word_long_after_true_and_false_makes_them_labels(patients, tmp_path, 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
 def test_the_spool_is_private_and_goes_with_the_fit(patients, tmp_path, opened):
-    fit = om.logistic(FORMULA, write_parts(tmp_path, [patients]), memory="20kB")
-    (file,) = opened
+    fit = om.logistic(FORMULA, write_parts(tmp_path, [patients]), memory="20kB", threads=2)
 
-    found = os.fstat(file.fileno())
-    assert (stat.S_IMODE(found.st_mode), found.st_nlink) == (0o600, 0)
+    found = [os.fstat(file.fileno()) for file in opened]
+    assert [(stat.S_IMODE(each.st_mode), each.st_nlink) for each in found] == [(0o600, 0)] * 2
     del fit
-    assert file.closed
+    assert all(file.closed for file in opened)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +194,7 @@ def test_the_spool_is_closed_on_failure(failure, raised, patients, tmp_path, ope
 
     with pytest.raises(raised):
         om.logistic(FORMULA, write_parts(tmp_path, [patients]), memory="20kB")
-    assert [file.closed for file in opened] == [True]
+    assert {file.closed for file in opened} == {True}
 
 
 def test_threads_do_not_change_a_streamed_fit(patients, tmp_path):

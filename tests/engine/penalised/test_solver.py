@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 from math import inf
 
 import numpy as np
@@ -27,8 +28,11 @@ def test_the_estimate_is_a_minimum(n, p, density, n_classes, penalty, simulate, 
     assert violation(fit, X, y, weights) < 1e-8
 
 
-@pytest.mark.parametrize("penalty", PENALTIES[:2], ids=str)
-@pytest.mark.parametrize("kind", ["sampled", "by class", "shared", "diagonal"])
+@pytest.mark.parametrize(
+    ("kind", "penalty"),
+    [("by class", PENALTIES[0]), *product(["sampled", "shared", "diagonal"], PENALTIES[:2])],
+    ids=str,
+)
 def test_every_preconditioner_reaches_the_same_minimum(
     kind, penalty, simulate, violation, monkeypatch
 ):

@@ -20,7 +20,7 @@ def backtrack(
     """The first of some lengths from 1 down whose loss is enough below the ceiling, if any.
 
     `fall` is the rate at which the loss falls at first. If it is known, a parabola gives the next
-    length, between a half and a tenth of the last.
+    length, between a half and a quarter of the last.
     """
     length = 1.0
     for _ in range(_MOST_CUTS):
@@ -28,5 +28,5 @@ def backtrack(
         if point.loss <= ceiling - 1e-4 * length * fall:
             return length, point
         share = length * fall / (2 * (point.loss - ceiling + length * fall))
-        length *= min(max(share, 0.1), 0.5) if share > 0 else 0.5
+        length *= min(max(share, 0.25), 0.5) if share > 0 else 0.5
     return None

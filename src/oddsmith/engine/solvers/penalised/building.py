@@ -7,12 +7,12 @@ from oddsmith.engine.solvers.penalised.hessians import Sketcher, exact_hessian
 from oddsmith.engine.solvers.penalised.mean_loss import hessian_diagonal
 from oddsmith.engine.solvers.penalised.planning import Plan
 from oddsmith.engine.solvers.penalised.preconditioners import (
-    ByClass,
     ByGroup,
     DenseBlock,
     Diagonal,
     Preconditioner,
     SharedBlock,
+    SharedForLasso,
 )
 from oddsmith.engine.solvers.penalised.problem import PenalisedProblem
 
@@ -34,9 +34,14 @@ class Builder:
         That is a ridge in proportion to the gap (Levenberg-Marquardt). Far from the minimum, it
         keeps a few rows from pulling rare columns too far.
         """
-        if not (plan.is_smooth and plan.kind in ("by class", "shared")):
-            return self._plain(plan, coef, columns), None
-        factors = self.problem.factors
+        problem, factors = self.problem, self.problem.factors
+        if plan.kind == "diagonal":
+            return Diagonal(hessian_diagonal(problem, coef)[:, columns]), None
+        if plan.kind == "exact":
+            return DenseBlock(exact_hessian(problem, coef, columns)), None
+        if plan.kind == "sampled":
+            eta, drawing = self._sketcher.predictors(coef), (plan.n_rows, plan.in_float32)
+            return DenseBlock(self._sketcher.hessian(eta, columns, *drawing), is_rough=True), None
         variance = np.median(factors[factors > 0] ** -2.0) if factors.any() else 0.0
         damping = gap / (2 * len(coef)) * variance * factors**2
         is_stiff = plan.may_be_damped and bool((damping > 2 * ridge).any())
@@ -45,36 +50,22 @@ class Builder:
         by_group, blur = self._by_group(plan, coef, columns, ridge, gap)
         return by_group, damping if is_stiff or blur > _MOST_BLUR else None
 
-    def _plain(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
-        problem, sketcher, drawing = self.problem, self._sketcher, (plan.n_rows, plan.in_float32)
-        if plan.kind == "diagonal":
-            return Diagonal(hessian_diagonal(problem, coef)[:, columns])
-        if plan.kind == "exact":
-            return DenseBlock(exact_hessian(problem, coef, columns))
-        eta = sketcher.predictors(coef)
-        if plan.kind == "sampled":
-            return DenseBlock(sketcher.hessian(eta, columns, *drawing), is_rough=True)
-        variances = sketcher.variances(eta)
-        weights = variances.mean(axis=0)[None] if plan.kind == "shared" else variances
-        grams = sketcher.grams(weights, columns, *drawing)
-        # Under a lasso each class has its own zeros, and so needs a factor of its own.
-        return ByClass(
-            [DenseBlock(gram, is_rough=True) for gram in grams * (len(coef) // len(grams))]
-        )
-
-    def _pooled(self, plan: Plan, variances: Array, columns: np.ndarray) -> DenseBlock:
+    def _pooled(self, plan: Plan, variances: Array, columns: np.ndarray) -> Array:
         weights = variances.mean(axis=0)[None]
-        (gram,) = self._sketcher.grams(weights, columns, plan.n_rows, plan.in_float32)
-        return DenseBlock(gram, is_rough=True)
+        return self._sketcher.grams(weights, columns, plan.n_rows, plan.in_float32)[0]
 
-    def _shared(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> SharedBlock:
-        sketcher = self._sketcher
+    def _shared(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
+        sketcher, centres = self._sketcher, np.zeros_like(coef)
         if coef[:, 1:].any():
             variances = sketcher.variances(sketcher.predictors(coef))
-            centres = sketcher.centres(variances, _ROWS_PER_CENTRE * len(coef))
         else:
-            variances, centres = sketcher.null_variances(coef), np.zeros_like(coef)
-        return SharedBlock(self._pooled(plan, variances, columns), centres)
+            variances = sketcher.null_variances(coef)
+        gram = self._pooled(plan, variances, columns)
+        if not plan.is_smooth:
+            return SharedForLasso(gram, len(coef))
+        if len(variances) > 1:
+            centres = sketcher.centres(variances, _ROWS_PER_CENTRE * len(coef))
+        return SharedBlock(DenseBlock(gram, is_rough=True), centres)
 
     def _by_group(
         self, plan: Plan, coef: np.ndarray, columns: np.ndarray, ridge: np.ndarray, gap: float
@@ -87,7 +78,7 @@ class Builder:
         sketcher, last, self.last_coef = self._sketcher, self.last_coef, coef
         eta = sketcher.predictors(coef if last is None else coef + _EXTRAPOLATION * (coef - last))
         if sketcher.leverages is None:
-            pooled = self._pooled(plan, sketcher.variances(eta), columns)
+            pooled = DenseBlock(self._pooled(plan, sketcher.variances(eta), columns), is_rough=True)
             pooled.set_ridge(ridge[columns])
             sketcher.leverages = sketcher.leverages_under(pooled, columns)
         blurs = sketcher.leverages * (2 * gap / coef.size)

@@ -28,7 +28,7 @@ WIDEST = 4_200  # the side of the largest matrix that is factorised
 _POOL_NUMBERS = 10_000_000  # the most that is held of rows to draw from
 _CHUNK_ROWS = 4_096
 _LEVERAGE_PROBES = 9
-_CROSSING_SHARE = 0.3  # of its links, at most, for a group of classes to get a block
+_CROSSING_SHARE = 0.4  # of its links, at most, for a group of classes to get a block
 
 
 def exact_hessian(problem: PenalisedProblem, coef: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -64,21 +64,26 @@ def close_groups(confusion: np.ndarray) -> list[np.ndarray]:
     """Masks of the groups whose classes are confused with each other, and seldom with the rest.
 
     `confusion[a, b]` sums p_a p_b over the rows. Groups grow by joining the two most closely
-    linked, and count if only a small share of their links, and of the others', cross over.
+    linked. One counts if few of the links that leave its parts also leave it; from then on it is
+    one part itself.
     """
     links, members = confusion - np.diag(confusion.diagonal()), np.eye(len(confusion))
-    totals, groups = links.sum(axis=1), []
+    leaving_parts, groups = links.sum(axis=1), list[np.ndarray]()
     while len(links) > 3:
         closeness = links / (links.sum(axis=1) + 1e-300) - np.eye(len(links))
         first, second = np.unravel_index(closeness.argmax(), links.shape)
         join = np.eye(len(links))
         join[first, second] = 1
-        join = np.delete(join, second, axis=0)
-        links, members, at = join @ links @ join.T, join @ members, first - (second < first)
+        join, at = np.delete(join, second, axis=0), first - (second < first)
+        links, members, leaving_parts = join @ links @ join.T, join @ members, join @ leaving_parts
         np.fill_diagonal(links, 0)
-        inside = members[at] @ totals
-        if links[at].sum() < _CROSSING_SHARE * min(inside, totals.sum() - inside):
+        leaving, inside = links[at].sum(), leaving_parts[at]
+        if leaving < _CROSSING_SHARE * min(inside, leaving_parts.sum() - inside):
+            within = [k for k, group in enumerate(groups) if group @ members[at]]
+            if len(within) == 1:  # it has only grown by single classes, which have their blocks
+                del groups[within[0]]
             groups.append(members[at])
+            leaving_parts[at] = leaving
     return groups
 
 
@@ -142,7 +147,7 @@ class Sketcher:
 
     def centres(self, weights: Array, n_rows: int) -> np.ndarray:
         """The mean of the columns under each row of weights, less that under their sum."""
-        if not self.problem.intercept or len(weights) == 1:
+        if not self.problem.intercept:
             return np.zeros(self.problem.shape)
         matrix, total = self._pool.whole.matrix, weights.sum(axis=0)
         drawn, factors = draw_by_importance(total, min(n_rows / len(total), 1))

@@ -27,7 +27,7 @@ _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
 _ROWS_BY_LEVERAGE = 3  # do as well, if they are drawn by their leverage too
 _CHEAP_PASSES = 10  # a preconditioner that costs fewer may be built for only a few steps
-_PASSES = {"shared": 3, "diagonal": 5}  # that a renewal costs beside its Gram matrices, if not 1
+_PASSES = {"shared": 3, "diagonal": 12}  # that a renewal costs beside its Gram matrices, if not 1
 
 PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
 _KINDS: tuple[PreconditionerKind, ...] = get_args(PreconditionerKind)  # best first
@@ -73,7 +73,7 @@ def _plan(
     rows, n_grams, side, n_factors = {
         "exact": (n, pairs, m * width, 1),
         "sampled": (40 * width / pairs**0.5, pairs, m * width, 1),
-        "by class": ((_ROWS_BY_LEVERAGE if is_smooth else _ROWS_PER_COLUMN) * width, m, width, m),
+        "by class": (_ROWS_BY_LEVERAGE * width, m, width, m),
         "shared": (_ROWS_PER_COLUMN * width, 1, width, 1 if is_smooth else m),
     }.get(kind, (0, 0, 0, 0))
     rows = int(min(effort * max(rows, 1_000), n)) if problem.is_dense else n
@@ -85,12 +85,14 @@ def _plan(
     is_possible = side <= WIDEST and n_factors * side**2 <= _MOST_NUMBERS
     is_useful = {
         "sampled": rows < n / 3 or in_float32,
-        "by class": m > 1,
+        "by class": m > 1 and is_smooth,
         "shared": m > 1 or rows < n / 3,
     }
     cost = cost if is_possible and is_useful.get(kind, True) else inf
     step_cost = m * width * (4e-8 + side * 1e-9) + (0 if is_smooth else 2 * factoring)
-    may_be_damped = cost < _CHEAP_PASSES * pass_cost(problem)
+    if kind == "by class":  # every step reads all its factors, where a shared one stays in cache
+        cost += 20 * step_cost
+    may_be_damped = is_smooth and cost < _CHEAP_PASSES * pass_cost(problem)
     return Plan(kind, rows, in_float32, is_smooth, cost, step_cost, may_be_damped)
 
 
@@ -119,8 +121,7 @@ class Planner:
         waste = self._waste if problem.is_dense else (self._waste - self._waste_at_start) / 3
         least = 0.03 if problem.is_dense else 0.002
         budget = max(least, (40 if is_constant else 4) * self.pass_cost, 3 * waste)
-        by_class = self._plan("by class", width, effort, in_float32=in_float32, is_smooth=is_smooth)
-        if self._is_damped and by_class.step_cost < self.pass_cost / 5:
+        if self._is_damped:
             budget = max(budget, _CHEAP_PASSES * self.pass_cost)
         # With far more coefficients in play than rows, a Gram matrix is mostly redundant.
         is_crowded = not is_smooth and n_free > max(

@@ -135,28 +135,6 @@ class _Cholesky:
         return np.einsum("ij,ij->j", inverse, inverse) * self.scale**2
 
 
-class ByClass:
-    """A block for each class, and nothing between classes."""
-
-    def __init__(self, blocks: Sequence[DenseBlock]) -> None:
-        self.blocks = blocks
-
-    def set_ridge(self, ridge: np.ndarray) -> None:
-        for block, part in zip(self.blocks, self._split(ridge), strict=True):
-            block.set_ridge(part)
-
-    def times(self, vectors: np.ndarray) -> np.ndarray:
-        parts = zip(self.blocks, self._split(vectors), strict=True)
-        return np.hstack([block.times(part) for block, part in parts])
-
-    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
-        parts = zip(self.blocks, self._split(vectors), self._split(free), strict=True)
-        return np.hstack([block.solve(part, mask) for block, part, mask in parts])
-
-    def _split(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, len(self.blocks), axis=-1)
-
-
 class ByGroup:
     """The sum of the solutions by a block for each class, and for some groups of classes.
 
@@ -181,6 +159,26 @@ class ByGroup:
         return (self.groups.T @ np.stack(solved, axis=1)).reshape(vectors.shape)
 
 
+class SharedForLasso:
+    """One block for all classes. Each has its own zeros, and so needs a factor of its own."""
+
+    def __init__(self, gram: Array, n_classes: int) -> None:
+        self.blocks = [DenseBlock(gram, is_rough=True) for _ in range(n_classes)]
+        self.width = len(gram)
+
+    def set_ridge(self, ridge: np.ndarray) -> None:
+        for block in self.blocks:
+            block.set_ridge(ridge[: self.width])
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return self.blocks[0].times(vectors.reshape(-1, self.width)).reshape(vectors.shape)
+
+    def solve(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        count = len(self.blocks)
+        parts = zip(self.blocks, np.hsplit(vectors, count), np.split(free, count), strict=True)
+        return np.hstack([block.solve(part, mask) for block, part, mask in parts])
+
+
 class SharedBlock:
     """One block for all classes, each with its columns measured from a centre of its own.
 
@@ -202,4 +200,4 @@ class SharedBlock:
         return solved.reshape(vectors.shape)
 
 
-ForLasso = Diagonal | DenseBlock | ByClass  # these can also multiply, and hold coefficients at zero
+ForLasso = Diagonal | DenseBlock | SharedForLasso  # these can multiply, and hold some at zero

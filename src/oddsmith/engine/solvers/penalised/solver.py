@@ -273,7 +273,7 @@ class PenalisedSolver:
         length, reached = found
         if length * step.promise > 1e-26 * (objective + self.response_square):
             change = step.change if length == 1 else length * step.change
-            working.remember(change, reached.gradient - self.gradient)
+            working.remember(change, reached.gradient - self.gradient, length)
         _, self.loss, self.coef, self.gradient = reached
         return True
 
