@@ -1,7 +1,9 @@
 """What every benchmark shares: a result row, a timer and a thread limit."""
 
+import copy
 import gc
 import importlib.util
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -41,6 +43,22 @@ def timed(job: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
         result = job()
         best = min(best, time.perf_counter() - start)
     return best, result
+
+
+def first_call(
+    function: Callable[..., T], *arguments: Any, processes: int = 3, **options: Any
+) -> tuple[float, T]:
+    """As `timed`, but each run is the first call of a new process."""
+    runs = []
+    for _ in range(processes):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            runs.append(pool.apply(_call_once, (function, arguments, options)))
+    return min(runs, key=lambda run: run[0])
+
+
+def _call_once(function: Callable[..., T], arguments: Any, options: Any) -> tuple[float, T]:
+    arguments = copy.deepcopy(arguments)  # what was sent lies in pages that NumPy did not allocate
+    return timed(lambda: function(*arguments, **options), 1)
 
 
 @contextmanager

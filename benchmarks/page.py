@@ -20,6 +20,7 @@ TIMINGS = {
     "files": "Files",
     "penalties": "Penalties",
     "wide_softmax": "Wide softmax",
+    "preconditioners": "What each part of the penalised solver is worth",
     "images": "Images",
     "image_features": "Pretrained features",
     "report": "Reports",
@@ -41,7 +42,8 @@ SPEED = """# Speed
 
 Each job is timed beside its peer in one run, on the same data and threads, and the answers are
 checked against each other. A time is the shortest of a few runs; slow jobs run once. Nothing is
-compiled or cached at first use, and searches are timed as the first call of a new process.
+compiled or cached at first use, and searches and penalised fits are timed as the first call of a
+new process.
 *Ratio* is the peer's time over ours. *Floor* is the time that BLAS takes for the matrix products
 which the job cannot avoid. On a shared virtual machine, times vary by 30%.
 

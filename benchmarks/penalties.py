@@ -23,7 +23,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import oddsmith as om
-from benchmarks.harness import Row, installed, limited_to, timed
+from benchmarks.harness import Row, first_call, installed, limited_to, timed
 
 Fitted = tuple[float, np.ndarray]  # seconds, and for each strength the intercept and coefficients
 
@@ -187,7 +187,7 @@ def race(name: str, seconds: float, fit: om.Fit, job: Job, peers: list[Any], at:
 
 def lasso_path() -> Row:
     X, y = correlated()
-    seconds, fit = timed(lambda: om.logistic(X, y, lasso="bic", threads=1), 2)
+    seconds, fit = first_call(om.logistic, X, y, lasso="bic", threads=1, processes=2)
     path = fit.penalty_path()
     assert len(path) == 100
     job, peers = Job(X, y, path.lasso.to_numpy(), True, 60), [glmnet, skglm]
@@ -198,10 +198,14 @@ def lasso_path() -> Row:
 def sparse_fit(X: sparse.csr_matrix, y: np.ndarray, kind: str, C: float = 1) -> Row:
     (n, p), strength = X.shape, 1 / (C * len(y))
     options = {kind: strength, "standardize": False, "threads": 1}
-    seconds, fit = timed(lambda: om.logistic(X, y, **options), 3)
+    seconds, fit = first_call(om.logistic, X, y, **options)
     job = Job(X, y, np.array([strength]), kind == "lasso", 60, 3 if n < 100_000 else 1)
+    name = f"Sparse {kind}, C = {C}, text-like, {n:,} × {p:,}"
     peers = [liblinear, glmnet, *[skglm] * job.is_lasso]  # skglm's estimator has no ridge
-    return race(f"Sparse {kind}, C = {C}, text-like, {n:,} × {p:,}", seconds, fit, job, peers)
+    if job.repeats == 1:
+        return race(name, seconds, fit, job, peers)
+    row = race(name, timed(lambda: om.logistic(X, y, **options), job.repeats)[0], fit, job, peers)
+    return replace(row, note=f"all warm; our first call takes {seconds:.3g} s; {row.note}")
 
 
 def cities(n: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -220,7 +224,7 @@ def ridge_by_cross_validation() -> Row:
     train, test = rows[:16_000], rows[16_000:]
     test = test[test.city.isin(train.city)]
     X = sparse.csr_matrix(pd.get_dummies(rows[["x", "city"]]).to_numpy(float))
-    seconds, fit = timed(lambda: om.logistic("y ~ x + city", train, ridge="cv", threads=1))
+    seconds, fit = first_call(om.logistic, "y ~ x + city", train, ridge="cv", threads=1)
     with limited_to(1), warnings.catch_warnings(action="ignore"):
         peer, given = LogisticRegressionCV(cv=10, scoring="neg_log_loss"), X[:16_000]
         peer_seconds, _ = timed(lambda: peer.fit(given, train.y))

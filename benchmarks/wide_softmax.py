@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 import oddsmith as om
-from benchmarks.harness import Row, limited_to, timed
+from benchmarks.harness import Row, first_call, limited_to, timed
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
@@ -80,14 +80,12 @@ def race(job: str, X: Any, y: np.ndarray, C: float = 1, **settings: Any) -> Row:
     """`settings` are the peer's, if its default call will not do."""
     from sklearn.linear_model import LogisticRegression
 
-    def ours() -> om.Fit:
-        return om.logistic(X, y, ridge=1 / (C * len(y)), standardize=False, threads=1)
-
+    options = {"ridge": 1 / (C * len(y)), "standardize": False, "threads": 1}
     tracemalloc.start()
-    ours()
+    om.logistic(X, y, **options)
     peak = tracemalloc.get_traced_memory()[1] / 1e9
     tracemalloc.stop()
-    seconds, fit = timed(ours, 2)
+    seconds, fit = first_call(om.logistic, X, y, **options)
     with limited_to(1):
         peer = LogisticRegression(C=C, **settings)
         peer_seconds, _ = timed(lambda: peer.fit(X, y), 1 if settings else 2)

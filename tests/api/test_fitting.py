@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -74,3 +76,18 @@ def test_a_response_in_another_order_is_refused(heart):
 def test_arguments_of_the_wrong_kind_are_explained(arguments, message):
     with pytest.raises(om.OddsmithError, match=message):
         om.logistic(*arguments)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_an_arrays_terms_are_made_only_when_they_are_asked_for(intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 12)), rng.integers(2, size=60)
+    named = pd.DataFrame(X).add_prefix("x")
+    fit, expected = (om.logistic(x, y, ridge=0.1, intercept=intercept) for x in (X, named))
+    formula = fit.model.schema.formula
+
+    assert "terms" not in vars(formula)
+    assert formula.predictors_among({"x11", "x12", "x02", "x2", "y"}) == ["x2", "x11"]
+    assert pickle.loads(pickle.dumps(fit)).formula == expected.formula
+    assert formula == expected.model.schema.formula
+    pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-9)

@@ -12,7 +12,6 @@ from oddsmith.engine.solvers.penalised.problem import PenalisedProblem, pose, ta
 from oddsmith.engine.solvers.penalised.scaling import measure
 from oddsmith.engine.solvers.penalised.solver import PenalisedSolver
 from oddsmith.errors import OddsmithError
-from oddsmith.model.all_levels import LevelMap, with_all_levels
 from oddsmith.model.census import Census
 from oddsmith.model.penalty import Penalised, Penalty
 from oddsmith.model.rows import Rows
@@ -58,6 +57,11 @@ def _posed(
     """The problem, and the map from its coefficients to those of the model's columns."""
     schema, source, level_sets = rows.encoder.schema, rows.source, []
     if has_all_levels:
+        from oddsmith.model.all_levels import (
+            LevelMap,
+            with_all_levels,
+        )  # its solver is slow to load
+
         all_levels = with_all_levels(schema)
         source = rows.table.source(replace(rows.encoder, schema=all_levels))
         level_sets = all_levels.level_sets

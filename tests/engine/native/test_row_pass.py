@@ -190,3 +190,36 @@ def test_full_steps_stop_short_of_a_separated_fit():
     coef, minimum = take_full_steps(Likelihood(MemorySource(block), Logit(2)), np.zeros(2), 1e-6)
     assert minimum is None
     assert 10 < coef[1] < 100
+
+
+@pytest.mark.parametrize("family", FAMILIES[:2], ids=str)
+@pytest.mark.parametrize("storage", ["by row", "float32", "unaligned"])
+@pytest.mark.parametrize(("n", "d"), [(0, 16), (1, 17), (8, 16), (29, 19), (203, 42)])
+def test_the_direct_pass_equals_the_dense_products(n, d, storage, family):
+    rng = np.random.default_rng(3)
+    plain = DesignMatrix.of(STORAGE[storage](rng.normal(size=(n, d))), intercept=bool(d % 2))
+    shift = np.append([0] * plain.intercept, rng.normal(size=d))
+    for matrix in (plain, plain.shifted(shift)):
+        block, X = random_block(rng, matrix, family), matrix.dense()
+        coef, values = rng.normal(size=(1, X.shape[1])) / 4, rng.normal(size=(1, n))
+        rows = family.loss(block, coef @ X.T + (0 if block.offset is None else block.offset))
+        loss, gradient, _, _, curvature = matrix.native.row_sums(
+            family.kernel, coef, block.y, block.weights, block.offset, 2, True
+        )
+        assert_allclose(loss, rows.total, rtol=1e-12)
+        assert_allclose(gradient, rows.slope @ X, atol=1e-11)
+        assert_allclose(curvature, rows.curvature(), atol=1e-13)
+        assert_allclose(matrix.times(coef), coef @ X.T, atol=1e-12)
+        assert_allclose(matrix.transposed_times(values), values @ X, atol=1e-11)
+
+
+@pytest.mark.parametrize("storage", ["by row", "float32"])
+@pytest.mark.parametrize("count", [0, 3, 301])
+def test_grams_of_drawn_rows_equal_those_of_a_copy(count, storage):
+    rng = np.random.default_rng(4)
+    whole = DesignMatrix.of(STORAGE[storage](rng.normal(size=(500, 11))), intercept=True)
+    drawn, weights = rng.integers(500, size=count), rng.random((2, count))
+    for matrix in (whole, whole.columns(np.array([0, 1, 3, 4, 5, 6, 9]))):
+        assert_allclose(matrix.native.grams(weights, drawn), matrix.rows(drawn).grams(weights))
+    with pytest.raises(ValueError, match="cannot draw"):
+        whole.native.grams(np.ones((1, 1)), np.array([500]))

@@ -1,12 +1,14 @@
 """Choose a preconditioner by its estimated cost, and decide when a new one would pay.
 
-| Kind     | Stands for                                 | Without it, this is slow |
-| exact    | the Hessian                                | small or ill-conditioned |
-| sampled  | the Hessian, from some rows                | a lasso path on many rows |
-| by class | the Hessian's block for each class         | images                   |
-| shared   | one block for all classes                  | embeddings               |
-| diagonal | the diagonal                               | a sparse ridge           |
-| descent  | nothing: coordinate descent on the columns | a sparse lasso           |
+| Kind     | Stands for                                             | Suits                    |
+| exact    | the Hessian                                            | small or ill-conditioned |
+| sampled  | the Hessian, from some rows                            | many rows                |
+| by class | its block for each class, and for some groups of them  | a ridge on images        |
+| shared   | one block for all classes                              | many classes             |
+| diagonal | the diagonal                                           | a sparse ridge           |
+| descent  | nothing: coordinate descent on the columns             | a sparse lasso           |
+
+`benchmarks/preconditioners.py` times each one's job without it.
 
 Waste is the cost of the steps that a perfect preconditioner would have saved, and about as much is
 spent on preconditioners as is wasted. Costs are rough seconds on one AVX2 core. They come from
@@ -27,7 +29,7 @@ _PERFECT_RATE = 1e-4  # what a step does to the gap with a fresh, exact Hessian
 _ROWS_PER_COLUMN = 7  # drawn for a preconditioner that is rough anyway
 _ROWS_BY_LEVERAGE = 3  # do as well, if they are drawn by their leverage too
 _CHEAP_PASSES = 10  # a preconditioner that costs fewer may be built for only a few steps
-_PASSES = {"shared": 3, "diagonal": 12}  # that a renewal costs beside its Gram matrices, if not 1
+_PASSES = {"shared": 3, "diagonal": 12}  # that a renewal is charged beside its Grams, if not 1
 
 PreconditionerKind = Literal["exact", "sampled", "by class", "shared", "diagonal", "descent"]
 _KINDS: tuple[PreconditionerKind, ...] = get_args(PreconditionerKind)  # best first
@@ -155,9 +157,7 @@ class Planner:
             return False
         is_far = _steps_left(gaps, goal) * step_cost > 2 * new.cost
         price = new.cost * (0.7 if is_far else 3 if new.is_whole else 20)
-        if _KINDS.index(new.kind) < _KINDS.index(old.kind):
-            price *= 0.3
-        elif not new.is_whole:
+        if not new.is_whole and _KINDS.index(new.kind) >= _KINDS.index(old.kind):
             # The estimate moves less and less, and such a preconditioner is slow even when fresh.
             price = max(price, 0.45 * (self._waste - self._waste_at_start))
         return self._waste - self._waste_at_renewal >= price
