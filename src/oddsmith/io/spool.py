@@ -24,6 +24,7 @@ from oddsmith.errors import OddsmithError
 T = TypeVar("T")
 
 _DISK_OVERHEAD = 20.0  # a disk delivers about 1 GB a second, and memory twenty times that
+_MOST_FILES = 4  # a fit keeps them open
 _MOST_WRITERS = 2  # each holds two frames, while the next is read
 _DRAWN_SHARE = 1 / 32  # of the rows are stored twice, so that a sample need not read them all
 
@@ -149,7 +150,7 @@ class Spool:
     @classmethod
     def of(cls, frames: Iterable[Frame], threads: int) -> "Spool":
         """Neighbouring frames go to different files, so that threads need not wait for one."""
-        stores = [_writing(_Store) for _ in range(threads)]
+        stores = [_writing(_Store) for _ in range(min(threads, _MOST_FILES))]
         jobs = (partial(store.append, frame) for store, frame in zip(cycle(stores), frames))
         try:
             return cls(list(in_order(_writing, jobs, min(threads, _MOST_WRITERS))), threads)

@@ -56,7 +56,7 @@ class Builder:
 
     def _shared(self, plan: Plan, coef: np.ndarray, columns: np.ndarray) -> Preconditioner:
         sketcher, centres = self._sketcher, np.zeros_like(coef)
-        if coef[:, 1:].any():
+        if coef[:, int(self.problem.intercept) :].any() or sketcher.has_offset:
             variances = sketcher.variances(sketcher.predictors(coef))
         else:
             variances = sketcher.null_variances(coef)

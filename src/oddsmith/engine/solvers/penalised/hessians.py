@@ -72,10 +72,11 @@ def close_groups(confusion: np.ndarray) -> list[np.ndarray]:
     while len(links) > 3:
         closeness = links / (links.sum(axis=1) + 1e-300) - np.eye(len(links))
         first, second = np.unravel_index(closeness.argmax(), links.shape)
-        join = np.eye(len(links))
-        join[first, second] = 1
-        join, at = np.delete(join, second, axis=0), first - (second < first)
-        links, members, leaving_parts = join @ links @ join.T, join @ members, join @ leaving_parts
+        links[:, first] += links[:, second]
+        for by_group in (links, members, leaving_parts):
+            by_group[first] += by_group[second]
+        rest, at = np.arange(len(links)) != second, first - (second < first)
+        links, members, leaving_parts = links[rest][:, rest], members[rest], leaving_parts[rest]
         np.fill_diagonal(links, 0)
         leaving, inside = links[at].sum(), leaving_parts[at]
         if leaving < _CROSSING_SHARE * min(inside, leaving_parts.sum() - inside):
@@ -122,6 +123,10 @@ class Sketcher:
     def variances(self, eta: Array) -> Array:
         """The rows' weights in the blocks on the Hessian's diagonal."""
         return class_variances(self.problem.family, self._pool.whole, eta)
+
+    @property
+    def has_offset(self) -> bool:
+        return self._pool.whole.offset is not None
 
     def null_variances(self, coef: np.ndarray) -> Array:
         """Their mean over classes, where the rows differ in nothing but their weights."""

@@ -109,7 +109,7 @@ class Planner:
         self.is_large = self.pass_cost > 0.01
         self.is_wide = self.hessian_cost > max(40 * self.pass_cost, 0.3)
         self._waste = self._waste_at_renewal = self._waste_at_start = 0.0
-        self._renewals, self._is_damped = 0, False
+        self._renewals, self._is_damped = 0.0, False
 
     def begin(self) -> None:
         """Note that the penalty has changed."""
@@ -163,8 +163,9 @@ class Planner:
         return self._waste - self._waste_at_renewal >= price
 
     def renew(self, is_damped: bool) -> None:
-        """Note a new preconditioner. One that replaces a damped one is no sign of trouble."""
-        self._renewals += self._waste > self._waste_at_renewal and not self._is_damped
+        """Note a new preconditioner. One that replaces a damped one is less of a sign of trouble."""
+        if self._waste > self._waste_at_renewal:
+            self._renewals += 0.25 if self._is_damped else 1
         self._waste_at_renewal, self._is_damped = self._waste, is_damped
 
 

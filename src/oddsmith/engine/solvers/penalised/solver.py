@@ -213,6 +213,7 @@ class PenalisedSolver:
             past = old.past if old.plan.is_smooth == plan.is_smooth else None
         # A start that was not reached through other penalties is far from the minimum.
         gap = min(gaps[-1], self.loss / 2) if gaps else self.loss / 2 * self._is_cold
+        gap *= gap > max(goal, self._noise(self.loss))  # the end needs a model with no damping
         self.working, old, self._is_cold = None, None, False
         if plan.kind == "descent":
             self.working = ColumnDescent(problem, plan)

@@ -58,7 +58,7 @@ class WorkingSet:
         self.columns, self.preconditioner, self.plan = columns, preconditioner, plan
         size = shape[0] * len(columns)
         length = min(max(_SECANT_NUMBERS // size, 5), 25) if plan.is_smooth else 8
-        is_superseded = plan.is_whole or (plan.kind == "by class" and plan.is_smooth)
+        is_superseded = plan.is_whole or plan.kind == "by class"
         self.past = Secants(size, length) if past is None or is_superseded else past
         self.damping, self.n_steps = damping, 0
         self._at = slice(None) if len(columns) == shape[1] else columns
