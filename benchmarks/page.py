@@ -49,13 +49,16 @@ which the job cannot avoid. On a shared virtual machine, times vary by 30%.
 
 `python -m benchmarks` writes this page, after `pip install ".[benchmarks]"`; name a topic, such as
 `python -m benchmarks fitting`, to rerun one table. Peers that are not installed are left out. The
-real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files.
+real selection cases need `ODDSMITH_SUBSETS`, a folder of their CSV files, which are public data
+sets that the project does not hold.
 """
 
 COVERAGE = """# Do the intervals hold the truth?
 
 A 95% interval should hold the true value in 95% of samples. These seeded simulations count how
-often ours do. [Inference](inference.md) explains the methods. To rerun a table, name its topic,
+often ours do. [Inference](inference.md) explains the methods, and
+[Selection](selection.md#intervals-after-a-search) those after a search. A noise coefficient is one
+whose true value is zero. To rerun a table, name its topic,
 as in `python -m benchmarks coverage`.
 """
 

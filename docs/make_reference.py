@@ -16,6 +16,7 @@ MODULES = {
     "oddsmith.sklearn": "",
 }
 INSTANCES = {"FitPlots": "fit.plot", "SelectionPlots": "selection.plot", "Fit": "fit"}
+INSTANCES["Images"] = "some_images"  # or its methods would read as those of the module
 OPENING = """\
 # Reference
 

@@ -51,8 +51,9 @@ def logistic(
     Args:
         formula: Text such as "disease ~ age + sex"; or X, an array or a data frame.
         data: A path, or a pandas, Polars, Arrow or Dask table; or, after X, the classes y.
-        baseline: The class that the others are compared with. By default the first declared
-            level, else a plainly negative label such as "no", else the first sorted.
+        baseline: The class that the others are compared with. By default the first level of an
+            ordered categorical, or of any with over two classes; else a plainly negative label
+            such as "no"; else the first declared or sorted.
         event: Of two classes, the one whose probability is modelled.
         weights: A column's name or an array, as are `offset`, `trials`, `cluster` and `strata`.
         offset: Added to the log-odds of every class against the baseline.
@@ -66,7 +67,7 @@ def logistic(
         class_weight: "balanced" gives each class the same total weight, as sampling weights.
         cov: "model", or "hc0" to "hc3" for robust standard errors.
         firth: Reduce the bias of the estimates, which keeps them finite under separation.
-        ridge: The strength of a ridge penalty; or "cv", "aic" or "bic" to choose it.
+        ridge: The strength of a ridge penalty; or "cv", "validation", "aic" or "bic" to choose it.
         lasso: The same, for a lasso penalty.
         standardize: Penalise columns at unit variance. Estimates stay on the data's scale.
         intercept: False leaves the intercept out, as "0 +" does in a formula.

@@ -54,7 +54,7 @@ _SCORING_FLAGS: dict[str, dict[str, Any]] = {
     "-o",
     "--output",
     metavar="FILE",
-    help="Write a .csv, .tsv, .xlsx, .parquet or .feather file, not standard output.",
+    help="Write a .csv, .csv.gz, .tsv, .xlsx, .parquet or .feather file, not standard output.",
 )
 @bundle("scoring", dict, _SCORING_FLAGS)
 @click.argument("model_path", metavar="MODEL")

@@ -87,7 +87,7 @@ report_flags = bundle(
     "showing",
     ReportFlags,
     {
-        "--report": {"metavar": "FILE", "help": "Write an HTML report, with a risk calculator."},
+        "--report": {"metavar": "FILE", "help": "Write the report, as one HTML file."},
         "--include-rows": {"is_flag": True, "help": "Let the report show individual rows."},
         "--equation": {"metavar": "FILE", "help": "Write the model's equation as text."},
         "--sql": {"metavar": "FILE", "help": "Write an SQL query that predicts."},

@@ -145,7 +145,7 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        """`2 k - 2 loglik`, as in R. NaN for clustered, sampling-weighted and Firth fits."""
+        """`2 k - 2 loglik`, as in R. NaN if clustered, sampling-weighted, Firth or pooled."""
         return self.model.aic
 
     @property
@@ -245,9 +245,9 @@ class Fit:
 
         Args:
             level: The confidence level of the intervals.
-            ci: By default "wald"; or after a search "selective", which allows for it. "profile"
-                gives profile-likelihood intervals and likelihood-ratio p-values; `statistic` is
-                then the signed root of the chi-square.
+            ci: By default "wald"; "profile" for Firth; or after a search "selective", which allows
+                for it. "profile" gives profile-likelihood intervals and likelihood-ratio p-values;
+                `statistic` is then the signed root of the chi-square.
             per: Steps other than 1 unit, as in `{"age": 10}`. A step may be negative, or "iqr" for
                 the interquartile range; `per="iqr"` gives that to every numeric term.
         """
@@ -396,8 +396,8 @@ class Fit:
 
         A number's effect is its slope through every term that holds it; a factor's is the change
         from its reference level. The columns are `term, estimate, se, p, low, high`, and `kind`,
-        which is "slope" or "change". After a
-        search, the last three allow for it, unless `ci` is "wald".
+        which is "slope" or "change". After a search, `p`, `low` and `high` allow for it, unless
+        `ci` is "wald".
         """
         return self.analysis(level=level, ci=ci).once(effect_tables.margins)
 

@@ -103,6 +103,23 @@ def test_a_wide_fit_bounds_the_error_of_every_probability(storage, monkeypatch):
     assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=0.005)
 
 
+@pytest.mark.parametrize("seed", [161, 73], ids=["the gap rises again", "a far row hides a gain"])
+def test_heavy_tails_do_not_end_a_wide_fit_early(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    y, centres = rng.integers(8, size=8_000), rng.normal(size=(8, 60)) * 0.2
+    centres += rng.normal(size=(2, 60)).repeat(4, axis=0) * rng.choice([0, 0.4])
+    X = centres[y] + rng.normal(size=(8_000, 60))
+    X[:, :10], X[5, 22] = rng.standard_cauchy((8_000, 10)), 10 ** rng.uniform(2, 7)
+    X[:, 30:40] *= rng.random((8_000, 10)) < 1e-3
+    options = {"ridge": 10 ** rng.uniform(-4.5, -2), "standardize": False}
+    exact = om.logistic(X, y, **options)
+    monkeypatch.setattr(planning, "pass_cost", lambda _: 0.011)
+    monkeypatch.setattr(planning, "WIDEST", 100)
+    wide = om.logistic(X, y, **options)
+    assert exact.model.penalised.tolerance < 1e-15 < wide.model.penalised.tolerance
+    assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=0.005)
+
+
 @pytest.mark.parametrize("n_classes", [1, 2, 3])
 def test_a_lasso_copes_with_repeated_and_constant_columns(n_classes, simulate, violation):
     X, y = simulate(150, 6, n_classes)

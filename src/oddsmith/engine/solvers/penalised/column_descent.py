@@ -34,7 +34,7 @@ class ColumnDescent:
         self._reached = np.zeros(0), np.zeros(0)  # the end of the last step, and its predictors
         self._rng, self.step_cost = np.random.default_rng(0), 0.0
 
-    def remember(self, step: np.ndarray, gradient_change: np.ndarray, length: float = 1.0) -> None:
+    def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
         """Each step has the exact Hessian, so the past adds nothing."""
 
     def step(

@@ -70,7 +70,8 @@ def close_groups(confusion: np.ndarray) -> list[np.ndarray]:
     links, members = confusion - np.diag(confusion.diagonal()), np.eye(len(confusion))
     leaving_parts, groups = links.sum(axis=1), list[np.ndarray]()
     while len(links) > 3:
-        closeness = links / (links.sum(axis=1) + 1e-300) - np.eye(len(links))
+        scale = (links.sum(axis=1) + 1e-300) ** -0.5
+        closeness = links * scale * scale[:, None] - np.eye(len(links))
         first, second = np.unravel_index(closeness.argmax(), links.shape)
         links[:, first] += links[:, second]
         for by_group in (links, members, leaving_parts):

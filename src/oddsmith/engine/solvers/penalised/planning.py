@@ -163,7 +163,7 @@ class Planner:
         return self._waste - self._waste_at_renewal >= price
 
     def renew(self, is_damped: bool) -> None:
-        """Note a new preconditioner. One that replaces a damped one is less of a sign of trouble."""
+        """Note a new preconditioner. To replace a damped one is less of a sign of trouble."""
         if self._waste > self._waste_at_renewal:
             self._renewals += 0.25 if self._is_damped else 1
         self._waste_at_renewal, self._is_damped = self._waste, is_damped

@@ -25,6 +25,7 @@ from oddsmith.engine.solvers.penalised.scaling import (
     StandardColumns,
     is_plain,
     measure,
+    usual_variances,
 )
 
 _SMALL_NUMBERS = 200_000  # up to here the rows are copied into one dense, centred array
@@ -42,6 +43,7 @@ class PenalisedProblem:
     row_cost: int
     is_dense: bool
     moments: Moments  # of the caller's columns
+    usual_variances: np.ndarray  # of the scaled columns, without their far rows
     shift: np.ndarray  # taken off the caller's columns to give those of `source`
     # If the rows are one plain array that float32 can square: what to take off it before rounding.
     float32_shift: np.ndarray | None = None
@@ -136,6 +138,7 @@ def pose(
         p if is_dense else matrix.row_cost,
         is_dense,
         moments,
+        usual_variances(probe, inverse),
         shift,
         float32_shift,
         _column_copier(source, intercept, inverse),
@@ -213,6 +216,7 @@ def _in_row_space(problem: PenalisedProblem) -> PenalisedProblem:
         scaling=StandardColumns(np.zeros(len(sizes)), inverse),
         factors=factors,
         row_cost=len(sizes),
+        usual_variances=np.ones(len(sizes)),
         by_column=None,
         rotation=rotation,
     )

@@ -100,3 +100,13 @@ def _remote_medians(probe: Block) -> np.ndarray:
         deviations = np.abs(values - medians).mean(axis=0)
         shift[dense] = np.where(np.abs(medians) > REMOTE * deviations, medians, 0)
     return shift
+
+
+def usual_variances(probe: Block, inverse: np.ndarray) -> np.ndarray:
+    """The share of each column's variance that it has without its few far rows, roughly."""
+    shares, dense = np.ones(len(inverse)), probe.matrix.dense_columns
+    if len(dense) and probe.n_rows:
+        values = np.sort(to_host(probe.matrix.columns(dense).dense()), axis=0)
+        cut = probe.n_rows // 32
+        shares[dense] = (values[cut : probe.n_rows - cut] * inverse[dense]).var(axis=0)
+    return shares.clip(max=1)

@@ -8,7 +8,9 @@ have weights w that total W, then convexity and Pinsker's inequality give, for e
 
     W gap >= sum of w_i KL(p*_i, p_i) >= 2 w_i (p_ik - p*_ik)^2.
 
-A gap that is small only beside F does not, since one far row may hold all of it.
+A gap that is small only beside F does not, since one far row may hold all of it. Far rows
+also make the estimate of the gap unreliable, which shows when it rises again. The bound is then
+tightened by as much as it rose.
 """
 
 from dataclasses import dataclass
@@ -37,6 +39,7 @@ PROBABILITY_ERROR = 0.005
 _MOST_STEPS = 5_000
 _LONGEST_STEP = 30.0  # of a coefficient, beyond twice the largest one
 _DAMPED_STEPS = 4
+_USUAL_RISE, _MOST_DOUBT = 10, 1e4
 _AHEAD = 3  # penalties tried in one pass; the kernels multiply three predictors at a time
 _FLOAT32_NOISE = 3e-7  # of a loss that was computed with float32 products
 _REMEDY = "Use a stronger penalty, or standardize=True."
@@ -125,6 +128,14 @@ class PenalisedSolver:
         starts = zip(losses.tolist(), coefs, gradients, strict=True)
         self._starts = dict(zip(pairs, starts, strict=True))
 
+    def _take_start(self, pair: tuple[float, float], strengths: Strengths) -> None:
+        """Move to the estimate that was tried for this penalty, if it is better."""
+        if (start := self._starts.pop(pair, None)) and self.working:
+            loss, coef, gradient = start
+            if loss + strengths.of(coef) < self.loss + strengths.of(self.coef):
+                self.working.remember(coef - self.coef, gradient - self.gradient)
+                self.loss, self.coef, self.gradient = start
+
     def _strengths(self, ridge: float, lasso: float) -> Strengths:
         return Strengths(ridge * self.problem.factors**2, lasso * self.problem.factors)
 
@@ -138,25 +149,25 @@ class PenalisedSolver:
         self, ridge: float, lasso: float, tolerance: float, most_gap: float
     ) -> PenalisedEstimate:
         strengths, gaps = self._strengths(ridge, lasso), list[float]()
-        if (start := self._starts.pop((ridge, lasso), None)) and self.working:
-            loss, coef, gradient = start
-            if loss + strengths.of(coef) < self.loss + strengths.of(self.coef):
-                self.working.remember(coef - self.coef, gradient - self.gradient)
-                self.loss, self.coef, self.gradient = start
+        self._take_start((ridge, lasso), strengths)
         self.planner.begin()
         self._builder.last_coef = None
-        has_failed = False
+        has_failed, least_gap, doubt = False, inf, 1.0
         for steps in range(1, _MOST_STEPS):
             objective = self.loss + strengths.of(self.coef)
-            goal = min(tolerance * objective, most_gap)
+            goal = min(tolerance * objective, most_gap / doubt)
             slope = strengths.ridge * self.coef
             slope += self.gradient
             working = self._working(strengths, slope, gaps, goal)
             step = working.step(self.coef, slope, strengths, goal)
             gaps.append(max(step.gap, 1e-300))
             if step.gap <= max(goal, self._noise(objective)):
-                # The sure gain needs no model, so not even a broken one can fake convergence.
-                gaps[-1] = max(gaps[-1], strengths.sure_gains(self.coef, slope).max(initial=0))
+                # This gain needs no model, so not even a broken one can fake convergence.
+                gaps[-1] = max(gaps[-1], strengths.lone_gains(self.coef, slope).max(initial=0))
+            least_gap = min(least_gap, gaps[-1])
+            doubt = min(max(doubt, gaps[-1] / least_gap / _USUAL_RISE), _MOST_DOUBT)
+            if gaps[-1] <= goal and self._hides_gain(strengths, slope, most_gap):
+                goal = 0.0
             is_whole, is_damped = working.plan.is_whole, working.damping is not None
             if not is_damped and self._has_converged(gaps, objective, goal, is_whole):
                 coef = self.coef + step.change
@@ -200,7 +211,7 @@ class PenalisedSolver:
                 is_due = old.n_steps >= _DAMPED_STEPS
             if len(old.columns) < p:
                 gains, is_outside = (
-                    strengths.sure_gains(self.coef, slope).sum(axis=0),
+                    strengths.lone_gains(self.coef, slope).sum(axis=0),
                     np.ones(p, bool),
                 )
                 is_outside[old.columns] = False
@@ -222,6 +233,16 @@ class PenalisedSolver:
             self.working = WorkingSet(columns, built, plan, problem.shape, past, damping)
             self.planner.renew(damping is not None)
         return self.working
+
+    def _hides_gain(self, strengths: Strengths, slope: np.ndarray, most_gap: float) -> bool:
+        """Whether one coefficient would gain more than the bound, but for its column's far rows.
+
+        As such a row becomes certain, its curvature fades, yet hides that gain from every model.
+        """
+        variances = self.problem.usual_variances
+        return most_gap < inf and bool(
+            (strengths.lone_gains(self.coef, slope, variances) > most_gap).any()
+        )
 
     def _noise(self, objective: float) -> float:
         """How much of the objective is rounding."""
@@ -274,7 +295,7 @@ class PenalisedSolver:
         length, reached = found
         if length * step.promise > 1e-26 * (objective + self.response_square):
             change = step.change if length == 1 else length * step.change
-            working.remember(change, reached.gradient - self.gradient, length)
+            working.remember(change, reached.gradient - self.gradient)
         _, self.loss, self.coef, self.gradient = reached
         return True
 

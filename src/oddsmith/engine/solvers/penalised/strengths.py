@@ -21,12 +21,15 @@ class Strengths:
         squares = float(np.einsum("kj,kj->j", coef, coef) @ self.ridge) / 2
         return squares if self.is_smooth else squares + float(np.abs(coef).sum(axis=0) @ self.lasso)
 
-    def sure_gains(self, coef: np.ndarray, slope: np.ndarray) -> np.ndarray:
-        """What moving each coefficient alone would gain at least: no curvature is above 1.
+    def lone_gains(
+        self, coef: np.ndarray, slope: np.ndarray, loss_curvature: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        """What moving each coefficient alone would gain; by default, at least.
 
-        `slope` is the gradient of the loss and the ridge.
+        `slope` is the gradient of the loss and the ridge. No curvature of the loss is above 1.
         """
-        curvature = 1 + self.ridge
+        curvature = loss_curvature + self.ridge
+        curvature[curvature == 0] = 1
         if self.is_smooth:
             return np.square(slope) * (0.5 / curvature)
         at_zero = np.maximum(np.abs(slope) - self.lasso * SLACK, 0)

@@ -66,10 +66,7 @@ class WorkingSet:
         self._strengths: Strengths | None = None
         self.step_cost = plan.step_cost
 
-    def remember(self, step: np.ndarray, gradient_change: np.ndarray, length: float = 1.0) -> None:
-        """`length` is the share of the proposed step that was taken."""
-        if self.plan.kind == "by class":  # the other rough kinds are scaled by their last secant
-            self._scale /= length**0.25
+    def remember(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
         self.past.add(step[:, self._at].ravel(), gradient_change[:, self._at].ravel())
 
     def step(
