@@ -68,7 +68,7 @@ def compare(
         assert whole and (other is None or abs(other.loglik / whole.loglik - 1) < 1e-3)
         note = f"{slower / seconds:.1f} times as long; {more:,} passes, against {passes:,}"
         note = note if other else f"stopped at {PATIENCE} times as long"
-        yield Row(f"{job}, without {name}", seconds, threads=1, note=note)
+        yield Row(f"{job}: {name}", seconds, threads=1, note=f"without that, {note}")
 
 
 def as_scikit_learn(y: np.ndarray, C: float, kind: str = "ridge") -> dict[str, Any]:
