@@ -70,7 +70,7 @@ def affine_map(model: Model) -> tuple[np.ndarray, np.ndarray]:
     response.require(not response.threshold_names, "softmax", "Use coef and thresholds.")
     if model.solution.separation is not None:
         raise OddsmithError(
-            f"No finite A and b give this fit: no estimate of {listing(model.infinite)} is finite. "
+            f"No finite A and b give this fit: it is infinite in {listing(model.infinite)}. "
             "Fit with firth=True or a ridge penalty."
         )
     coef = model.family.scores(model.solution.coef)[model.response.in_label_order]

@@ -86,7 +86,7 @@ def require_plain_sum(model: Model, wanted: str) -> None:
         )
     if model.solution.separation is not None:
         raise OddsmithError(
-            f"A separated fit has no {wanted}: no estimate of {listing(model.infinite)} is finite. "
+            f"A separated fit has no {wanted}: it is infinite in {listing(model.infinite)}. "
             "Fit with firth=True or a ridge penalty."
         )
 

@@ -222,7 +222,7 @@ def require_some_estimate(model: Model, name: str, estimates: pd.Series) -> None
     if estimates.notna().any():
         return
     causes = [
-        f"no estimate of {listing(model.infinite)} is finite, so fit with firth=True"
+        f"the fit is infinite in {listing(model.infinite)}, so fit with firth=True"
         * bool(model.infinite),
         f"{listing(model.aliased)} follow other columns exactly, so leave those out"
         * bool(model.aliased),

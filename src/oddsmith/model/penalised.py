@@ -37,8 +37,8 @@ def fit_penalised(rows: Rows, census: Census) -> tuple[Solution, Penalised]:
         path = recorded_path(walk, rows, for_model, moments.spreads)
     estimate = solver.finish(ridge, lasso, asked.tolerance)
     # A lasso's freedom is all but always its count of coefficients, so it is worth little time.
-    passes = solver.planner.pass_cost
-    budget = max(0.3, 25 * passes) if ridge or has_all_levels else max(0.002, 4 * passes)
+    budget = max(0.3 if ridge or has_all_levels else 0.005, 25 * solver.planner.pass_cost)
+    budget /= 1 if ridge or has_all_levels or problem.is_dense else 6  # sparse Grams are slow
     freedom, is_exact = degrees_of_freedom(solver, estimate, budget)
 
     coef, baseline = for_model(estimate.coef), None
