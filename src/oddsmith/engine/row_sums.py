@@ -16,6 +16,7 @@ from oddsmith.engine.data.block import Block
 from oddsmith.engine.data.matrix import Matrix
 from oddsmith.engine.data.sampling import draw_by_importance
 from oddsmith.engine.families.family import Loss
+from oddsmith.engine.native.row_pass import NativeDesign
 
 Order = Literal[0, 1, 2]  # the loss; with the gradient; with the Hessian too
 
@@ -61,7 +62,7 @@ def row_sums(
         family.kernel, coef, *rows, order, is_sketch
     )
     if is_sketch:
-        grams = _grams(block.matrix, curvature, share)
+        grams = _grams(block.matrix, curvature, share, native)
     return RowSums(loss, gradient, grams, extents)
 
 
@@ -86,13 +87,16 @@ def _by_arrays(block: Block, family: Loss, coef: np.ndarray, order: Order, share
     return RowSums(*(v if v is None or coef.ndim == 3 else v[0] for v in (loss, gradient, grams)))
 
 
-def _grams(matrix: Matrix, curvature: Array, share: float) -> Array:
+def _grams(
+    matrix: Matrix, curvature: Array, share: float, native: NativeDesign | None = None
+) -> Array:
+    """`native` is the matrix's own, if it is at hand: for integers it takes a copy to make."""
     (*sets, n), p = curvature.shape, matrix.n_columns
     weights = curvature.reshape(prod(sets), n)
     if share < 1:
         drawn, factors = draw_by_importance(weights.sum(axis=0), share)
         weights = weights[:, drawn] * factors
-        if (native := matrix.native) and native.can_draw:
+        if native and native.can_draw:
             return native.grams(weights, drawn).reshape(*sets, p, p)
         matrix = matrix.rows(drawn)
     return matrix.grams(weights).reshape(*sets, p, p)

@@ -57,10 +57,8 @@ def _posed(
     """The problem, and the map from its coefficients to those of the model's columns."""
     schema, source, level_sets = rows.encoder.schema, rows.source, []
     if has_all_levels:
-        from oddsmith.model.all_levels import (
-            LevelMap,
-            with_all_levels,
-        )  # its solver is slow to load
+        # Imported here, since its sparse solver is slow to load.
+        from oddsmith.model.all_levels import LevelMap, with_all_levels
 
         all_levels = with_all_levels(schema)
         source = rows.table.source(replace(rows.encoder, schema=all_levels))

@@ -7,8 +7,9 @@ block for class a has the variances p_a (1 - p_a).
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import iadd
 
 import numpy as np
 
@@ -205,14 +206,14 @@ class Sketcher:
     def _float32_gram(self, drawn: Array, weights: Array, columns: np.ndarray) -> np.ndarray:
         matrix, shift = self._pool.whole.matrix, self.problem.float32_shift
         assert isinstance(matrix, DesignMatrix) and shift is not None
-        roots, at, gram = np.sqrt(weights), columns[1:], None
+        roots, at = np.sqrt(weights), columns[1:]
         by_column = at - 1, shift[at], self.problem.scaling.inverse[at]
-        for some in row_slices(len(drawn), _CHUNK_ROWS):
+
+        def gram_of(some: slice) -> np.ndarray:
             X, rows = matrix.numeric, drawn[some]
             if not is_contiguous(X):
                 X, rows = np.ascontiguousarray(X[rows], float), np.arange(len(rows))
             scaled = scaled_rows(X, rows, roots[some], *by_column)
-            product = scaled.T @ scaled
-            gram = product if gram is None else np.add(gram, product, out=gram)
-        assert gram is not None
-        return gram
+            return scaled.T @ scaled
+
+        return reduce(iadd, map(gram_of, row_slices(len(drawn), _CHUNK_ROWS)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class PenalisedProblem:
     row_cost: int
     is_dense: bool
     moments: Moments  # of the caller's columns
-    usual_variances: np.ndarray  # of the scaled columns, without their far rows
+    usual_variances: Callable[[], np.ndarray]  # of the scaled columns, without their far rows
     shift: np.ndarray  # taken off the caller's columns to give those of `source`
     # If the rows are one plain array that float32 can square: what to take off it before rounding.
     float32_shift: np.ndarray | None = None
@@ -138,7 +138,7 @@ def pose(
         p if is_dense else matrix.row_cost,
         is_dense,
         moments,
-        usual_variances(probe, inverse),
+        cache(partial(usual_variances, probe, inverse)),
         shift,
         float32_shift,
         _column_copier(source, intercept, inverse),
@@ -216,7 +216,7 @@ def _in_row_space(problem: PenalisedProblem) -> PenalisedProblem:
         scaling=StandardColumns(np.zeros(len(sizes)), inverse),
         factors=factors,
         row_cost=len(sizes),
-        usual_variances=np.ones(len(sizes)),
+        usual_variances=partial(np.ones, len(sizes)),
         by_column=None,
         rotation=rotation,
     )

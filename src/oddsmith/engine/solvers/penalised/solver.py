@@ -239,10 +239,10 @@ class PenalisedSolver:
 
         As such a row becomes certain, its curvature fades, yet hides that gain from every model.
         """
-        variances = self.problem.usual_variances
-        return most_gap < inf and bool(
-            (strengths.lone_gains(self.coef, slope, variances) > most_gap).any()
-        )
+        if most_gap == inf:
+            return False
+        gains = strengths.lone_gains(self.coef, slope, self.problem.usual_variances())
+        return bool((gains > most_gap).any())
 
     def _noise(self, objective: float) -> float:
         """How much of the objective is rounding."""
